@@ -1,0 +1,1 @@
+"""A cycle-level model of an AMD CDNA compute unit."""

@@ -1,0 +1,1 @@
+"""Utilization, stall causes, races, the whole-chip estimate, search."""

@@ -1,0 +1,1 @@
+"""The functions that `import cusim` offers, one module for each command."""

@@ -1,0 +1,1 @@
+"""What instructions compute: paths, lane addresses, results. No timing."""

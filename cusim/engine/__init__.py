@@ -1,0 +1,1 @@
+"""The compute unit: SIMDs, LDS, memory pipes, barriers, dispatch."""

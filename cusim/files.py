@@ -1,0 +1,79 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cusim.errors import InputError
+from cusim.limits import require_within
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+def shipped(folder: str) -> Path:
+    """`kernels` or `scenarios`: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    return package.parent / folder if (package.parent / "pyproject.toml").is_file() else package / "data" / folder
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a file of at most `limit` bytes."""
+    try:
+        require_within(path.stat().st_size, limit, "bytes", path)
+        with path.open("rb") as file:
+            data = file.read(limit + 1) if not path.is_file() else file.read()
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", path) from None
+    require_within(len(data), limit, "bytes", path)
+    return data
+
+
+def decode_text(data: bytes, file: object) -> str:
+    """Text with plain newlines from UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and len(data) >= 4:
+        pattern = [byte == 0 for byte in data[:4]]
+        if pattern in ([False, True, False, True], [True, False, True, False]):
+            encoding = "utf-16-be" if pattern[0] else "utf-16-le"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        if encoding != "utf-8-sig":
+            raise InputError(f"is not valid {encoding.upper()} text. Is it cut short?", file) from None
+        text = data.decode("cp1252", errors="replace")
+    if "\0" in text:
+        raise InputError("is a binary file, not text", file)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a file of at most `limit` bytes."""
+    return decode_text(read_bytes(path, limit), path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path with the same suffix, which becomes `path` only if the block ends without an error."""
+    scratch = path.with_name(f".{path.stem}.{os.getpid()}.part{path.suffix}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write it: {error.strerror}", path) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace `path` with `text` as UTF-8."""
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", newline="\n")

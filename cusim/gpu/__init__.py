@@ -1,0 +1,1 @@
+"""Compiling, launching, timing and calibrating on a device."""

@@ -1,0 +1,1 @@
+"""Instructions; reading assembly and code objects."""

@@ -1,0 +1,18 @@
+"""Limits on input, well above real use. Past one, cusim refuses at once."""
+
+from cusim.errors import InputError
+
+TOML_BYTES = 1 << 20
+ASSEMBLY_BYTES = 256 << 20
+TRACE_FILE_BYTES = 1 << 30
+ARCHIVE_BYTES = 8 << 30
+ARCHIVE_MEMBERS = 100_000
+REPEATS = 1 << 24
+STATIC_INSTRUCTIONS = 1_000_000
+SIMULATED_INSTRUCTIONS = 50_000_000
+
+
+def require_within(amount: int, limit: int, what: str, file: object = None, line: int | None = None) -> None:
+    """Refuse `amount` of `what` ("bytes", "loop trips") if it is over `limit`."""
+    if amount > limit:
+        raise InputError(f"{amount:,} {what} is over the limit of {limit:,}", file, line)

@@ -1,0 +1,1 @@
+"""GPU descriptions and occupancy."""

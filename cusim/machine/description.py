@@ -1,0 +1,131 @@
+"""One GPU as data. Times are shader cycles and sizes are bytes, unless a name says otherwise."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=1, le=1 << 40)]
+Cycles = Annotated[int, Meta(ge=0, le=1_000_000)]
+Rate = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A table of a machine file."""
+
+
+class Unit(Section, frozen=True):
+    """The size of a compute unit."""
+
+    simds: Annotated[int, Meta(ge=1, le=64)]
+    lanes: Count
+    wave_slots: Annotated[int, Meta(ge=1, le=256)]  # on each SIMD
+    workgroup_waves: Count  # the most in one workgroup
+    registers: Count  # for each lane of a SIMD, VGPRs and AGPRs together
+    wave_registers: Count  # the most VGPRs for one wave; it may have as many AGPRs again if `accumulator_granule` > 0
+    register_granule: Count
+    accumulator_granule: Cycles  # AGPRs start at a multiple of this; 0 if there are none
+    scalar_registers: Cycles  # on each SIMD; 0 if they set no limit
+    scalar_granule: Count
+    instruction_cache: Count
+
+
+class Issue(Section, frozen=True):
+    """Issue, the ALUs and control flow."""
+
+    period: Annotated[int, Meta(ge=1, le=64)]  # between two turns of one SIMD
+    scoreboard: bool  # a wave waits for a loaded register by itself, with no wait instruction
+    valu: Cycles
+    transcendental: Cycles
+    branch_taken: Cycles
+    barrier: Cycles  # from the last arrival until the waves issue the barrier
+    sleep: Cycles  # for each unit of s_sleep
+
+
+class MatrixGroup(Section, frozen=True):
+    """MFMA opcodes with the same timing. The offsets count from the MFMA's issue."""
+
+    opcodes: tuple[str, ...]
+    cycles: Count  # that the pipe is busy
+    valu_after: Cycles  # the earliest plain VALU instruction
+    packed_after: Cycles  # the earliest packed f32 instruction
+    memory_after: Cycles  # the earliest LDS or vector memory instruction
+    latency: Cycles = 0  # until the result can be used, where a scoreboard enforces that
+
+
+class LdsForm(Section, frozen=True):
+    """How one form of LDS instruction uses the buses and banks."""
+
+    banks: Count
+    phases: str  # a key of Lds.phases
+    send: Cycles  # on the inbound bus, for addresses and store data
+    reply: Cycles  # on the return bus
+
+
+class Lds(Section, frozen=True):
+    """The local data share."""
+
+    size: Count
+    granule: Count
+    bank_bytes: Count
+    simds_per_bus: Count
+    queue: Count  # instructions that each bus holds before issue stalls
+    latency: Cycles  # on top of the bus and bank cycles
+    phases: dict[str, tuple[tuple[int, ...], ...]]  # groups of lanes that reach the banks together
+    forms: dict[str, LdsForm]
+
+
+class Memory(Section, frozen=True):
+    """The vector and scalar memory pipes. Latencies run from issue to use on an otherwise idle unit."""
+
+    line: Count
+    l1_size: Count
+    direct_widths: tuple[int, ...]  # bytes for each lane that a load straight to LDS can move
+    address_rate: Rate  # bytes a cycle through the address unit
+    queue: Count  # instructions that wait for the address unit before issue stalls
+    in_flight: Count  # bytes
+    counter_limit: Count  # the largest vmcnt
+    l1_latency: Cycles
+    l2_latency: Cycles
+    hbm_latency: Cycles
+    scalar_latency: Cycles
+    loaded_latency: Cycles  # the median with the whole chip busy
+    loaded_spread: Annotated[float, Meta(ge=0, le=4)]  # the standard deviation of its logarithm
+    l2_rate: Rate  # bytes a cycle for one unit
+    loaded_rate: Rate
+    hbm_rate: Rate
+
+
+class Chip(Section, frozen=True):
+    """The whole GPU."""
+
+    dies: Count
+    units: Count  # on all dies together
+    peak_mhz: Rate
+    hbm_tb_per_s: Rate
+
+
+class Provenance(Section, frozen=True):
+    """Where one number comes from."""
+
+    unit: str
+    basis: str  # documented, measured, fitted or assumed
+    source: str
+
+
+class Machine(Section, frozen=True):
+    """A GPU. `provenance` is keyed by dotted name, such as "lds.latency"."""
+
+    name: str
+    target: str
+    unit: Unit
+    issue: Issue
+    matrix: dict[str, MatrixGroup]
+    lds: Lds
+    memory: Memory
+    chip: Chip
+    provenance: dict[str, Provenance] = {}
+
+    def matrix_group(self, form: str) -> MatrixGroup | None:
+        """The timing of an MFMA, or None if this GPU lacks it."""
+        return next((group for group in self.matrix.values() if form in group.opcodes), None)

@@ -1,0 +1,1 @@
+"""Scenario files; lowering to instructions; generating kernel source."""

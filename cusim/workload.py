@@ -1,0 +1,124 @@
+"""What the waves of a compute unit execute. A workload holds no time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.isa.instruction import Instruction
+
+NO_ACCESS = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Signal:
+    """A write to an LDS flag. Flags start at 0. In repeat r of its segment the value is `value + r * stride`."""
+
+    address: int
+    operation: Literal["add", "set"]
+    value: int
+    stride: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Poll:
+    """A spin on an LDS flag until it compares so with `value + r * stride`, in repeat r of its segment.
+
+    The path holds only the trip that succeeds. `retry` is the code of a trip that fails, from the instruction after
+    the read up to the one before the next read, and the engine repeats it as often as timing demands.
+    """
+
+    address: int
+    until: Literal[">=", "==", "!=", "<="]
+    value: int
+    retry: tuple[int, ...]
+    stride: int = 0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Access:
+    """What one executed LDS or memory instruction touches, as far as that is known."""
+
+    # LDS byte addresses with shape (addresses per lane, lanes); -1 for an inactive lane. None if they are unknown.
+    lds: NDArray[np.int32] | None = None
+    size: int = 0  # LDS bytes at each address
+    lines: int | None = None  # distinct cache lines of global memory; None is taken as contiguous
+    reused: int = 0  # how many of those lines the workgroup touched within the last L1's worth of lines
+    signal: Signal | None = None
+    poll: Poll | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Segment:
+    """A stretch of a wave's path, executed `repeats` times over.
+
+    A branch is taken when the next step is not the next instruction of the code.
+    """
+
+    steps: NDArray[np.int32]  # indexes into Workload.code
+    accesses: NDArray[np.int32]  # for each step, an index into Workload.accesses or NO_ACCESS
+    repeats: int = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Wave:
+    """One wave's path: typically a prologue, a period that repeats, and an epilogue."""
+
+    segments: tuple[Segment, ...]
+    head: int = -1  # the instruction that this wave executes once in each trip of its hot loop; -1 if it has none
+    role: str = ""
+    place: tuple[int, int] | None = None  # (SIMD, slot) where a trace recorded it
+    name: str = ""  # its file in a trace
+
+    @property
+    def length(self) -> int:
+        return sum(len(segment.steps) * segment.repeats for segment in self.segments)
+
+    def expand(self) -> Segment:
+        """The whole path, with every loop written out."""
+        steps = [np.tile(segment.steps, segment.repeats) for segment in self.segments]
+        accesses = [np.tile(segment.accesses, segment.repeats) for segment in self.segments]
+        return Segment(np.concatenate(steps), np.concatenate(accesses))
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    """What one workgroup holds while it is resident."""
+
+    waves: int
+    vgprs: int
+    agprs: int = 0
+    sgprs: int = 0
+    lds_bytes: int = 0
+    scratch_bytes: int = 0  # for each lane
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """The whole launch, where its size is known."""
+
+    flops: int
+    workgroups: int
+    dtype: str
+    unique_bytes: int = 0  # of all inputs and outputs, each counted once
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Workload:
+    """Workgroups for one compute unit, in the order in which they start."""
+
+    name: str
+    target: str  # gfx942, gfx950, sm_90
+    code: tuple[Instruction, ...]
+    groups: tuple[tuple[Wave, ...], ...]
+    accesses: tuple[Access, ...] = ()
+    resources: Resources | None = None  # None for a trace, whose waves have a `place` instead
+    iterations_per_trip: int = 1  # a scenario's loop is unrolled over its LDS stages
+    problem: Problem | None = None
+    file: str = ""  # the file that Instruction.line refers to
+    assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
+
+    def waves(self) -> Iterator[Wave]:
+        return (wave for group in self.groups for wave in group)
