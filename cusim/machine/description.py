@@ -60,6 +60,7 @@ class LdsForm(Section, frozen=True):
     phases: str  # a key of Lds.phases
     send: Cycles  # on the inbound bus, for addresses and store data
     reply: Cycles  # on the return bus
+    addresses: Count = 1  # for each lane; each runs through all the phases
 
 
 class Lds(Section, frozen=True):
