@@ -1,0 +1,81 @@
+"""Reading the code of a trace and its totals, from code.json or a stats CSV."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from cusim import limits
+from cusim.errors import InputError
+from cusim.files import decode_text, read_bytes
+from cusim.traces.trace import Row
+
+OLD_LAYOUT = "rocprofv2's layout is not supported, as it records no stalls. Record again with `rocprofv3 --att`"
+NOTHING_TRACED = (
+    "the trace is empty: no wave ran on the traced compute unit. Launch more workgroups, or choose another unit "
+    "with rocprofv3's --att-target-cu and --att-shader-engine-mask"
+)
+_COLUMNS = ("CodeObj", "Vaddr", "Instruction", "Hitcount", "Latency")
+
+
+def read_json_bytes(path: Path) -> bytes:
+    """The UTF-8 text of a JSON file, however an editor saved it."""
+    data = read_bytes(path, limits.TRACE_FILE_BYTES)
+    return data if data.startswith(b'{"') else decode_text(data, path).encode()
+
+
+def parse_object(data: bytes, path: Path) -> dict[str, Any]:
+    """The JSON object in `data`."""
+    try:
+        content = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"is not valid JSON ({error.msg}). Is it cut short?", path) from None
+    if not isinstance(content, dict):
+        raise InputError("is not a file of `rocprofv3 --att`: it holds no JSON object", path)
+    return content
+
+
+def read_code(path: Path) -> tuple[Row, ...]:
+    """The rows of code.json. Traces from before ROCm 7 lack the last two totals, which then read 0."""
+    content = parse_object(read_json_bytes(path), path)
+    if "code" not in content:
+        raise InputError("is not a code.json of `rocprofv3 --att`: it has no 'code'", path)
+    if not content["code"]:
+        raise InputError(NOTHING_TRACED, path)
+    if "top_n" in content:
+        raise InputError(OLD_LAYOUT, path)
+    try:
+        limits.require_within(len(content["code"]), limits.STATIC_INSTRUCTIONS, "rows of code", path)
+        return tuple(_row(*row) for row in content["code"])
+    except (TypeError, ValueError, AttributeError):
+        raise InputError(
+            "has rows in an unsupported layout. Expected ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, Latency, "
+            "as `rocprofv3 --att` writes them",
+            path,
+        ) from None
+
+
+def _row(text: str, _: object, __: object, source: object, *numbers: Any) -> Row:
+    if len(numbers) < 4:
+        raise ValueError("too few columns")
+    return Row(text.strip(), str(source or ""), *[int(number) for number in (*numbers, 0, 0)[:6]])
+
+
+def read_stats(path: Path) -> tuple[Row, ...]:
+    """The rows of a stats_ui_output_*.csv."""
+    reader = csv.DictReader(io.StringIO(decode_text(read_bytes(path, limits.TRACE_FILE_BYTES), path)))
+    try:
+        if missing := [name for name in _COLUMNS if name not in (reader.fieldnames or ())]:
+            raise InputError(f"is not a stats CSV of `rocprofv3 --att`: it lacks {', '.join(missing)}", path)
+        rows = tuple(_stats_row(cells) for cells in reader)
+    except (csv.Error, TypeError, ValueError, AttributeError):
+        raise InputError("this row is incomplete or holds text for a number", path, reader.line_num) from None
+    limits.require_within(len(rows), limits.STATIC_INSTRUCTIONS, "rows of code", path)
+    return rows
+
+
+def _stats_row(cells: dict[str, str]) -> Row:
+    numbers = [int(cells.get(name, "0")) for name in ("CodeObj", "Vaddr", "Hitcount", "Latency", "Stall", "Idle")]
+    return Row(cells["Instruction"].strip(), cells.get("Source") or "", *numbers)
