@@ -40,6 +40,16 @@ class Issue(Section, frozen=True):
     branch_taken: Cycles
     barrier: Cycles  # from the last arrival until the waves issue the barrier
     sleep: Cycles  # for each unit of s_sleep
+    single: bool = False  # a SIMD issues one instruction a turn in all, not one of each category
+    packed: Cycles = 0  # on the VALU, if more than `valu`
+    # Interlocks within one wave, from the issue of the first instruction to the earliest issue of the second.
+    valu_to_memory: Cycles = 0  # to an LDS or vector memory instruction; a slower VALU instruction adds its excess
+    valu_to_scalar: Cycles = 0  # from a VALU instruction that writes an SGPR, to a SALU instruction or a branch
+    scalar_to_memory: Cycles = 0
+    scalar_to_branch: Cycles = 0
+    # Instructions arrive in aligned blocks, and a wave buffers two. A block of 0 bytes leaves fetch out of the model.
+    fetch_block: Cycles = 0  # bytes
+    fetch_interval: Cycles = 0  # between two blocks of one wave; the first after a request takes `branch_taken`
 
 
 class MatrixGroup(Section, frozen=True):
@@ -50,6 +60,7 @@ class MatrixGroup(Section, frozen=True):
     valu_after: Cycles  # the earliest plain VALU instruction
     packed_after: Cycles  # the earliest packed f32 instruction
     memory_after: Cycles  # the earliest LDS or vector memory instruction
+    hold: Cycles = 0  # that the issuing wave is held, if more than one turn
     latency: Cycles = 0  # until the result can be used, where a scoreboard enforces that
 
 
@@ -72,6 +83,7 @@ class Lds(Section, frozen=True):
     simds_per_bus: Count
     queue: Count  # instructions that each bus holds before issue stalls
     latency: Cycles  # on top of the bus and bank cycles
+    queue_release: Cycles = 0  # from the end of its reply until an instruction gives up its place in the queue
     phases: dict[str, tuple[tuple[int, ...], ...]]  # groups of lanes that reach the banks together
     forms: dict[str, LdsForm]
 

@@ -1,0 +1,78 @@
+"""The local data share: a pair of buses for each group of SIMDs, one array of banks, and the flags that live in it."""
+
+import operator
+from collections import defaultdict, deque
+
+from cusim.engine.gate import Gate
+from cusim.engine.operations import Operation
+from cusim.engine.usage import Usage
+from cusim.machine.description import Machine
+from cusim.workload import Poll, Signal
+
+_TESTS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<=": operator.le}
+
+
+class LdsBus:
+    """The way from some SIMDs to the banks and back."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.inbound = Gate(machine.issue.period)
+        self.reply = Usage()
+        # When each of the last instructions gives up its place in the queue; the oldest decides if there is room.
+        self.queue = deque([0] * machine.lds.queue, machine.lds.queue)
+
+
+class LdsUnit:
+    """Serves instructions in the order in which they issue."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.buses = [LdsBus(machine) for _ in range(machine.unit.simds // machine.lds.simds_per_bus)]
+        self.banks = Usage()
+        self.flags: defaultdict[tuple[int, int], int] = defaultdict(int)  # by workgroup and address
+        self.signals = 0
+        self._latency = machine.lds.latency
+        self._release = machine.lds.queue_release
+        self._arrivals: deque[tuple[int, int, int]] = deque()  # loads to LDS: time, bank cycles, wave
+
+    def serve(self, bus: LdsBus, operation: Operation, now: int, wave: int) -> int:
+        """Accept an instruction now, and return when it completes."""
+        bus.inbound.free = sent = now + operation.busy
+        banks = self.banks
+        if self._arrivals:
+            self.write_arrivals(max(sent, banks.free))
+        end = banks.book(sent, operation.banks, wave)
+        if operation.reply:
+            # Data leaves while later phases are still being read, so the two overlap.
+            reply = operation.reply
+            end = bus.reply.book(end - min(reply, operation.banks), reply, wave)
+        bus.queue.append(end + self._release)
+        return end + self._latency
+
+    def expect(self, time: int, cycles: int, wave: int) -> None:
+        """Note data that memory will write to LDS. It has priority at the banks."""
+        self._arrivals.append((time, cycles, wave))
+
+    def write_arrivals(self, until: int) -> None:
+        arrivals = self._arrivals
+        while arrivals and arrivals[0][0] <= until:
+            until = max(until, self.banks.book(*arrivals.popleft()))
+
+    def signal(self, group: int, signal: Signal, repeat: int) -> None:
+        value = signal.value + repeat * signal.stride
+        self.flags[group, signal.address] = value + (self.flags[group, signal.address] * (signal.operation == "add"))
+        self.signals += 1
+
+    def satisfies(self, group: int, poll: Poll, repeat: int) -> bool:
+        return bool(_TESTS[poll.until](self.flags[group, poll.address], poll.value + repeat * poll.stride))
+
+    def state(self, now: int) -> tuple[object, ...]:
+        self.write_arrivals(now)
+        buses = [
+            (bus.inbound.state(now), max(bus.reply.free - now, 0), tuple(max(time - now, 0) for time in bus.queue))
+            for bus in self.buses
+        ]
+        return (
+            *buses,
+            max(self.banks.free - now, 0),
+            tuple((time - now, cycles) for time, cycles, _ in self._arrivals),
+        )

@@ -1,0 +1,81 @@
+"""The vector memory pipe: a queue, the address unit, the bytes in flight, and the way back from L2."""
+
+import math
+import random
+from collections import deque
+
+from cusim.engine.gate import Gate
+from cusim.engine.operations import Operation
+from cusim.engine.usage import Usage
+from cusim.errors import InputError, suggestion
+from cusim.machine.description import Machine
+
+SETTINGS = ("l2", "loaded", "hbm")
+_LONGEST_LATENCY = 1_000_000
+
+
+def memory_setting(memory: str | int) -> str | int:
+    """`l2`, `loaded`, `hbm` or a latency in cycles, from what a user wrote."""
+    text = str(memory).strip().lower()
+    if text in SETTINGS:
+        return text
+    if text.isdecimal() and len(text) < 10 and int(text) <= _LONGEST_LATENCY:
+        return int(text)
+    raise InputError(
+        f"unknown memory setting '{memory}'. {suggestion(text, SETTINGS)} "
+        f"A latency of 0 to {_LONGEST_LATENCY:,} cycles also serves."
+    )
+
+
+class MemoryPipe:
+    """Serves the whole unit in order, so one slow miss holds up all that follow it."""
+
+    def __init__(self, machine: Machine, setting: str | int, seed: int) -> None:
+        memory = machine.memory
+        self.gate = Gate(machine.issue.period)
+        self.queue = deque([0] * memory.queue, memory.queue)
+        self.address = Usage()
+        self.path = Usage()
+        self.random = setting == "loaded" and memory.loaded_spread > 0
+        self._memory = memory
+        self._latency, self._rate = {
+            "l2": (memory.l2_latency, memory.l2_rate),
+            "loaded": (memory.loaded_latency, memory.loaded_rate),
+            "hbm": (memory.hbm_latency, memory.hbm_rate),
+        }.get(str(setting)) or (int(setting), memory.l2_rate)
+        self._generator = random.Random(seed)
+        self._period = machine.issue.period
+        self._in_flight: deque[tuple[int, int]] = deque()  # arrival, bytes
+        self._bytes = 0
+        self._returned = 0
+
+    def serve(self, operation: Operation, now: int, wave: int) -> int:
+        """Accept an instruction now, and return when it completes."""
+        memory, missed = self._memory, operation.missed
+        self.gate.free = now + self._period
+        start = max(now, self.address.free)
+        in_flight = self._in_flight
+        while in_flight and (in_flight[0][0] <= start or self._bytes + missed > memory.in_flight):
+            arrival, size = in_flight.popleft()
+            start, self._bytes = max(start, arrival), self._bytes - size
+        self.address.book(start, operation.address, wave)
+        self.queue.append(start)
+        arrival = start + memory.l1_latency
+        if missed:
+            cycles = max(round(missed / self._rate), 1)
+            arrival = self.path.book(max(start + self._draw() - cycles, start), cycles, wave)
+        self._returned = arrival = max(arrival, self._returned + 1)
+        in_flight.append((arrival, missed))
+        self._bytes += missed
+        return arrival
+
+    def _draw(self) -> int:
+        if not self.random:
+            return self._latency
+        latency = self._latency * math.exp(self._generator.gauss(0, self._memory.loaded_spread))
+        return max(round(latency), self._memory.l2_latency)
+
+    def state(self, now: int) -> tuple[object, ...]:
+        times = (self.address.free, self.path.free, self._returned, *self.queue)
+        in_flight = tuple((arrival - now, size) for arrival, size in self._in_flight if arrival > now)
+        return self.gate.state(now), tuple(max(time - now, 0) for time in times), in_flight

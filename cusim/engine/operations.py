@@ -1,0 +1,163 @@
+"""Instructions priced for one machine, so that the run itself looks nothing up."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from cusim.errors import InputError
+from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, SCC, VECTOR_KINDS, VGPR, Instruction, Kind
+from cusim.machine.banks import bank_cycles, lds_form
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import round_up
+from cusim.workload import NO_ACCESS, Access, Segment, Workload
+
+
+class Port(IntEnum):
+    """How an instruction issues. From LDS on it touches something that the SIMDs share."""
+
+    INTERNAL = 0  # retires inside the wave, with no arbitration
+    MATRIX = 1
+    VECTOR = 2
+    SCALAR = 3
+    BRANCH = 4
+    LDS = 5
+    MEMORY = 6
+    BARRIER = 7
+    END = 8
+
+
+_PORTS = (
+    dict.fromkeys(VECTOR_KINDS, Port.VECTOR)
+    | dict.fromkeys(LDS_KINDS, Port.LDS)
+    | dict.fromkeys(MEMORY_KINDS, Port.MEMORY)
+    | {Kind.MFMA: Port.MATRIX, Kind.SALU: Port.SCALAR, Kind.SMEM: Port.SCALAR, Kind.BRANCH: Port.BRANCH}
+    | {Kind.BARRIER: Port.BARRIER, Kind.END: Port.END}
+)
+_UNKNOWN = Access()
+# A record packs an operation's number above two states of four bits each.
+TAG_SHIFT = 8
+
+
+class Operation:
+    """One instruction with one access. Costs are cycles."""
+
+    __slots__ = (
+        "access",
+        "address",
+        "banks",
+        "busy",
+        "crosses",
+        "finishes",
+        "hold",
+        "index",
+        "instruction",
+        "kind",
+        "latency",
+        "matrix",
+        "missed",
+        "poll",
+        "port",
+        "reply",
+        "signal",
+        "tag",
+        "to_memory",
+        "to_scalar",
+    )
+
+    def __init__(
+        self, number: int, index: int, access: int, workload: Workload, machine: Machine, address: int
+    ) -> None:
+        instruction = workload.code[index]
+        touched = workload.accesses[access] if access != NO_ACCESS else _UNKNOWN
+        self.tag = number << TAG_SHIFT
+        self.index, self.access, self.instruction = index, access, instruction
+        self.kind = instruction.kind
+        self.port = int(_PORTS.get(self.kind, Port.INTERNAL))
+        self.poll, self.signal = touched.poll, touched.signal
+        self.hold = machine.issue.period  # for which the issuing wave can do nothing else
+        self.busy = 0  # on its ALU, matrix pipe or inbound bus; for a nop, the time before it retires
+        self.latency = 0
+        self.to_memory = self.to_scalar = 0  # the interlocks that it starts
+        self.banks = self.reply = 0
+        self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
+        block = machine.issue.fetch_block
+        self.crosses = bool(block) and address % block + instruction.size > block
+        self.finishes = bool(block) and address % block + instruction.size >= block
+        if self.kind in VECTOR_KINDS:
+            self._price_vector(instruction, machine, workload.file)
+        elif self.kind in LDS_KINDS:
+            form = lds_form(machine.lds, instruction.form)
+            self.busy, self.reply = form.send, form.reply
+            self.hold = max(self.hold, round_up(form.send, machine.issue.period))
+            self.banks = bank_cycles(machine.lds, instruction.form, touched.lds, touched.size)[0]
+        elif self.kind in MEMORY_KINDS:
+            self._price_memory(instruction, touched, machine)
+        elif self.kind is Kind.NOP:
+            self.busy = (instruction.immediate & 15) * machine.issue.period
+        elif self.kind is Kind.SLEEP:
+            self.busy = round_up(instruction.immediate * machine.issue.sleep, machine.issue.period)
+        elif self.kind is Kind.OPAQUE:
+            self.hold = max(self.hold, round_up(instruction.immediate, machine.issue.period))
+
+    def _price_vector(self, instruction: Instruction, machine: Machine, file: str) -> None:
+        issue = machine.issue
+        costs = {Kind.TRANSCENDENTAL: issue.transcendental, Kind.PACKED: max(issue.packed, issue.valu)}
+        self.busy = round_up(costs.get(self.kind, issue.valu), issue.period)
+        if self.kind is Kind.MFMA:
+            group = machine.matrix_group(instruction.form)
+            if group is None:
+                message = f"{machine.name} has no {instruction.opcode}. Choose a GPU that has it with --gpu."
+                raise InputError(message, file or None, instruction.line)
+            self.matrix = group
+            self.busy, self.latency = group.cycles, max(group.latency, group.cycles)
+            self.hold = max(self.hold, round_up(group.hold, issue.period))
+            return
+        if issue.valu_to_memory:
+            self.to_memory = round_up(issue.valu_to_memory + self.busy - issue.valu, issue.period)
+        if any(register < VGPR and register != SCC for register in instruction.writes):
+            self.to_scalar = round_up(issue.valu_to_scalar, issue.period)
+
+    def _price_memory(self, instruction: Instruction, touched: Access, machine: Machine) -> None:
+        memory, lds = machine.memory, machine.lds
+        size = instruction.width * machine.unit.lanes
+        lines = -(-size // memory.line) if touched.lines is None else touched.lines
+        # Only single dwords coalesce; anything wider takes as long as the widest access.
+        moved = (4 if instruction.width <= 4 else 16) * machine.unit.lanes
+        self.address = max(round(moved / memory.address_rate), lines, 1)
+        self.missed = max(lines - touched.reused, 0) * memory.line
+        if self.kind is Kind.LOAD_LDS:
+            widest = max(form.banks for form in lds.forms.values())
+            self.banks = -(-size // (widest * lds.bank_bytes))
+
+
+class Operations:
+    """The operations of a workload, each made once."""
+
+    def __init__(self, workload: Workload, machine: Machine) -> None:
+        self.workload, self.machine = workload, machine
+        self.all: list[Operation] = []
+        self._made: dict[tuple[int, int], Operation] = {}
+        self._paths: dict[Segment, list[Operation]] = {}
+        self._addresses = []
+        address = 0
+        for instruction in workload.code:
+            address = instruction.address if instruction.address >= 0 else address
+            self._addresses.append(address)
+            address += instruction.size
+
+    def get(self, index: int, access: int = NO_ACCESS) -> Operation:
+        operation = self._made.get((index, access))
+        if operation is None:
+            operation = Operation(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
+            self._made[index, access] = operation
+            self.all.append(operation)
+        return operation
+
+    def path(self, segment: Segment) -> list[Operation]:
+        """One repeat of a segment."""
+        if segment not in self._paths:
+            pairs = (segment.steps.astype(np.int64) << 32) + (segment.accesses - NO_ACCESS)
+            distinct, order = np.unique(pairs, return_inverse=True)
+            made = [self.get(pair >> 32, (pair & 0xFFFFFFFF) + NO_ACCESS) for pair in distinct.tolist()]
+            self._paths[segment] = [made[each] for each in order.tolist()]
+        return self._paths[segment]

@@ -1,0 +1,44 @@
+"""A wave's place in its path."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from cusim.engine.operations import Operation, Operations
+from cusim.workload import Wave
+
+
+class Path:
+    """Hands out a wave's operations in order. The count of repeats left may be cut while it runs."""
+
+    def __init__(self, wave: Wave, operations: Operations, on_repeat: Callable[["Path"], None]) -> None:
+        self.segments = [segment for segment in wave.segments if len(segment.steps) and segment.repeats]
+        self.head = wave.head
+        self.segment = 0
+        self.repeat = 0
+        self.steps: list[Operation] = []
+        self._operations = operations
+        self._on_repeat = on_repeat
+
+    @property
+    def remaining(self) -> int:
+        """Repeats of this segment after the one that is running."""
+        return self.segments[self.segment].repeats - self.repeat - 1
+
+    @property
+    def trips(self) -> int:
+        """Trips of the hot loop in one repeat of this segment."""
+        return max(int(np.count_nonzero(self.segments[self.segment].steps == self.head)), 1)
+
+    def laps(self) -> Iterator[list[Operation]]:
+        """The operations of each repeat of each segment."""
+        for self.segment, segment in enumerate(self.segments):  # noqa: B020
+            self.steps = self._operations.path(segment)
+            self.repeat = 0
+            while self.repeat < segment.repeats:
+                if self.repeat:
+                    self._on_repeat(self)
+                yield self.steps
+                if not self.remaining:
+                    break
+                self.repeat += 1

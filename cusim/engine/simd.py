@@ -1,0 +1,225 @@
+"""One SIMD: a SimPy process that gives its waves their turns."""
+
+from collections.abc import Callable, Generator
+from typing import Protocol
+
+import simpy
+
+from cusim.engine.lds import LdsUnit
+from cusim.engine.memory import MemoryPipe
+from cusim.engine.operations import Operation
+from cusim.engine.usage import Usage
+from cusim.engine.wave import END, LDS, MATRIX, NEVER, RunningWave
+from cusim.isa.instruction import Kind
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import round_up
+from cusim.timeline import State
+
+_ARBITRATION, _MATRIX_BUSY, _VALU_BUSY = int(State.ARBITRATION), int(State.MATRIX_BUSY), int(State.VALU_BUSY)
+_LDS_QUEUE, _MEMORY_QUEUE = int(State.LDS_QUEUE), int(State.MEMORY_QUEUE)
+_PACKED, _SMEM, _LOAD_LDS = Kind.PACKED, Kind.SMEM, Kind.LOAD_LDS
+_COUNTED = 64  # no counter tells more accesses apart
+
+
+class Surroundings(Protocol):
+    """What a SIMD needs of its compute unit."""
+
+    env: simpy.Environment
+    machine: Machine
+    lds: LdsUnit
+    memory: MemoryPipe
+    pause: Callable[[], None] | None
+
+    def arrive(self, wave: RunningWave, now: int) -> None: ...
+    def end(self, wave: RunningWave, now: int) -> None: ...
+    def poll(self, wave: RunningWave) -> None: ...
+
+
+class Simd:
+    """Issues by priority, then age.
+
+    SimPy's clock counts in SIMD turns within a cycle, so the order among SIMDs is explicit. A SIMD runs ahead of that
+    clock while nothing outside can change what its waves do, and waits for it before it touches anything shared.
+    """
+
+    def __init__(self, number: int, unit: Surroundings) -> None:
+        machine = unit.machine
+        issue = machine.issue
+        self.number, self.unit = number, unit
+        self.waves: list[RunningWave] = []  # in the order in which they win
+        self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
+        self.next_turn = NEVER
+        self.matrix = Usage()
+        self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
+        self._period = issue.period
+        self._single = issue.single
+        self._scoreboard = issue.scoreboard
+        self._to_memory = round_up(issue.scalar_to_memory, issue.period)
+        self._to_branch = round_up(issue.scalar_to_branch, issue.period)
+        self._scalar_latency = machine.memory.scalar_latency
+        self._counter_limit = machine.memory.counter_limit
+        # The next turn in which each can issue. `_after` times are the ends of an MFMA's shadow.
+        self._vector_at = self._scalar_at = self._branch_at = self._any_at = 0
+        self._valu_after = self._packed_after = self._memory_after = 0
+        self.process = unit.env.process(self._run())
+
+    def rank(self) -> None:
+        self.waves = sorted(self.waves, key=lambda wave: (-wave.priority, wave.number))
+
+    def wake(self, at: int) -> None:
+        """Tell the SIMD that one of its waves can now go on at `at`."""
+        if at < self.next_turn and self.unit.env.active_process is not self.process:
+            self.next_turn = at
+            self.process.interrupt()
+
+    def _run(self) -> Generator[simpy.Event, None, None]:
+        unit, env, number = self.unit, self.unit.env, self.number
+        turns = unit.machine.unit.simds
+        issuers = (self._matrix, self._vector, self._scalar, self._branch, self._lds, self._memory)
+        ports = (self._end, *issuers, self._barrier, self._end)
+        while True:
+            now = NEVER
+            for wave in self.waves:
+                if wave.at < now:
+                    now = wave.at
+            self.next_turn = now
+            synced = self.exposed or unit.pause is not None
+            if synced:
+                try:
+                    yield env.event() if now == NEVER else env.timeout(now * turns + number - env.now)
+                except simpy.Interrupt:
+                    continue
+                if unit.pause:
+                    unit.pause()
+            for wave in self.waves:
+                if wave.at > now:
+                    continue
+                port = END if wave.finished else wave.operation.port
+                if port >= LDS and not synced:
+                    synced = True
+                    yield env.timeout(now * turns + number - env.now)
+                if self._single and port < LDS + 2:
+                    self._alone(ports[port], wave, now)
+                else:
+                    ports[port](wave, wave.operation, now)
+                if wave.reranked:
+                    wave.reranked = False
+                    self.rank()
+
+    def _alone(self, issue: Callable[[RunningWave, Operation, int], None], wave: RunningWave, now: int) -> None:
+        """Try a turn on a SIMD that issues one instruction at a time."""
+        if self._any_at > now:
+            self._refuse(wave, self._any_at, _ARBITRATION)
+            return
+        records = len(wave.log)
+        issue(wave, wave.operation, now)
+        if len(wave.log) > records:
+            self._any_at = now + self._period
+
+    def _refuse(self, wave: RunningWave, until: int, state: int) -> None:
+        wave.at = until + -until % self._period
+        if state != _ARBITRATION or not wave.stall:
+            wave.stall = state
+
+    def _matrix(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        pipe = self.matrix
+        if pipe.free > now:
+            return self._refuse(wave, pipe.free, _MATRIX_BUSY)
+        if self._vector_at > now:
+            return self._refuse(wave, self._vector_at, _VALU_BUSY)
+        end = pipe.book(now, operation.busy, wave.number)
+        group = operation.matrix
+        self._vector_at = now + self._period
+        self._valu_after = now + group.valu_after
+        self._packed_after = now + group.packed_after
+        self._memory_after = now + group.memory_after
+        wave.retire(now, now + operation.latency)
+        if wave.operation.port == MATRIX and wave.at < end and not wave.finished:
+            self._refuse(wave, end, _MATRIX_BUSY)
+        return None
+
+    def _vector(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        shadow = self._packed_after if operation.kind is _PACKED else self._valu_after
+        if shadow > now:
+            return self._refuse(wave, shadow, _MATRIX_BUSY)
+        if self._vector_at > now:
+            return self._refuse(wave, self._vector_at, _VALU_BUSY)
+        if self.matrix.free <= now:
+            # A ready MFMA beats a VALU instruction whatever their ages.
+            for other in self.waves:
+                if other.at <= now and other.operation.port == MATRIX and other.priority >= wave.priority:
+                    return self._refuse(wave, now + 1, _ARBITRATION)
+        self._vector_at = now + operation.busy
+        return wave.retire(now, now + operation.latency if operation.latency else 0)
+
+    def _scalar(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        if self._scalar_at > now:
+            return self._refuse(wave, self._scalar_at, _ARBITRATION)
+        self._scalar_at = now + self._period
+        complete = 0
+        if operation.kind is _SMEM:
+            complete = now + self._scalar_latency
+            wave.scalar += [complete] * (1 if operation.instruction.width <= 4 else 2)
+        else:
+            wave.after_scalar(now + self._to_memory, now + self._to_branch)
+        return wave.retire(now, complete)
+
+    def _branch(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        if self._branch_at > now:
+            return self._refuse(wave, self._branch_at, _ARBITRATION)
+        self._branch_at = now + self._period
+        return wave.retire(now, 0)
+
+    def _lds(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        if self._memory_after > now:
+            return self._refuse(wave, self._memory_after, _MATRIX_BUSY)
+        bus, lds = self.bus, self.unit.lds
+        turn = bus.inbound.ask(self.number, now, bus.queue[0])
+        if turn > now:
+            return self._refuse(wave, turn, _LDS_QUEUE)
+        complete = lds.serve(bus, operation, now, wave.number)
+        pending = wave.lds
+        if pending and pending[-1] > complete:
+            complete = pending[-1]
+        pending.append(complete)
+        if len(pending) > 2 * _COUNTED:
+            del pending[:_COUNTED]
+        if operation.signal:
+            lds.signal(wave.group, operation.signal, wave.path.repeat)
+        if operation.poll:
+            self.unit.poll(wave)
+        return wave.retire(now, complete)
+
+    def _memory(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        if self._memory_after > now:
+            return self._refuse(wave, self._memory_after, _MATRIX_BUSY)
+        pending, limit = wave.memory, self._counter_limit
+        if len(pending) >= limit and pending[-limit] > now:
+            return self._refuse(wave, pending[-limit], _MEMORY_QUEUE)
+        pipe = self.unit.memory
+        turn = pipe.gate.ask(self.number, now, pipe.queue[0])
+        if turn > now:
+            return self._refuse(wave, turn, _MEMORY_QUEUE)
+        complete = pipe.serve(operation, now, wave.number)
+        if operation.kind is _LOAD_LDS:
+            self.unit.lds.expect(complete - operation.banks, operation.banks, wave.number)
+        if operation.kind is _LOAD_LDS or not self._scoreboard:
+            pending.append(complete)
+            if len(pending) > 2 * limit:
+                del pending[:limit]
+        return wave.retire(now, complete)
+
+    def _barrier(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        wave.at, wave.stall = NEVER, State.BARRIER
+        self.unit.arrive(wave, now)
+
+    def _end(self, wave: RunningWave, operation: Operation, now: int) -> None:
+        if wave.finished:
+            return self.unit.end(wave, now)
+        # s_endpgm first waits for all counters.
+        return wave.retire(wave.drained(now, 0, 0), 0)
+
+    def state(self, now: int) -> tuple[object, ...]:
+        ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix.free)
+        shadows = (self._valu_after, self._packed_after, self._memory_after)
+        return tuple(max(time - now, 0) for time in (*ports, *shadows))

@@ -1,0 +1,62 @@
+"""The engine's entry point: a workload and a machine in, a timeline out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cusim import limits
+from cusim.engine.memory import memory_setting
+from cusim.engine.operations import TAG_SHIFT
+from cusim.engine.skip import Skipper
+from cusim.engine.unit import ComputeUnit
+from cusim.engine.wave import RECORD
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import occupancy
+from cusim.timeline import Timeline, WaveTimeline
+from cusim.workload import Workload
+
+
+def simulate(
+    workload: Workload, machine: Machine, memory: str | int = "loaded", *, seed: int = 0, skip: bool = True
+) -> Timeline:
+    """Run a workload on one compute unit. With `skip`, loops are folded once their behaviour is known."""
+    setting = memory_setting(memory)
+    stored = sum(len(segment.steps) for wave in workload.waves() for segment in wave.segments)
+    count = stored if skip else sum(wave.length for wave in workload.waves())
+    limits.require_within(count, limits.SIMULATED_INSTRUCTIONS, "instructions to simulate", workload.file or None)
+    unit = ComputeUnit(workload, machine, setting, seed)
+    skipper = Skipper(unit) if skip else None
+    unit.run()
+    usages = {f"matrix{simd.number}": simd.matrix for simd in unit.simds} | {"lds": unit.lds.banks}
+    usages |= {f"lds_bus{number}": bus.reply for number, bus in enumerate(unit.lds.buses)}
+    usages |= {"address": unit.memory.address, "memory": unit.memory.path}
+    units = {name: usage.busy() for name, usage in usages.items()}
+    folds = tuple(skipper.folds) if skipper else ()
+    return Timeline(workload, machine, _wave_timelines(unit), units, memory=str(setting), folds=folds)
+
+
+def fill_unit(workload: Workload, machine: Machine, rounds: int = 1) -> Workload:
+    """A workload of one workgroup, repeated as often as fits the unit at once, `rounds` times over."""
+    if workload.resources is None:
+        return workload
+    resident = occupancy(workload.resources, machine).workgroups
+    if workload.problem:
+        resident = min(resident, -(-workload.problem.workgroups // machine.chip.units))
+    return replace(workload, groups=workload.groups[:1] * max(resident * rounds, 1))
+
+
+def _wave_timelines(unit: ComputeUnit) -> tuple[WaveTimeline, ...]:
+    operations = unit.operations.all
+    code = np.array([operation.index for operation in operations], np.int32)
+    access = np.array([operation.access for operation in operations], np.int32)
+    hold = np.array([operation.hold for operation in operations], np.int64)
+    timelines = []
+    for wave, running in zip(unit.workload.waves(), unit.waves, strict=True):
+        tags, ready, issue, complete = np.frombuffer(running.log, np.int64).reshape(-1, RECORD).T
+        number = tags >> TAG_SHIFT
+        gap, stall = (tags >> 4 & 15).astype(np.uint8), (tags & 15).astype(np.uint8)
+        place = (running.group, running.index, running.simd, running.slot, running.begin)
+        times = (ready.copy(), issue.copy(), issue + hold[number], complete.copy())
+        timelines.append(WaveTimeline(wave, *place, code[number], access[number], *times, gap, stall))
+        del tags, ready, issue, complete, running.log
+    return tuple(timelines)

@@ -1,0 +1,130 @@
+"""Skipping the repeats of a loop whose behaviour is already known."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from cusim.engine.path import Path
+from cusim.engine.unit import ComputeUnit
+from cusim.engine.wave import RunningWave
+from cusim.timeline import Fold
+
+_WARM_UP = 4  # trips that a sample leaves out
+_FEWEST_TRIPS, _MOST_TRIPS = 32, 96  # in a sample
+_WANTED_ERROR = 0.01
+_PATIENCE = 256  # repeats to wait for the same state, before settling for a sample
+_BATCHES, _STUDENT = 8, 2.365  # Student's t at 95% for that many batch means
+_LEFT = 2  # repeats that are always simulated after a skip
+
+
+@dataclass(frozen=True)
+class Mark:
+    """The unit as one wave starts a repeat."""
+
+    time: int
+    horizon: int  # the latest time that anything was committed to
+    repeats: list[int]
+
+
+class Skipper:
+    """Watches the unit each time that its oldest looping wave starts a repeat.
+
+    If the whole state has been seen before, all that follows is periodic, and whole periods are dropped from every
+    wave. Under random latency it never has, so the loop runs until its mean is known and the rest is dropped.
+    """
+
+    def __init__(self, unit: ComputeUnit) -> None:
+        self.unit = unit
+        self.folds: list[Fold] = []
+        self._loop: object = None
+        self._marks: list[Mark] = []
+        self._seen: dict[object, Mark] = {}
+        self._done = False
+        unit.on_repeat = self._on_repeat
+
+    def _live(self) -> list[RunningWave]:
+        return [wave for group in self.unit.resident.values() for wave in group.live]
+
+    def _on_repeat(self, path: Path) -> None:
+        if path is next((wave.path for wave in self._live() if wave.path.repeat), None):
+            self.unit.pause = self._look
+
+    def _look(self) -> None:
+        unit, waves = self.unit, self._live()
+        unit.pause = None
+        loop = [(wave.number, wave.path.segment) for wave in waves]
+        if loop != self._loop:
+            self._loop, self._marks, self._seen, self._done = loop, [], {}, False
+        if self._done:
+            return
+        now, turn = divmod(int(unit.env.now), len(unit.simds))
+        horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix.free for simd in unit.simds))
+        mark = Mark(now, horizon, [wave.path.repeat for wave in waves])
+        self._marks.append(mark)
+        if not unit.memory.random and len(self._marks) <= _PATIENCE:
+            state = (turn, self._state(waves, now))
+            if state in self._seen:
+                self._skip_periods(waves, self._seen[state], mark)
+            self._seen[state] = mark
+        else:
+            self._skip_rest(waves)
+
+    def _state(self, waves: list[RunningWave], now: int) -> object:
+        unit = self.unit
+        flags = tuple(
+            unit.lds.flags[wave.group, address] - stride * wave.path.repeat
+            for wave in waves
+            for address, stride in _flag_strides(wave).items()
+        )
+        parts = (*waves, *unit.simds, unit.lds, unit.memory)
+        return flags, tuple(part.state(now) for part in parts)
+
+    def _skip_periods(self, waves: list[RunningWave], earlier: Mark, later: Mark) -> None:
+        self._done = True
+        period = later.time - earlier.time
+        steps = [after - before for before, after in zip(earlier.repeats, later.repeats, strict=True)]
+        if not period or not any(steps):
+            return
+        # Only what is decided after `earlier` is known to repeat, so the stored period starts beyond its horizon.
+        start = max(earlier.horizon + 1, *(fold.start + fold.cycles for fold in self.folds), 0)
+        kept = -(-(start - earlier.time) // period)
+        copies = min((wave.path.remaining - 1) // step for wave, step in zip(waves, steps, strict=True) if step) - kept
+        if copies > 0:
+            self._drop(waves, [step * copies for step in steps])
+            self.folds.append(Fold(start, period, copies))
+
+    def _skip_rest(self, waves: list[RunningWave]) -> None:
+        trips = [wave.path.trips for wave in waves]
+        marks = self._marks[-(-_WARM_UP // trips[0]) :]
+        size = (len(marks) - 1) // _BATCHES
+        sampled = size * _BATCHES * trips[0]
+        if not size or sampled < _FEWEST_TRIPS or (len(marks) - 1) % _BATCHES:
+            return
+        batches = [marks[i + size].time - marks[i].time for i in range(0, size * _BATCHES, size)]
+        error = _STUDENT * statistics.stdev(batches) / math.sqrt(_BATCHES) / statistics.fmean(batches)
+        if error > _WANTED_ERROR and sampled < _MOST_TRIPS:
+            return
+        self._done = True
+        first, last = marks[0], marks[-1]
+        progress = [(b - a) * each for a, b, each in zip(first.repeats, last.repeats, trips, strict=True)]
+        # The waves of a workgroup meet at barriers, so all must drop the same number of trips.
+        dropped = min((wave.path.remaining - _LEFT) * each for wave, each in zip(waves, trips, strict=True))
+        dropped -= dropped % math.lcm(*trips)
+        if dropped > 0 and all(progress) and all(first.time >= fold.start + fold.cycles for fold in self.folds):
+            self._drop(waves, [dropped // each for each in trips])
+            self.folds.append(
+                Fold(first.time, last.time - first.time, dropped / statistics.fmean(progress), False, error)
+            )
+
+    def _drop(self, waves: list[RunningWave], repeats: list[int]) -> None:
+        advances = {}
+        for wave, count in zip(waves, repeats, strict=True):
+            wave.path.repeat += count
+            advances |= {(wave.group, address): stride * count for address, stride in _flag_strides(wave).items()}
+        for flag, advance in advances.items():
+            self.unit.lds.flags[flag] += advance
+
+
+def _flag_strides(wave: RunningWave) -> dict[int, int]:
+    """How far each flag that a wave awaits in its segment moves in one repeat."""
+    return {step.poll.address: step.poll.stride for step in wave.path.steps if step.poll}

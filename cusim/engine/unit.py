@@ -1,0 +1,171 @@
+"""The compute unit: it starts workgroups, counts arrivals at barriers, and notices when nothing can go on."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import simpy
+
+from cusim.engine.lds import LdsUnit
+from cusim.engine.memory import MemoryPipe
+from cusim.engine.operations import Operations
+from cusim.engine.path import Path
+from cusim.engine.simd import Simd
+from cusim.engine.wave import NEVER, RunningWave
+from cusim.errors import DeadlockError, InputError
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import occupancy, round_up
+from cusim.workload import Workload
+
+
+@dataclass
+class Workgroup:
+    """A resident workgroup. It holds its slots until its last wave ends."""
+
+    waves: list[RunningWave]
+    live: list[RunningWave]
+    arrived: list[RunningWave] = field(default_factory=list)
+
+
+class ComputeUnit:
+    """Runs the workgroups of a workload in order, each as soon as there is room."""
+
+    def __init__(self, workload: Workload, machine: Machine, memory: str | int, seed: int) -> None:
+        self.workload, self.machine = workload, machine
+        self.env = simpy.Environment()
+        self.operations = Operations(workload, machine)
+        self.lds = LdsUnit(machine)
+        self.memory = MemoryPipe(machine, memory, seed)
+        self.simds = [Simd(number, self) for number in range(machine.unit.simds)]
+        self.waves: list[RunningWave] = []
+        self.resident: dict[int, Workgroup] = {}
+        self.on_repeat: Callable[[Path], None] = lambda path: None
+        self.pause: Callable[[], None] | None = None  # called once, at the start of the next turn of any SIMD
+        self._waiting = deque(range(len(workload.groups)))
+        self._capacity = occupancy(workload.resources, machine).workgroups if workload.resources else NEVER
+        self._taken: set[tuple[int, int]] = set()
+        self._dispatch_at = 0
+        self._spinning: dict[RunningWave, int] = {}  # how many signals there had been at its last failed poll
+        self._barrier = round_up(max(machine.issue.barrier, 1), machine.issue.period)
+
+    def run(self) -> None:
+        self._dispatch(0)
+        self.env.run()
+        if self.resident:
+            raise self._deadlock()
+        self.lds.write_arrivals(NEVER)
+
+    def arrive(self, wave: RunningWave, now: int) -> None:
+        group = self.resident[wave.group]
+        group.arrived.append(wave)
+        if len(group.arrived) == len(group.live):
+            self._release(group, now)
+        else:
+            self._expose(self.simds[wave.simd])
+
+    def end(self, wave: RunningWave, now: int) -> None:
+        group, simd = self.resident[wave.group], self.simds[wave.simd]
+        simd.waves = [other for other in simd.waves if other is not wave]
+        group.live.remove(wave)
+        if not group.live:
+            del self.resident[wave.group]
+            self._taken -= {(each.simd, each.slot) for each in group.waves}
+            self._dispatch(now + self.machine.issue.period)
+        elif len(group.arrived) == len(group.live):
+            self._release(group, now)
+        self._expose(simd)
+
+    def poll(self, wave: RunningWave) -> None:
+        assert wave.operation.poll
+        if self.lds.satisfies(wave.group, wave.operation.poll, wave.path.repeat):
+            self._spinning.pop(wave, None)
+            wave.poll_succeeded()
+            return
+        self._spinning[wave] = self.lds.signals
+        group = self.resident[wave.group]
+        if all(other in group.arrived or self._starved(other) for other in group.live):
+            raise self._deadlock()
+        wave.retry(self.operations)
+
+    def _starved(self, wave: RunningWave) -> bool:
+        return self._spinning.get(wave) == self.lds.signals
+
+    def _release(self, group: Workgroup, now: int) -> None:
+        for wave in group.arrived:
+            wave.retire(now + self._barrier, 0)
+        for simd in self.simds:
+            simd.rank()
+            self._expose(simd)
+            simd.wake(min((wave.at for wave in simd.waves), default=NEVER))
+        group.arrived.clear()
+
+    def _expose(self, simd: Simd) -> None:
+        running = {wave.group for wave in simd.waves if wave.at != NEVER}
+        simd.exposed = not running or len(running) < len(self.resident)
+
+    def _dispatch(self, now: int) -> None:
+        period = self.machine.issue.period
+        while self._waiting and len(self.resident) < self._capacity:
+            number = self._waiting[0]
+            places = self._places(number)
+            if places is None:
+                break
+            self._waiting.popleft()
+            self._taken.update(places)
+            waves = []
+            for index, (wave, place) in enumerate(zip(self.workload.groups[number], places, strict=True)):
+                path = Path(wave, self.operations, self.on_repeat)
+                running = RunningWave(path, self.machine, len(self.waves), number, index)
+                running.simd, running.slot = place
+                running.start(max(now, self._dispatch_at))
+                self._dispatch_at = running.begin + period
+                self.waves.append(running)
+                self.simds[running.simd].waves = [*self.simds[running.simd].waves, running]
+                waves.append(running)
+            self.resident[number] = Workgroup(waves, list(waves))
+        for simd in self.simds:
+            simd.rank()
+            self._expose(simd)
+            if now:
+                simd.wake(min((wave.at for wave in simd.waves), default=NEVER))
+
+    def _places(self, number: int) -> list[tuple[int, int]] | None:
+        """A SIMD and slot for each wave of a workgroup, or None while they are not all free."""
+        unit, per_bus = self.machine.unit, self.machine.lds.simds_per_bus
+        waves = self.workload.groups[number]
+        recorded = [wave.place for wave in waves if wave.place]
+        if len(recorded) == len(waves):
+            if any(simd >= unit.simds for simd, _ in recorded):
+                raise InputError(f"the trace uses more SIMDs than the {unit.simds} of {self.machine.name}")
+            return recorded if self._taken.isdisjoint(recorded) else None
+        # Waves go round the SIMDs from the emptiest, and neighbours land on different LDS buses.
+        order = sorted(range(unit.simds), key=lambda simd: simd % per_bus)
+        order.sort(key=lambda simd: sum(taken == simd for taken, _ in self._taken))
+        free = {simd: [slot for slot in range(unit.wave_slots) if (simd, slot) not in self._taken] for simd in order}
+        places = []
+        for index in range(len(waves)):
+            simd = order[index % unit.simds]
+            if not free[simd]:
+                return None
+            places.append((simd, free[simd].pop(0)))
+        return places
+
+    def _deadlock(self) -> DeadlockError:
+        waits: dict[str, list[int]] = {}
+        line = None
+        for number, group in self.resident.items():
+            if not all(wave in group.arrived or self._starved(wave) for wave in group.live):
+                continue
+            for wave in group.live:
+                instruction, poll = wave.operation.instruction, wave.operation.poll
+                what = "for the other waves at the barrier"
+                if poll and wave not in group.arrived:
+                    wanted, value = poll.value + wave.path.repeat * poll.stride, self.lds.flags[number, poll.address]
+                    what = f"for the flag at LDS byte {poll.address} to be {poll.until} {wanted} (it is {value})"
+                    line = line or instruction.line
+                step = f", {instruction.source}" if instruction.source else ""
+                waits.setdefault(f"{what} at line {instruction.line}{step}", []).append(wave.index)
+            break
+        sentences = "; ".join(f"waves {', '.join(map(str, waves))} wait {what}" for what, waves in waits.items())
+        message = f"deadlock: {sentences}. Give each wait a signal or barrier that the other waves can reach."
+        return DeadlockError(message, self.workload.file or None, line)
