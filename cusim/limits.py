@@ -9,7 +9,11 @@ ARCHIVE_BYTES = 8 << 30
 ARCHIVE_MEMBERS = 100_000
 REPEATS = 1 << 24
 STATIC_INSTRUCTIONS = 1_000_000
+EXPANDED_LINES = 4_000_000  # that the macros and repeats of an assembly file may come to
+NESTING = 64  # of macros, repeats and metadata
+DISASSEMBLY_SECONDS = 120
 SIMULATED_INSTRUCTIONS = 50_000_000
+DRAWN_INSTRUCTIONS = 1_000_000  # a plot writes out a repeating loop this far, and marks what it leaves out
 
 
 def require_within(amount: int, limit: int, what: str, file: object = None, line: int | None = None) -> None:

@@ -58,4 +58,3 @@ class Kernel:
     fragment: bool = False  # a pasted piece with no metadata and no s_endpgm: no register holds a known value at first
     file: str = ""
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted in reading it
-    waivers: Mapping[int, tuple[str, ...]] = field(default_factory=dict)  # finding types that comments waive, by line

@@ -9,8 +9,18 @@ from cusim.errors import InputError
 from cusim.isa.instruction import Instruction
 
 FORMAT_BITS = {
-    **{"f64": 64, "f32": 32, "xf32": 32, "i32": 32, "f16": 16, "bf16": 16},
-    **{"i8": 8, "fp8": 8, "bf8": 8, "fp6": 6, "bf6": 6, "fp4": 4},
+    "f64": 64,
+    "f32": 32,
+    "xf32": 32,
+    "i32": 32,
+    "f16": 16,
+    "bf16": 16,
+    "i8": 8,
+    "fp8": 8,
+    "bf8": 8,
+    "fp6": 6,
+    "bf6": 6,
+    "fp4": 4,
 }
 # What cbsz (for A) and blgp (for B) select in an f8f6f4 instruction.
 _SELECTED_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")

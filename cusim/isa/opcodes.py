@@ -2,8 +2,11 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
+
+from cusim.errors import InputError
 
 TARGETS = ("gfx942", "gfx950")
 
@@ -57,3 +60,18 @@ def split_mnemonic(mnemonic: str) -> tuple[str, str]:
         opcode = opcode.removesuffix("_1k")
         return _RENAMED.get(opcode) or re.sub(r"(x\d+)([a-wyz]|xf32)", r"\1_\2", opcode, count=1), suffix
     return _RENAMED.get(opcode, opcode), suffix
+
+
+def require_target(named: Sequence[str], wanted: str | None, file: object) -> str:
+    """The one to read of the targets that a file holds code for."""
+    usable = [name for name in dict.fromkeys(named) if name in TARGETS]
+    listed = " and ".join(dict.fromkeys(named))
+    if not usable:
+        raise InputError(f"is compiled for {listed}. cusim models {' and '.join(TARGETS)}: compile for one.", file)
+    if wanted is None and len(usable) > 1:
+        raise InputError(f"holds code for {listed}. Pick one with --gpu.", file)
+    if wanted is not None and wanted not in usable:
+        raise InputError(
+            f"is compiled for {listed}, but the GPU is a {wanted}. Leave out --gpu or compile again.", file
+        )
+    return wanted or usable[0]

@@ -1,0 +1,151 @@
+"""Decoding a kernel's statements, giving them addresses, and resolving its branches and labels."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from cusim import limits
+from cusim.errors import InputError
+from cusim.isa.decode import UnknownOpcodeError, decode
+from cusim.isa.expression import evaluate
+from cusim.isa.functions import is_padding
+from cusim.isa.instruction import Instruction, Kind, Operand
+from cusim.isa.listing import ALIGNMENTS, Listing, Statement
+
+_NOP_WORD = 0xBF800000
+_RELATIVE = re.compile(r"([\w.$]+)@rel32@(lo|hi)([-+]\d+)?")
+
+
+@dataclass
+class Layout:
+    """The code of one kernel and of the functions that it may call."""
+
+    listing: Listing
+    target: str
+    unknown_cost: int | None
+    code: list[Instruction] = field(default_factory=list)
+    indexes: dict[int, int] = field(default_factory=dict)  # from a statement to its first instruction
+    assumptions: list[str] = field(default_factory=list)
+    address: int = 0
+
+    def add(self, span: range) -> None:
+        """Append one function, without the filler after it."""
+        statements, end = self.listing.statements, span.stop
+        while end > span.start and is_padding(statements[end - 1]):
+            end -= 1
+        if end > span.start and not statements[end - 1].text.startswith(("s_endpgm", "s_setpc", "s_branch")):
+            end = next((index for index in range(end, span.stop) if statements[index].text[0] == "."), span.stop)
+        for index in range(span.start, end):
+            self.indexes[index] = len(self.code)
+            statement = statements[index]
+            for text in self._instructions(statement):
+                self._append(text, statement)
+        for index in range(end, span.stop + 1):
+            self.indexes.setdefault(index, len(self.code))
+
+    def branches(self, fragment: bool) -> dict[int, int]:
+        """Where each direct branch goes. A fragment may leave out the place."""
+        by_address = {instruction.address: index for index, instruction in enumerate(self.code)}
+        branches: dict[int, int] = {}
+        for index, instruction in enumerate(self.code):
+            if instruction.kind != Kind.BRANCH or not instruction.operands or instruction.operands[-1].count:
+                continue
+            place = instruction.operands[-1]
+            found = self._destination(place, index, by_address)
+            if found is None and not fragment:
+                message = f"'{instruction.text}' jumps to a place that is not in the kernel. Is the file cut short?"
+                raise InputError(message, self.listing.file, instruction.line)
+            if found is None:
+                closes = index == len(self.code) - 1 and all(to > at for at, to in branches.items())
+                found = 0 if closes else len(self.code)
+                self.assumptions.append(
+                    f"The branch on line {instruction.line} goes outside the file: "
+                    f"it is taken to {'go back to the first line' if closes else 'leave the code'}."
+                )
+            branches[index] = found
+        return branches
+
+    def resolve_labels(self) -> None:
+        """Give a value to each operand that is a distance between labels, as calls and long branches have."""
+        addresses = {
+            name: self.code[self.indexes[at]].address
+            for name, at in self.listing.labels.items()
+            if self.indexes.get(at, len(self.code)) < len(self.code)
+        }
+        for index, instruction in enumerate(self.code):
+            if instruction.kind == Kind.SALU and any(_is_word(operand) for operand in instruction.operands):
+                operands = (_resolved(operand, instruction.address, addresses) for operand in instruction.operands)
+                self.code[index] = replace(instruction, operands=tuple(operands))
+
+    def _append(self, text: str, statement: Statement) -> None:
+        file = self.listing.file
+        limits.require_within(len(self.code) + 1, limits.STATIC_INSTRUCTIONS, "instructions", file, statement.line)
+        address = statement.address if statement.address >= 0 else self.address
+        instruction = decode(
+            text,
+            self.target,
+            line=statement.line,
+            address=address,
+            source=statement.source,
+            file=file,
+            unknown_cost=self.unknown_cost,
+        )
+        if statement.size and statement.size != instruction.size:
+            instruction = replace(instruction, size=statement.size)
+        self.code.append(instruction)
+        self.address = address + instruction.size
+
+    def _instructions(self, statement: Statement) -> Iterable[str]:
+        """The assembler fills gaps with s_nop, and a wave executes those that lie in its path."""
+        if statement.text[0] != ".":
+            return (statement.text,)
+        name, *rest = statement.text.split(None, 1)
+        numbers = [evaluate(part) for part in "".join(rest).split(",")] + [None, None]
+        if name in ALIGNMENTS and numbers[0] is not None and numbers[0] >= 0:
+            boundary = 1 << min(numbers[0], 32) if name.startswith(".p2") else max(numbers[0], 1)
+            gap = -self.address % boundary
+            return self._nops(0 if numbers[2] is not None and gap > numbers[2] else gap // 4, statement)
+        if name == ".fill" and numbers[1:3] == [4, _NOP_WORD]:
+            return self._nops(numbers[0] or 0, statement)
+        if name == ".long" and set(numbers[:-2]) == {_NOP_WORD}:
+            return self._nops(len(numbers) - 2, statement)
+        if self.unknown_cost is None:
+            raise UnknownOpcodeError(
+                f"'{statement.text[:60]}' is raw data among the instructions. Write it as an instruction, use a "
+                "newer disassembler, or accept it at a cost in cycles with --unknown-cost.",
+                self.listing.file,
+                statement.line,
+            )
+        return (statement.text,)
+
+    def _nops(self, count: int, statement: Statement) -> Iterator[str]:
+        limits.require_within(count, limits.STATIC_INSTRUCTIONS, "instructions", self.listing.file, statement.line)
+        return ("s_nop 0" for _ in range(count))
+
+    def _destination(self, place: Operand, index: int, by_address: dict[int, int]) -> int | None:
+        if local := re.fullmatch(r"(\d+)([bf])", place.text):
+            places = [
+                self.indexes[at] for name, at in self.listing.local_labels if name == local[1] and at in self.indexes
+            ]
+            if local[2] == "b":
+                return max((at for at in places if at <= index), default=None)
+            return min((at for at in places if at > index), default=None)
+        if isinstance(place.value, int):
+            words = (place.value + 0x8000 & 0xFFFF) - 0x8000
+            return by_address.get(self.code[index].address + 4 + 4 * words)
+        return self.indexes.get(self.listing.labels.get(place.text.strip('"'), -1))
+
+
+def _is_word(operand: Operand) -> bool:
+    return operand.value is None and not operand.count
+
+
+def _resolved(operand: Operand, address: int, labels: dict[str, int]) -> Operand:
+    if not _is_word(operand):
+        return operand
+    if (relative := _RELATIVE.fullmatch(operand.text)) and relative[1] in labels:
+        distance = labels[relative[1]] + int(relative[3] or 0) - (address + 4)  # from the literal itself
+        value: int | None = distance >> 32 if relative[2] == "hi" else distance
+    else:
+        value = evaluate(operand.text, labels) if "-" in operand.text else None
+    return operand if value is None else Operand(operand.text, value=value & 0xFFFFFFFF)
