@@ -1,0 +1,106 @@
+"""Predicted against measured, as a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+
+from cusim.errors import InputError
+from cusim.report.drawing import FAINT, INK, SERIES, house_style, new_figure, plain, save_figure
+
+_MARKERS = "osD^vPX"
+_BAND = "#E8E8E8"
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """One case. Points of one `group` share a colour and a marker. `low` and `high` are the measurement's spread."""
+
+    label: str
+    measured: float
+    predicted: float
+    group: str = ""
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def error(self) -> float:
+        return self.predicted / self.measured - 1
+
+
+def agreement_figure(
+    points: Sequence[Point], *, measured_on: str, quantity: str = "cycles per iteration", tolerance: float = 0.05
+) -> Figure:
+    """Each prediction against its measurement, and beside that each error by name, with a band of `tolerance`."""
+    points = [point for point in points if point.measured > 0 and point.predicted > 0]
+    if not points:
+        raise InputError("there is nothing to plot: no case has both a prediction and a measurement")
+    groups = list(dict.fromkeys(point.group for point in points))
+    errors = [abs(point.error) for point in points]
+    with house_style():
+        figure = new_figure(12, max(5.2, 1.4 + 0.19 * len(points)))
+        scatter, bars = figure.subplots(1, 2, width_ratios=(1.15, 1))
+        for number, group in enumerate(groups):
+            _draw_group(scatter, bars, {row: p for row, p in enumerate(points) if p.group == group}, number)
+        _frame_scatter(scatter, points, tolerance)
+        _frame_bars(bars, points, tolerance)
+        scatter.set_xlabel(f"measured {plain(quantity)} ({plain(measured_on)})")
+        scatter.set_ylabel(f"predicted {plain(quantity)} (simulated)")
+        scatter.legend(loc="upper left", frameon=False)
+        figure.suptitle(
+            f"Predicted against measured: mean error {sum(errors) / len(errors):.1%}, worst {max(errors):.1%}",
+            fontweight="bold",
+        )
+    return figure
+
+
+def write_agreement(
+    points: Sequence[Point],
+    path: Path,
+    *,
+    measured_on: str,
+    quantity: str = "cycles per iteration",
+    tolerance: float = 0.05,
+) -> None:
+    """Save `agreement_figure` as PNG, SVG or PDF."""
+    save_figure(agreement_figure(points, measured_on=measured_on, quantity=quantity, tolerance=tolerance), path)
+
+
+def _draw_group(scatter: Axes, bars: Axes, rows: dict[int, Point], number: int) -> None:
+    colour, marker = SERIES[number % len(SERIES)], _MARKERS[(number + number // len(SERIES)) % len(_MARKERS)]
+    points = list(rows.values())
+    measured, predicted = [point.measured for point in points], [point.predicted for point in points]
+    errors = [100 * point.error for point in points]
+    scatter.plot(measured, predicted, marker, color=colour, markeredgecolor="white", label=plain(points[0].group))
+    for point in points:
+        if point.low is not None and point.high is not None:
+            scatter.plot([point.low, point.high], [point.predicted] * 2, color=colour, linewidth=1)
+    bars.hlines(list(rows), 0, errors, color=colour, linewidth=1.5)
+    bars.plot(errors, list(rows), marker, color=colour, markeredgecolor="white")
+
+
+def _frame_scatter(axes: Axes, points: Sequence[Point], tolerance: float) -> None:
+    values = [value for point in points for value in (point.measured, point.predicted)]
+    low, high = min(values) / 1.25, max(values) * 1.25
+    below, above = ([end * (1 + sign * tolerance) for end in (low, high)] for sign in (-1, 1))
+    axes.fill_between([low, high], below, above, color=_BAND, zorder=0, label=f"within {100 * tolerance:g}%")
+    axes.plot([low, high], [low, high], color=FAINT, linewidth=0.8, zorder=1)
+    axes.set(xscale="log", yscale="log", xlim=(low, high), ylim=(low, high), aspect="equal", anchor="N")
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)) if high > 6 * low else MaxNLocator(6))
+        axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        axis.set_minor_formatter(NullFormatter())
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _frame_bars(axes: Axes, points: Sequence[Point], tolerance: float) -> None:
+    reach = 115 * max(tolerance, *(abs(point.error) for point in points))
+    axes.axvspan(-100 * tolerance, 100 * tolerance, color=_BAND, zorder=0)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_yticks(range(len(points)), [plain(point.label, 48) for point in points], fontsize=8)
+    axes.set(xlim=(-reach, reach), ylim=(len(points) - 0.4, -0.6), xlabel="error of the prediction, %")
+    axes.tick_params(axis="y", length=0)
+    axes.spines[["top", "right", "left"]].set_visible(False)

@@ -1,0 +1,138 @@
+"""Timelines as one interactive page that needs no network. Its scripts and styles are in web/."""
+
+import base64
+import hashlib
+import html
+import json
+import zlib
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cusim.isa.instruction import Kind
+from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, idle_from, timeline_lanes, wave_label
+from cusim.report.links import NO_WAIT, covering_waits
+from cusim.report.panels import Panel, panels_of
+from cusim.report.plot import Runs, Window
+from cusim.timeline import State, Timeline
+from cusim.workload import Workload
+
+_SCRIPTS = ("data.js", "view.js", "paint.js", "details.js", "listing.js", "main.js")
+
+
+class _Columns:
+    """All the page's arrays, end to end as compressed 32-bit integers."""
+
+    def __init__(self) -> None:
+        self._parts: list[bytes] = []
+        self._length = 0
+
+    def add(self, values: ArrayLike) -> list[int]:
+        """Store `values`, and give their offset and length."""
+        array = np.asarray(values).astype("<i4")
+        self._parts.append(array.tobytes())
+        self._length += len(array)
+        return [self._length - len(array), len(array)]
+
+    def add_times(self, *columns: ArrayLike) -> list[int]:
+        """Store columns of times row by row, each as its step from the one before, which is small and repeats."""
+        return self.add(np.diff(np.stack(columns, axis=1).ravel(), prepend=0))
+
+    def encoded(self) -> str:
+        return base64.b64encode(zlib.compress(b"".join(self._parts))).decode()
+
+
+def timeline_page(runs: Runs, *, iterations: int | None = None, window: Window | None = None) -> str:
+    """The HTML of a page that holds the whole of each run, and opens on `iterations` or `window`."""
+    panels = panels_of(runs, iterations, window, whole=True)
+    columns = _Columns()
+    workloads = list({id(timeline.workload.code): timeline.workload for _, timeline in runs}.values())
+    listings = {id(workload.code): number for number, workload in enumerate(workloads)}
+    data = {
+        "activities": [{"name": key.name, "colour": key.colour, "thickness": key.thickness} for key in ACTIVITIES],
+        "states": [STATES[state][1] for state in State],
+        "listings": [_listing(workload) for workload in workloads],
+        "runs": [
+            _run(panel, columns) | _line_costs(timeline) | {"listing": listings[id(timeline.workload.code)]}
+            for panel, (_, timeline) in zip(panels, runs, strict=True)
+        ],
+    }
+    web = files("cusim.report") / "web"
+    script = '"use strict";\n' + "\n".join((web / name).read_text("utf-8") for name in _SCRIPTS)
+    title = ", ".join(dict.fromkeys(panel.label for panel in panels))
+    return Template((web / "page.html").read_text("utf-8")).substitute(
+        title=html.escape("".join(letter if letter.isprintable() else " " for letter in title)),
+        style=(web / "page.css").read_text("utf-8"),
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=json.dumps(data, separators=(",", ":")).replace("<", r"\u003c"),  # no name can end the script element
+        columns=columns.encoded(),
+    )
+
+
+def _listing(workload: Workload) -> dict[str, Any]:
+    code = workload.code
+    return {
+        "text": [step.text for step in code],
+        "line": [step.line for step in code],
+        "source": [step.source for step in code],
+        "activity": [ACTIVITIES.index(activity_of(step.kind)) for step in code],
+        "barriers": [number for number, step in enumerate(code) if step.kind is Kind.BARRIER],
+    }
+
+
+def _line_costs(timeline: Timeline) -> dict[str, Any]:
+    """For each instruction, how often all waves together execute it in the whole run, and the cycles that takes."""
+    size = len(timeline.workload.code)
+    hits, cycles = np.zeros(size), np.zeros(size)
+    for wave in timeline.waves:
+        weights = timeline.weights(wave.issue)
+        hits += np.bincount(wave.code, weights, size)
+        cycles += np.bincount(wave.code, weights * (wave.done - idle_from(wave)), size)
+    return {"hits": hits.round(1).tolist(), "cycles": cycles.round(1).tolist()}
+
+
+def _run(panel: Panel, columns: _Columns) -> dict[str, Any]:
+    timeline = panel.timeline
+    waves = [
+        {
+            "label": wave_label(wave, len(timeline.workload.groups)),
+            "group": wave.group,
+            "begin": wave.begin,
+            "code": columns.add(wave.code),
+            "times": columns.add_times(wave.ready, wave.issue, wave.done),
+            "latency": columns.add(wave.complete - wave.issue),
+            "gap": columns.add(wave.gap),
+            "stall": columns.add(wave.stall),
+            "toWait": columns.add(np.where(waits == NO_WAIT, 0, waits - np.arange(len(waits)))),
+        }
+        for wave, waits in zip(timeline.waves, covering_waits(timeline), strict=True)
+    ]
+    return {
+        "label": panel.label,
+        "caption": panel.caption,
+        "measured": timeline.measured,
+        "length": timeline.stored_cycles,
+        "start": panel.start,
+        "end": panel.end,
+        "marks": columns.add_times(panel.marks),
+        "cuts": [{"time": cut.time, "cycles": cut.cycles} for cut in panel.cuts],
+        "waves": waves,
+        "lanes": [_lane(lane, columns) for lane in timeline_lanes(timeline)],
+    }
+
+
+def _lane(lane: Lane, columns: _Columns) -> dict[str, Any]:
+    layers = [
+        {
+            "activity": ACTIVITIES.index(layer.activity),
+            "top": layer.top,
+            "bottom": layer.bottom,
+            "edges": columns.add_times(layer.start, layer.end),
+        }
+        for layer in lane.layers
+    ]
+    return {"kind": lane.kind, "group": lane.group, "label": lane.label, "waves": lane.waves, "layers": layers}

@@ -1,0 +1,167 @@
+"""Timelines as a trace for Perfetto. Its clock counts nanoseconds, so one cycle is written as one nanosecond."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cusim.files import replacing
+from cusim.report.lanes import STATES, activity_of, idle_from, unit_label, wave_label
+from cusim.report.links import NO_WAIT, covering_waits
+from cusim.report.panels import Panel, panels_of
+from cusim.report.plot import Runs
+from cusim.timeline import State, Timeline, WaveTimeline
+
+
+class _Slice(NamedTuple):
+    start: int
+    end: int
+    name: str
+    category: str
+    details: Mapping[str, str | int] = {}
+    flow: int = 0  # the arrow that leaves an access
+    awaited: Sequence[int] = ()  # the arrows that reach a wait
+
+
+_Track = tuple[str, Iterable[_Slice]]  # its slices are in order and apart
+_Process = tuple[str, list[_Track]]
+
+
+def write_perfetto(runs: Runs, path: Path) -> None:
+    """Write each run as a group of tracks: Trace Event JSON if `path` ends in .json, else Perfetto's own protobuf."""
+    flows = count(1)
+    processes = [
+        (f"{panel.label}: {panel.caption} (1 ns = 1 cycle)", _tracks(panel, flows))
+        for panel in panels_of(runs, window="all")
+    ]
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(_as_json(processes) if path.suffix.lower() == ".json" else _as_protobuf(processes))
+
+
+def _tracks(panel: Panel, flows: Iterator[int]) -> list[_Track]:
+    timeline, groups = panel.timeline, len(panel.timeline.workload.groups)
+    links = covering_waits(timeline)
+    slots: dict[tuple[int, int], list[tuple[WaveTimeline, list[int]]]] = defaultdict(list)
+    for wave, waits in sorted(zip(timeline.waves, links, strict=True), key=lambda entry: entry[0].begin):
+        slots[wave.simd, wave.slot].append((wave, waits.tolist()))
+    tracks: list[_Track] = []
+    if len(panel.marks) > 1:
+        tracks.append(("iterations", [_Slice(*span, "iteration", "loop") for span in pairwise(panel.marks.tolist())]))
+    if panel.cuts:
+        cuts = [_Slice(cut.time, cut.time, f"{cut.cycles:,} cycles left out", "loop") for cut in panel.cuts]
+        tracks.append(("left out", cuts))
+    for (simd, slot), waves in sorted(slots.items()):
+        label = wave_label(waves[0][0], groups) if len(waves) == 1 else f"slot {slot}"
+        tracks.append((f"SIMD {simd} {label}", _slot_slices(timeline, waves, flows)))
+    labels = [wave_label(wave, groups) for wave in timeline.waves]
+    for name, busy in timeline.units.items():
+        group, label, activity = unit_label(name)
+        spans = zip(busy.start.tolist(), busy.end.tolist(), busy.wave.tolist(), strict=True)
+        tracks.append((f"{group} {label}", [_Slice(start, end, labels[by], activity.name) for start, end, by in spans]))
+    return tracks
+
+
+def _slot_slices(
+    timeline: Timeline, waves: list[tuple[WaveTimeline, list[int]]], flows: Iterator[int]
+) -> Iterator[_Slice]:
+    """A slice for each instruction's issue, and one for each stall before it."""
+    for wave, waits in waves:
+        arrows: dict[int, list[int]] = defaultdict(list)
+        columns = (wave.code, idle_from(wave), wave.ready, wave.issue, wave.done, wave.gap, wave.stall)
+        records = zip(*(column.tolist() for column in columns), strict=True)
+        for row, (code, idle, ready, issue, done, gap, stall) in enumerate(records):
+            step = timeline.workload.code[code]
+            for start, end, state in ((idle, ready, gap), (ready, issue, stall)):
+                if end > start:
+                    activity, words = STATES[State(state)]
+                    yield _Slice(start, end, words, activity.name, {"line": step.line})
+            flow = 0
+            if waits[row] != NO_WAIT:
+                flow = next(flows)
+                arrows[waits[row]].append(flow)
+            details: dict[str, str | int] = {"instruction": step.text, "line": step.line}
+            if step.source:
+                details["source"] = step.source
+            yield _Slice(issue, done, step.opcode, activity_of(step.kind).name, details, flow, arrows.pop(row, ()))
+
+
+def _as_json(processes: list[_Process]) -> Iterator[bytes]:
+    yield b'{"displayTimeUnit":"ns","traceEvents":['
+    for number, event in enumerate(_json_events(processes)):
+        yield (b",\n" if number else b"\n") + json.dumps(event, separators=(",", ":")).encode()
+    yield b"\n]}\n"
+
+
+def _json_events(processes: list[_Process]) -> Iterator[dict[str, Any]]:
+    threads = count(len(processes) + 1)
+    for pid, (title, tracks) in enumerate(processes, 1):
+        yield {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": title}}
+        for label, slices in tracks:
+            place = {"pid": pid, "tid": next(threads)}
+            yield {"ph": "M", **place, "name": "thread_name", "args": {"name": label}}
+            for part in slices:
+                at = {**place, "ts": part.start / 1000}  # microseconds
+                length = (part.end - part.start) / 1000
+                yield {"ph": "X", **at, "dur": length, "name": part.name, "cat": part.category, "args": part.details}
+                if part.flow:
+                    yield {"ph": "s", **at, "id": part.flow, "name": "wait", "cat": "wait"}
+                for flow in part.awaited:
+                    yield {"ph": "f", **at, "id": flow, "name": "wait", "cat": "wait", "bp": "e"}
+
+
+def _as_protobuf(processes: list[_Process]) -> Iterator[bytes]:
+    """Serialized Trace messages, one for each track. Joined, they are one Trace."""
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackDescriptor
+
+    uuids = count(1)
+    for title, tracks in processes:
+        trace, parent = Trace(), next(uuids)
+        group = TrackDescriptor(uuid=parent, name=_encodable(title), child_ordering=TrackDescriptor.EXPLICIT)
+        trace.packet.add(track_descriptor=group)
+        yield trace.SerializeToString()
+        for rank, (label, slices) in enumerate(tracks):
+            trace, uuid = Trace(), next(uuids)
+            track = TrackDescriptor(uuid=uuid, parent_uuid=parent, name=_encodable(label), sibling_order_rank=rank)
+            trace.packet.add(track_descriptor=track)
+            _add_slices(trace, uuid, slices)
+            yield trace.SerializeToString()
+
+
+def _add_slices(trace: Any, uuid: int, slices: Iterable[_Slice]) -> None:
+    """Add one track as a packet sequence of its own, whose first packet holds each string once."""
+    from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import TracePacket, TrackEvent
+
+    first = trace.packet.add(trusted_packet_sequence_id=uuid, sequence_flags=TracePacket.SEQ_INCREMENTAL_STATE_CLEARED)
+    names, categories, keys, values = (defaultdict[str, int](count(1).__next__) for _ in range(4))
+    common = {"trusted_packet_sequence_id": uuid, "sequence_flags": TracePacket.SEQ_NEEDS_INCREMENTAL_STATE}
+    for part in slices:
+        event = trace.packet.add(timestamp=part.start, **common).track_event
+        event.type, event.track_uuid, event.name_iid = TrackEvent.TYPE_SLICE_BEGIN, uuid, names[part.name]
+        event.category_iids.append(categories[part.category])
+        if part.flow:
+            event.flow_ids.append(part.flow)
+        event.terminating_flow_ids.extend(part.awaited)
+        for key, value in part.details.items():
+            if isinstance(value, str):
+                event.debug_annotations.add(name_iid=keys[key], string_value_iid=values[value])
+            else:
+                event.debug_annotations.add(name_iid=keys[key], int_value=value)
+        event = trace.packet.add(timestamp=part.end, **common).track_event
+        event.type, event.track_uuid = TrackEvent.TYPE_SLICE_END, uuid
+    table = first.interned_data
+    for entries, strings in (
+        (table.event_names, names),
+        (table.event_categories, categories),
+        (table.debug_annotation_names, keys),
+    ):
+        for text, iid in strings.items():
+            entries.add(iid=iid, name=_encodable(text))
+    for text, iid in values.items():
+        table.debug_annotation_string_values.add(iid=iid, str=_encodable(text).encode())
+
+
+def _encodable(text: str) -> str:
+    """A file name that is not valid Unicode cannot go into a protobuf as it is."""
+    return text.encode(errors="replace").decode()
