@@ -14,7 +14,7 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A table of a machine file."""
 
 
-class Unit(Section, frozen=True):
+class Unit(Section, frozen=True, kw_only=True):
     """The size of a compute unit."""
 
     simds: Annotated[int, Meta(ge=1, le=64)]
@@ -30,7 +30,7 @@ class Unit(Section, frozen=True):
     instruction_cache: Count
 
 
-class Issue(Section, frozen=True):
+class Issue(Section, frozen=True, kw_only=True):
     """Issue, the ALUs and control flow."""
 
     period: Annotated[int, Meta(ge=1, le=64)]  # between two turns of one SIMD
@@ -52,7 +52,7 @@ class Issue(Section, frozen=True):
     fetch_interval: Cycles = 0  # between two blocks of one wave; the first after a request takes `branch_taken`
 
 
-class MatrixGroup(Section, frozen=True):
+class MatrixGroup(Section, frozen=True, kw_only=True):
     """MFMA opcodes with the same timing. The offsets count from the MFMA's issue."""
 
     opcodes: tuple[str, ...]
@@ -64,7 +64,7 @@ class MatrixGroup(Section, frozen=True):
     latency: Cycles = 0  # until the result can be used, where a scoreboard enforces that
 
 
-class LdsForm(Section, frozen=True):
+class LdsForm(Section, frozen=True, kw_only=True):
     """How one form of LDS instruction uses the buses and banks."""
 
     banks: Count
@@ -74,7 +74,7 @@ class LdsForm(Section, frozen=True):
     addresses: Count = 1  # for each lane; each runs through all the phases
 
 
-class Lds(Section, frozen=True):
+class Lds(Section, frozen=True, kw_only=True):
     """The local data share."""
 
     size: Count
@@ -88,7 +88,7 @@ class Lds(Section, frozen=True):
     forms: dict[str, LdsForm]
 
 
-class Memory(Section, frozen=True):
+class Memory(Section, frozen=True, kw_only=True):
     """The vector and scalar memory pipes. Latencies run from issue to use on an otherwise idle unit."""
 
     line: Count
@@ -109,7 +109,7 @@ class Memory(Section, frozen=True):
     hbm_rate: Rate
 
 
-class Chip(Section, frozen=True):
+class Chip(Section, frozen=True, kw_only=True):
     """The whole GPU."""
 
     dies: Count
@@ -118,7 +118,7 @@ class Chip(Section, frozen=True):
     hbm_tb_per_s: Rate
 
 
-class Provenance(Section, frozen=True):
+class Provenance(Section, frozen=True, kw_only=True):
     """Where one number comes from."""
 
     unit: str
@@ -126,7 +126,7 @@ class Provenance(Section, frozen=True):
     source: str
 
 
-class Machine(Section, frozen=True):
+class Machine(Section, frozen=True, kw_only=True):
     """A GPU. `provenance` is keyed by dotted name, such as "lds.latency"."""
 
     name: str
