@@ -49,12 +49,13 @@ def decode_rows(trace: Trace, machine: Machine, unknown_cost: int | None) -> Cod
     for number, following in zip(order, [*order[1:], None], strict=True):
         row = rows[number]
         try:
-            instruction = _decode(row, number, machine)
+            instruction = _decode(row, number, machine, unknown_cost)
         except InputError as error:
-            if executed[number] and unknown_cost is None:
+            if executed[number]:
                 raise InputError(f"row {number} of the code: {error}", trace.file) from None
-            instruction = _opaque(row, number, unknown_cost or 0)
-            accepted |= {instruction.opcode} if executed[number] else set()
+            instruction = _placeholder(row, number)
+        if instruction.kind == Kind.OPAQUE and executed[number]:
+            accepted.add(instruction.opcode)
         step = 0 if following is None else rows[following].address - row.address
         if instruction.kind != Kind.BRANCH and 0 < step <= _LONGEST and step != instruction.size:
             instruction = replace(instruction, size=step)
@@ -63,7 +64,7 @@ def decode_rows(trace: Trace, machine: Machine, unknown_cost: int | None) -> Cod
         # Older traces list only what ran. A branch counts as taken only if something lies between it and its target.
         if instruction.kind == Kind.BRANCH and step > instruction.size:
             skipped = row._replace(text="(not in the trace)", source="", address=row.address + instruction.size)
-            instructions.append(_opaque(skipped, number, 0))
+            instructions.append(_placeholder(skipped, number))
     notes = [f"Unknown opcodes cost {unknown_cost} cycles each: {', '.join(sorted(accepted))}."] if accepted else []
     return Code(tuple(instructions), index_of_row, tuple(notes))
 
@@ -75,15 +76,15 @@ def _by_address(rows: Sequence[Row], executed: NDArray[np.bool_]) -> list[int]:
     return numbers[first : last + 1]
 
 
-def _decode(row: Row, number: int, machine: Machine) -> Instruction:
-    instruction = decode(row.text, machine.target, line=number, address=row.address, source=row.source)
+def _decode(row: Row, number: int, machine: Machine, unknown_cost: int | None) -> Instruction:
+    instruction = decode(
+        row.text, machine.target, line=number, address=row.address, source=row.source, unknown_cost=unknown_cost
+    )
     if instruction.kind == Kind.MFMA and machine.matrix_group(instruction.form) is None:
         raise InputError(f"{machine.name} has no {instruction.opcode}. Give the GPU that recorded the trace with --gpu")
     return instruction
 
 
-def _opaque(row: Row, number: int, cost: int) -> Instruction:
-    opcode = row.text.partition(" ")[0]
-    return Instruction(
-        row.text, opcode, Kind.OPAQUE, opcode, immediate=cost, address=row.address, line=number, source=row.source
-    )
+def _placeholder(row: Row, number: int) -> Instruction:
+    """Stands for code that no wave executes."""
+    return Instruction(row.text, "", Kind.OPAQUE, "", address=row.address, line=number, source=row.source)

@@ -76,11 +76,12 @@ def _dealt(groups: Sequence[Group], simds: int) -> bool:
     The dispatcher goes round the SIMDs in a fixed order within a workgroup, and starts the next workgroup one SIMD
     further on. Waves that start in the same tick can read swapped, so a majority decides.
     """
-    if any(len({wave.simd for wave in group[:simds]}) < min(simds, len(group)) for group in groups):
-        return False
-    seams = [
-        [group[index].simd == group[index - simds].simd for group in groups for index in range(first, last)]
-        for first in range(simds, len(groups[0]), simds)
-        for last in [min(first + simds, len(groups[0]))]
-    ]
-    return all(2 * sum(seam) > len(seam) for seam in seams)
+    size = len(groups[0])
+    if size <= simds:
+        return _mostly([len({wave.simd for wave in group}) == size for group in groups])
+    rounds = [range(first, min(first + simds, size)) for first in range(simds, size, simds)]
+    return all(_mostly([group[k].simd == group[k - simds].simd for group in groups for k in turn]) for turn in rounds)
+
+
+def _mostly(votes: Sequence[bool]) -> bool:
+    return 2 * sum(votes) > len(votes)

@@ -27,6 +27,6 @@ def hot_body(hits: NDArray[np.int64], weights: NDArray[np.float64], once: int = 
 
 
 def loop_head(steps: NDArray[np.int32], weights: NDArray[np.float64]) -> int:
-    """The instruction with which a path enters its hot loop, or -1."""
+    """The first MFMA of a path's hot loop, or else that loop's first instruction; -1 if it has no loop."""
     body = hot_body(np.bincount(steps, minlength=len(weights)), weights)
-    return int(steps[body[steps].argmax()]) if body.any() else -1
+    return int((weights * body).argmax()) if body.any() else -1

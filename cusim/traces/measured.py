@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Instruction, Kind
 from cusim.machine.description import Machine
+from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import Busy, State, Timeline, Times, WaveTimeline
 from cusim.traces.trace import TICK, Trace, TracedWave
 from cusim.workload import Wave, Workload
@@ -65,9 +66,9 @@ def measured_timeline(trace: Trace, workload: Workload, machine: Machine) -> Tim
 
 def _follow(steps: NDArray[np.int32], code: Sequence[Instruction], machine: Machine) -> _Path:
     kinds = np.array([instruction.kind for instruction in code], np.uint8)[steps]
-    stall = np.array([_STALLS.get(instruction.kind, State.ARBITRATION) for instruction in code], np.uint8)[steps]
+    stall = np.array([stall_state(instruction) for instruction in code], np.uint8)[steps]
     pairs, inverse = np.unique(steps[:-1].astype(np.int64) * len(code) + steps[1:], return_inverse=True)
-    gaps = [_gap(code[pair // len(code)], code[pair % len(code)]) for pair in pairs.tolist()]
+    gaps = [gap_state(code[pair // len(code)], code[pair % len(code)]) for pair in pairs.tolist()]
     gap = np.append(np.uint8(State.FETCH), np.array(gaps, np.uint8)[inverse])
 
     waits = np.flatnonzero(kinds == Kind.WAIT)
@@ -98,13 +99,12 @@ def _follow(steps: NDArray[np.int32], code: Sequence[Instruction], machine: Mach
     )
 
 
-def mfma_cycles(code: Sequence[Instruction], machine: Machine) -> NDArray[np.int64]:
-    """How long each instruction holds the matrix pipe."""
-    groups = (machine.matrix_group(each.form) if each.kind == Kind.MFMA else None for each in code)
-    return np.array([group.cycles if group else 0 for group in groups], np.int64)
+def stall_state(instruction: Instruction) -> State:
+    """The likeliest reason why `instruction`, if it is not a wait, was ready and did not issue."""
+    return _STALLS.get(instruction.kind, State.ARBITRATION)
 
 
-def _gap(before: Instruction, after: Instruction) -> State:
+def gap_state(before: Instruction, after: Instruction) -> State:
     """The likeliest reason why a wave did not try to issue `after` straight away."""
     if before.kind == Kind.BRANCH:
         return State.FETCH
@@ -142,7 +142,20 @@ def _times(traced: TracedWave, origin: int, wave: Wave, path: _Path, machine: Ma
     stall = path.stall.copy()
     stall[waits[issue[waits] - issue[other] > machine.memory.l2_latency]] = State.WAIT_MEMORY
     return WaveTimeline(
-        wave, 0, 0, traced.simd, traced.slot, begin, path.steps, path.steps, ready, issue, done, complete, path.gap, stall
+        wave,
+        0,
+        0,
+        traced.simd,
+        traced.slot,
+        begin,
+        path.steps,
+        path.steps,
+        ready,
+        issue,
+        done,
+        complete,
+        path.gap,
+        stall,
     )
 
 

@@ -4,11 +4,10 @@ import re
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
 from cusim import limits
@@ -17,10 +16,26 @@ from cusim.traces.listing import NOTHING_TRACED, OLD_LAYOUT, parse_object, read_
 from cusim.traces.locate import WAVE_FILE, find_dispatch
 from cusim.traces.trace import TICK, Category, Origin, Row, Trace, TracedWave
 
-_RECORDS_START = re.compile(rb'"instructions"\s*:\s*(?=\[\s*\[)')
-_RECORDS_END = re.compile(rb"\]\s*\]")
+_LATEST = 1 << 52
 _COUNT = re.compile(rb'"num_insts"\s*:\s*(\d{1,18})')
 _ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.\w+)?|t[gx]z|tbz2?|zip|csv)$", re.IGNORECASE)
+
+
+class _Wave(msgspec.Struct):
+    cu: int
+    simd: Annotated[int, msgspec.Meta(ge=0)]
+    slot: Annotated[int, msgspec.Meta(ge=0)]
+    begin: Annotated[int, msgspec.Meta(ge=-_LATEST, le=_LATEST)]
+    instructions: msgspec.Raw
+
+
+class _WaveFile(msgspec.Struct):
+    """Fields that are not named here are skipped unparsed. They make up nearly half of a file."""
+
+    wave: _Wave
+
+
+_WAVE_DECODER = msgspec.json.Decoder(_WaveFile)
 
 
 def read_trace(path: Path | str, *, engine: int | None = None, kernel: str | None = None) -> Trace:
@@ -142,37 +157,29 @@ def _length(file: Path) -> int:
 
 def _read_wave(path: Path, rows: tuple[Row, ...]) -> TracedWave:
     try:
-        content, records = _split_records(read_json_bytes(path), path)
-        unit, simd, slot, begin = (int(content["wave"][key]) for key in ("cu", "simd", "slot", "begin"))
-        if min(simd, slot) < 0 or abs(begin) >> 62:
-            raise ValueError("out of range")
-    except (KeyError, TypeError, ValueError, OverflowError):
+        wave = _WAVE_DECODER.decode(read_json_bytes(path)).wave
+        time, category, stall, duration, row = _records(bytes(wave.instructions)).T
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(
-            "is not a wave file of `rocprofv3 --att`: expected a 'wave' with cu, simd, slot, begin, and instructions "
-            "as [time, type, stall, duration, line]",
+            f"is cut short, or is not a wave file of `rocprofv3 --att` ({error}). Expected a 'wave' with cu, simd, "
+            "slot, begin, and instructions as [time, type, stall, duration, line]",
             path,
         ) from None
-    time, category, stall, duration, row = records.T
     for number in (int(row.min()), int(row.max())) if len(row) else ():
         if not 0 <= number < len(rows):
             raise InputError(f"executes row {number}, but code.json has {len(rows)}. Is it of another dispatch?", path)
     issued = time + np.where(category == Category.IMMEDIATE, duration - TICK, stall)
-    return TracedWave(path.name, unit, simd, slot, begin, row.astype(np.int32), time.copy(), issued)
+    return TracedWave(path.name, wave.cu, wave.simd, wave.slot, wave.begin, row.astype(np.int32), time.copy(), issued)
 
 
-def _split_records(data: bytes, path: Path) -> tuple[dict[str, Any], NDArray[np.int64]]:
-    """A wave file without its records, and those as an array.
-
-    They are parsed as one flat list, which takes a third of the time and memory of a list for each record.
-    """
-    start = _RECORDS_START.search(data)
-    end = _RECORDS_END.search(data, start.end()) if start else None
-    if not start or not end:
-        content = parse_object(data, path)
-        if content["wave"]["instructions"]:
-            raise ValueError("not a list of records")
-        return content, np.empty((0, 5), np.int64)
-    content = parse_object(data[: start.end()] + b"[]" + data[end.end() :], path)
-    text = data[start.end() : end.end()]
-    numbers = orjson.loads(b"[" + text.translate(None, b"[]") + b"]")
-    return content, np.fromiter(numbers, np.int64, len(numbers)).reshape(text.count(b"[") - 1, 5)
+def _records(text: bytes) -> NDArray[np.int64]:
+    """A JSON list of records as an array. Parsed as one run of numbers, it needs no Python object for any of them."""
+    numbers = text.translate(None, b"[] \t\r\n")
+    if numbers in (b"", b"null"):
+        return np.empty((0, 5), np.int64)
+    if numbers.translate(None, b"0123456789,-") or b",," in numbers:
+        raise ValueError("a record holds something other than whole numbers")
+    records = np.fromstring(numbers, np.int64, sep=",")
+    if len(records) != 5 * (text.count(b"[") - 1) or max(records.max(), -records.min()) > _LATEST:
+        raise ValueError("a record does not have five numbers in range")
+    return records.reshape(-1, 5)

@@ -1,0 +1,82 @@
+"""The one sentence on what limits a schedule."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.analysis.conflicts import Conflict
+from cusim.analysis.idle import Cause, cause_of
+from cusim.analysis.profile import Profile
+from cusim.isa.instruction import Instruction
+from cusim.timeline import State
+
+SATURATED = 0.9  # a unit this busy is the limit, whatever the waves wait for
+
+CAUSE_NAMES = {
+    Cause.MEMORY_WAIT: "waiting for memory",
+    Cause.LDS_WAIT: "waiting for LDS",
+    Cause.SCALAR_WAIT: "waiting for scalar loads",
+    Cause.MEMORY_QUEUE: "a full memory queue",
+    Cause.LDS_QUEUE: "a full LDS queue",
+    Cause.MEMORY_ISSUE: "issuing memory instructions",
+    Cause.LDS_ISSUE: "issuing LDS instructions",
+    Cause.VALU: "VALU work",
+    Cause.SCALAR: "scalar and control instructions",
+    Cause.INTERLOCK: "dependent ALU instructions",
+    Cause.FETCH: "branches and instruction fetch",
+    Cause.ARBITRATION: "losing turns to other waves",
+    Cause.NOP: "s_nop and s_sleep",
+    Cause.BARRIER: "barrier latency",
+    Cause.FLAG: "polling LDS flags",
+    Cause.OTHER_MFMA: "waiting for another SIMD's MFMAs",
+    Cause.NO_WAVE: "having no wave to run",
+    Cause.UNKNOWN: "gaps with no recorded cause",
+}
+_UNIT_NAMES = {
+    "lds": "the LDS banks",
+    "lds_bus": "the LDS buses",
+    "address": "the memory address unit",
+    "memory": "memory bandwidth",
+}
+
+
+def place(instruction: Instruction) -> str:
+    """Where an instruction is, for a sentence."""
+    what = instruction.text if instruction.opcode == "s_waitcnt" else instruction.opcode
+    return f"line {instruction.line} ({what})" if instruction.line else what
+
+
+def wave_time(profile: Profile, code: Sequence[Instruction]) -> NDArray[np.float64]:
+    """The waves' own time as shares by [Cause, instruction], for kernels that have no matrix pipe to keep busy."""
+    shares = np.zeros((len(Cause), len(code) + 1))
+    for number, state in np.argwhere(profile.states).tolist():
+        shares[cause_of(State(state), code[number].kind), number] += profile.states[number, state]
+    return shares / max(float(shares.sum()), 1e-9)
+
+
+def limit_sentence(
+    code: Sequence[Instruction],
+    matrix: float,
+    units: dict[str, float],
+    shares: NDArray[np.float64],
+    conflicts: Sequence[Conflict],
+) -> str:
+    """`shares` is by [Cause, instruction]: of the matrix pipes' time, or of the waves' if `matrix` is 0."""
+    by_cause = shares.sum(axis=1)
+    first, second = (Cause(int(cause)) for cause in np.argsort(-by_cause, kind="stable")[:2])
+    if matrix >= SATURATED:
+        rest = f"; the largest loss is {CAUSE_NAMES[first]} ({by_cause[first]:.1%})" if by_cause[first] > 5e-4 else ""
+        return f"Limited by the matrix pipe itself, which is busy {matrix:.1%} of the time{rest}."
+    others = {name.rstrip("0123456789"): load for name, load in sorted(units.items(), key=lambda item: item[1])}
+    others.pop("matrix", None)
+    if others and others[unit := max(others, key=others.__getitem__)] >= SATURATED:
+        colliding = sum(conflict.in_loop for conflict in conflicts) if unit == "lds" else 0
+        why = f", with bank conflicts in {colliding} instruction{'s' * (colliding > 1)}" if colliding else ""
+        return f"Limited by {_UNIT_NAMES.get(unit, unit)}, in use {others[unit]:.0%} of the time{why}."
+    worst = int(shares[first].argmax())
+    where = f", most at {place(code[worst])}" if worst < len(code) else ""
+    then = f"; next is {CAUSE_NAMES[second]} ({by_cause[second]:.0%})" if by_cause[second] > by_cause[first] / 2 else ""
+    effect = "leaves the matrix pipe idle {:.0%} of the time" if matrix else "takes {:.0%} of the waves' time"
+    verb = effect.format(by_cause[first])
+    return f"Limited by {CAUSE_NAMES[first]}: that {verb}{where}{then}."

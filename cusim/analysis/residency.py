@@ -1,0 +1,45 @@
+"""How many waves share the compute unit, and what stops there being more."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from cusim.machine.occupancy import occupancy
+from cusim.timeline import Timeline
+from cusim.workload import Resources
+
+
+@dataclass(frozen=True, slots=True)
+class Residency:
+    """The most that were resident at once. A trace has no register or LDS sizes, and so no limiter."""
+
+    workgroups: int
+    waves_per_workgroup: int
+    waves_per_simd: int
+    simds: int  # that hold a wave
+    limiter: str | None = None
+    resources: Resources | None = None
+
+
+def most_at_once(lives: Iterable[tuple[int, int]]) -> int:
+    """The most of these (begin, end) intervals that share a cycle."""
+    most = alive = 0
+    for _, change in sorted(event for begin, end in lives for event in ((begin, 1), (end, -1))):
+        alive += change
+        most = max(most, alive)
+    return most
+
+
+def residency_of(timeline: Timeline) -> Residency:
+    size = max(map(len, timeline.workload.groups))
+    simds = {wave.simd for wave in timeline.waves}
+    per_simd = max(
+        most_at_once((wave.begin, wave.end) for wave in timeline.waves if wave.simd == simd) for simd in simds
+    )
+    # A workgroup can start in the slots that another's first waves have left, so count waves and not workgroups.
+    workgroups = max(most_at_once((wave.begin, wave.end) for wave in timeline.waves) // size, 1)
+    resources = timeline.workload.resources
+    if resources is None:
+        return Residency(workgroups, size, per_simd, len(simds))
+    fit = occupancy(resources, timeline.machine)
+    limiter = fit.limiter if len(timeline.workload.groups) >= fit.workgroups else "the size of the grid"
+    return Residency(min(fit.workgroups, len(timeline.workload.groups)), size, per_simd, len(simds), limiter, resources)
