@@ -48,6 +48,7 @@ class Access:
     reused: int = 0  # how many of those lines the workgroup touched within the last L1's worth of lines
     signal: Signal | None = None
     poll: Poll | None = None
+    exact: bool = True  # False if `lds` rests on a value that nobody gave: fit for bank conflicts, not for races
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,0 +1,227 @@
+"""Registers whose values may be unknown, and how that spreads through ALU instructions.
+
+Each register has one integer that says what it lacks. Bits 0-63 are the lanes that hold no meaningful value: data from
+memory, or anything computed from it. A scalar has all of them or none. Each higher bit names one stand-in, such as a
+kernel argument that nobody gave, from which the value was computed: the value is then plausible, but not known.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cusim.emulator.lanes import is_dpp, lane_selector
+from cusim.emulator.operands import scalar_writer
+from cusim.emulator.semantics import effect_of
+from cusim.emulator.state import ALL_LANES, LANES, Effect, Lanes, State, UnsupportedError
+from cusim.isa.instruction import EXEC, REGISTERS, VGPR, Instruction, Kind
+
+NO_VALUE = ALL_LANES
+STAND_INS = ~NO_VALUE
+_HOLDS_SPILLS = 1 << LANES  # of a vector register whose lanes were written one by one
+
+
+def stand_in(number: int) -> int:
+    """The bit that marks values computed from stand-in `number`."""
+    return 2 << LANES + number
+
+
+class DivergedError(Exception):
+    """A replayed stretch of code met a value that it was not recorded with."""
+
+
+class TrackedState(State):
+    """A wave's registers, with what is unknown of each."""
+
+    __slots__ = ("effects", "scratch", "spills", "tests", "unknown")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.unknown = [NO_VALUE] * REGISTERS
+        self.unknown[EXEC] = self.unknown[EXEC + 1] = 0
+        self.scratch: dict[int, Lanes] = {}  # by byte offset
+        self.spills: dict[int | tuple[int, int], int] = {}  # `unknown` for scratch offsets and (register, lane)
+        self.tests: dict[int, int] = {}  # how often each loop with an unknown end has been asked to end
+        # What has been run and what has been relied on, in order. Running these again repeats the work on new values.
+        self.effects: list[Callable[[Any], None]] = []
+
+    def lacks(self, registers: Sequence[int]) -> int:
+        unknown, lacking = self.unknown, 0
+        for register in registers:
+            lacking |= unknown[register]
+        return lacking
+
+    def mark(self, registers: Sequence[int], lacking: int) -> None:
+        """Record what a result lacks. Inactive lanes keep what they had."""
+        unknown = self.unknown
+        if self.active is None and lacking & NO_VALUE in (0, NO_VALUE):
+            for register in registers:
+                unknown[register] = lacking
+            return
+        active = self.exec
+        for register in registers:
+            if register >= VGPR:
+                unknown[register] = unknown[register] & ~active | lacking & (active | STAND_INS)
+            else:
+                unknown[register] = lacking | NO_VALUE if lacking & (active or NO_VALUE) else lacking & STAND_INS
+
+    def run(self, effect: Callable[[Any], None]) -> None:
+        effect(self)
+        self.effects.append(effect)
+
+    def rely_on(self, register: int) -> int | bytes:
+        """The value of a register, which a replay must find again."""
+        if register < VGPR:
+            value = self.s[register]
+
+            def same_scalar(wave: State) -> None:
+                if wave.s[register] != value:
+                    raise DivergedError
+
+            self.effects.append(same_scalar)
+            return value
+        row = register - VGPR
+        lanes = self.v[row].tobytes()
+
+        def same_lanes(wave: State) -> None:
+            if wave.v[row].tobytes() != lanes:
+                raise DivergedError
+
+        self.effects.append(same_lanes)
+        return lanes
+
+
+Rule = Callable[[TrackedState], None]
+Flow = tuple[Sequence[int], Sequence[int]]  # some results, and the registers that they depend on
+
+# Compilers leave junk in high dwords that cannot reach the half of the result that they want.
+_LOW_FROM_LOW = frozenset({"v_mad_u64_u32", "v_mad_i64_i32", "v_lshl_add_u64", "v_lshlrev_b64", "s_lshl_b64"})
+_DWORD_BY_DWORD = frozenset({"s_mov_b64", "v_mov_b64", "s_cselect_b64"})
+_ACROSS_LANES = ("v_permlane", "ds_")
+
+
+def _flows(instruction: Instruction) -> list[Flow]:
+    opcode, reads, writes = instruction.opcode, instruction.reads, instruction.writes
+    pairs = [operand.register for operand in instruction.operands[1:] if operand.count == 2]
+    if opcode in _LOW_FROM_LOW or opcode in _DWORD_BY_DWORD:
+        singles = {operand.register for operand in instruction.operands[1:] if operand.count == 1}
+        low = [register for register in reads if register - 1 not in pairs or register in singles]
+        high = [register for register in reads if register not in pairs] if opcode in _DWORD_BY_DWORD else reads
+        return [(writes[:1], low), (writes[1:], high)]
+    if "saveexec" in opcode:
+        return [(writes[:2], (EXEC, EXEC + 1)), (writes[2:], reads)]
+    if opcode == "s_or_b64" and writes[0] == EXEC:  # lanes rejoin, whatever parted them
+        return [(writes, [register for register in reads if register not in (EXEC, EXEC + 1)])]
+    return [(writes, reads)]
+
+
+def _scalar_rule(instruction: Instruction, effect: Effect) -> Rule:
+    flows = _flows(instruction)
+
+    def rule(wave: TrackedState) -> None:
+        for results, lacking in [(results, wave.lacks(sources)) for results, sources in flows]:
+            for register in results:
+                wave.unknown[register] = lacking
+        wave.run(effect)
+
+    return rule
+
+
+def _all_true(instruction: Instruction) -> Effect | None:
+    """Stands in for a comparison of data: it holds in every active lane, so that guarded code runs."""
+    if not instruction.opcode.startswith("v_cmp"):
+        return None
+    write = scalar_writer(instruction.operands[0].register, 2)
+    return lambda wave: write(wave, wave.exec)
+
+
+def _vector_rule(instruction: Instruction, target: str) -> Rule:
+    flows, otherwise = _flows(instruction), _all_true(instruction)
+    mixes_lanes = is_dpp(instruction) or instruction.opcode.startswith(_ACROSS_LANES)
+    effect: Effect | None = None  # most vector instructions only ever see data, and are never bound
+
+    def rule(wave: TrackedState) -> None:
+        nonlocal effect
+        lacks = [wave.lacks(sources) for _, sources in flows]
+        if mixes_lanes and lacks[0] & NO_VALUE:
+            lacks[0] |= NO_VALUE
+        active = wave.exec
+        computes = lacks[0] & active != active
+        if computes and effect is None:
+            try:
+                effect = effect_of(instruction, target)
+            except UnsupportedError:
+                computes, lacks = False, [NO_VALUE] * len(flows)
+        for (results, _), lacking in zip(flows, lacks, strict=True):
+            wave.mark(results, NO_VALUE if lacking & NO_VALUE == NO_VALUE else lacking)
+        if chosen := effect if computes else otherwise:
+            wave.run(chosen)
+
+    return rule
+
+
+def _readlane_rule(instruction: Instruction, effect: Effect) -> Rule:
+    (result, vector, *index), selector = (
+        (operand.register for operand in instruction.operands),
+        lane_selector(instruction),
+    )
+    indexes = [register for register in index if register >= 0]
+
+    def rule(wave: TrackedState) -> None:
+        lane, lacking = selector(wave), wave.unknown[vector]
+        if lacking >> lane & 1:
+            lacking = NO_VALUE
+        elif lacking & _HOLDS_SPILLS:
+            lacking = wave.spills.get((vector, lane), lacking & STAND_INS)
+        else:
+            lacking &= STAND_INS
+        wave.unknown[result] = lacking & ~_HOLDS_SPILLS | wave.lacks(indexes)
+        wave.run(effect)
+
+    return rule
+
+
+def _writelane_rule(instruction: Instruction, effect: Effect) -> Rule:
+    vector, selector = instruction.operands[0].register, lane_selector(instruction)
+    sources = [register for register in instruction.reads if register != vector]
+
+    def rule(wave: TrackedState) -> None:
+        lane, lacking = selector(wave), wave.lacks(sources)
+        wave.spills[vector, lane] = lacking
+        wave.unknown[vector] = wave.unknown[vector] & ~(1 << lane) | lacking & (1 << lane | STAND_INS) | _HOLDS_SPILLS
+        wave.run(effect)
+
+    return rule
+
+
+_LANE_RULES = {
+    "v_readlane_b32": _readlane_rule,
+    "v_readfirstlane_b32": _readlane_rule,
+    "v_writelane_b32": _writelane_rule,
+}
+
+
+def data_rule(instruction: Instruction) -> Rule:
+    """For an instruction whose results are data, which nothing here computes."""
+    writes = instruction.writes
+    return lambda wave: wave.mark(writes, NO_VALUE)
+
+
+def alu_rule(instruction: Instruction, target: str) -> Rule:
+    """Runs an ALU instruction unless it works on data alone, and marks what its results lack."""
+    try:
+        if instruction.opcode in _LANE_RULES:
+            rule = _LANE_RULES[instruction.opcode](instruction, effect_of(instruction, target))
+        elif instruction.kind is Kind.SALU:
+            rule = _scalar_rule(instruction, effect_of(instruction, target))
+        else:
+            rule = _vector_rule(instruction, target)
+    except UnsupportedError:
+        return data_rule(instruction)
+    if EXEC not in instruction.writes and EXEC + 1 not in instruction.writes:
+        return rule
+
+    def changing_exec(wave: TrackedState) -> None:
+        rule(wave)
+        wave.rely_on(EXEC)
+        wave.rely_on(EXEC + 1)
+
+    return changing_exec
