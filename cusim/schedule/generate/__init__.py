@@ -1,0 +1,1 @@
+"""From a plan to the HIP source of a kernel."""

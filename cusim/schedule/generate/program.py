@@ -1,0 +1,246 @@
+"""The C++ for one program: its registers, its addresses, and a call of a primitive for each operation."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from cusim.errors import InputError
+from cusim.schedule import operations as ops
+from cusim.schedule.generate.statements import Statement, block, rolled
+from cusim.schedule.generate.unused import UnusedLoads
+from cusim.schedule.registers import address_of
+
+
+def identifier(text: str) -> str:
+    """`text` as part of a C++ name."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+
+
+def comment(text: str) -> str:
+    """`text` as a one-line comment that cannot run on into the code."""
+    printable = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
+    return "// " + " ".join(printable.split())
+
+
+def wave_test(waves: range, among: range) -> str:
+    """The condition that picks `waves` out of `among`."""
+    lower = [f"wave >= {waves.start}"] if waves.start > among.start else []
+    upper = [f"wave < {waves.stop}"] if waves.stop < among.stop else []
+    return " && ".join(lower + upper) or "true"
+
+
+def program_lines(plan: ops.Plan, program: ops.Program, timed: bool) -> list[str]:
+    """The statements that the waves of `program` run."""
+    unused = UnusedLoads(program)
+    writer = _Writer(plan, program, unused)
+    prologue = writer.section(program.prologue, None)
+    loop = _loop([writer.section(body, number) for number, body in enumerate(program.loop)], timed)
+    epilogue = [
+        *writer.section(program.epilogue[:1], None),
+        *_hold_unused(unused),
+        *(
+            f"REPEAT(i, {array.length}) keep({array.name}[i]);"
+            for array in program.arrays
+            if array.use == "accumulator"
+        ),
+        *(["watch.record(cycles, WAVES);"] if timed else []),
+        *writer.section(program.epilogue[1:], None),
+    ]
+    head = [line for array in program.arrays for line in _declaration(array)] + writer.addresses()
+    return [*head, "stay_in_order();", "", *prologue, "", *loop, "", *epilogue]
+
+
+def _hold_unused(unused: UnusedLoads) -> list[str]:
+    lines = []
+    for number, vectors in enumerate(unused.after_body):
+        kept = rolled([_call("keep", _vector(registers)) for registers in vectors])
+        if kept:
+            lines += kept if len(unused.after_body) == 1 else block(f"if ((STEPS - 1) % UNROLL == {number})", kept)
+    return lines and ["// What was loaded for the step after the last holds its registers until that wait.", *lines]
+
+
+def _steps(operations: Sequence[ops.Operation]) -> Iterator[Sequence[ops.Operation]]:
+    """The operations of each step of the scenario. Woven strands make one step."""
+    last = {id(operation.origin): at for at, operation in enumerate(operations)}  # equal steps can share a line
+    start = end = 0
+    for at, operation in enumerate(operations):
+        end = max(end, last[id(operation.origin)])
+        if at == end:
+            yield operations[start : at + 1]
+            start = at + 1
+
+
+def _loop(bodies: list[list[str]], timed: bool) -> list[str]:
+    lines = list(bodies[0])
+    for number, body in enumerate(bodies[1:], 1):
+        lines += ["", f"if (STEPS % UNROLL == {number} && t + {number} == STEPS) break;", "", *body]
+    rolled_up = "#pragma unroll 1"
+    if not timed:
+        return [rolled_up, *block("for (int t = 0; t < STEPS; t += UNROLL)", lines)]
+    lap = [rolled_up, *block("for (; t < watch.lap_end(); t += UNROLL)", lines)]
+    return [
+        "Stopwatch<STEPS, UNROLL> watch;",
+        rolled_up,
+        *block("for (int t = 0; watch.running(); watch.next_lap())", lap),
+    ]
+
+
+def _declaration(array: ops.Array) -> list[str]:
+    kind, start = ("Sums", "clear") if array.use == "accumulator" else (f"Vector<{array.width}>", "declare")
+    name = array.name
+    return [f"{kind} {name}[{array.length}];  // {array.use}", f"REPEAT(i, {array.length}) {start}({name}[i]);"]
+
+
+class _Writer:
+    """Turns operations into statements, and collects the addresses that they need worked out beforehand."""
+
+    def __init__(self, plan: ops.Plan, program: ops.Program, unused: UnusedLoads) -> None:
+        self._plan, self._program, self._unused = plan, program, unused
+        self._widths = {array.name: array.width for array in program.arrays}
+        self._tables: dict[str, list[str]] = {}
+        self._step = "0"  # the C++ for the K step at the start of the trip
+        self._number = 0  # of the K step within the trip
+
+    def section(self, operations: Sequence[ops.Operation], number: int | None) -> list[str]:
+        """K step `number` of a trip round the loop, or with None a prologue or an epilogue."""
+        self._step = "0" if number is None else "t"
+        self._number = number or 0
+        lines: list[str] = []
+        for step in _steps(operations):
+            code = rolled([statement for operation in step for statement in self._statements(operation)])
+            note = comment(" | ".join(dict.fromkeys(operation.origin.text for operation in step)))
+            if len(code) > 1 or len(code[0]) + len(note) > 108:
+                lines += [note, *code]
+            elif code[0].startswith(("barrier(", "priority<")):
+                lines += code
+            else:
+                lines.append(f"{code[0]}  {note}")
+        return lines
+
+    def addresses(self) -> list[str]:
+        """The declarations of the addresses that the sections so far use."""
+        lines = []
+        for name, formulas in self._tables.items():
+            lines += [f"u32 {name}[] = {{", *(f"    {formula}," for formula in formulas), "};"]
+            if not name.startswith("fetch_"):  # those are the same in every lane, and stay in scalar registers
+                lines.append(f"REPEAT(i, {len(formulas)}) keep({name}[i]);")
+        return lines
+
+    def _statements(self, operation: ops.Operation) -> Iterator[Statement]:
+        if isinstance(operation, ops.Load | ops.Read) and self._unused.overwritten_by(operation):
+            yield _call("keep", _vector(operation.registers))
+        yield self._statement(operation)
+
+    def _statement(self, operation: ops.Operation) -> Statement:
+        match operation:
+            case ops.Fetch(tile=tile, lds=lds, offset=offset):
+                to = self._entry(f"fetch_{identifier(tile.buffer).lower()}", f"lds + ({lds})")
+                return _call(f"fetch<{operation.width}>", to, _number(offset), *self._global(tile, operation.source))
+            case ops.Load(tile=tile, registers=registers):
+                return _call("load", _vector(registers), *self._global(tile, operation.source))
+            case ops.Read(registers=registers):
+                address = self._lds("read", operation)
+                return _call(f"lds_read<{4 * registers.width}>", _vector(registers), *address, *self._first(registers))
+            case ops.Write(registers=registers):
+                address = self._lds("write", operation)
+                return _call(f"lds_write<{4 * registers.width}>", *address, _vector(registers), *self._first(registers))
+            case ops.Mfma(first=first, second=second):
+                words = (
+                    [_number(first.first), _number(second.first)] if self._first(first) + self._first(second) else []
+                )
+                return _call("mma", _vector(operation.accumulator), _vector(first), _vector(second), *words)
+            case ops.Store(registers=registers):
+                row = Statement(f"{{}} + {operation.row}", (operation.row_offset,))
+                column = Statement(f"{{}} + {operation.column}", (operation.column_offset,))
+                return _call(f"out.put<{registers.width}>", row, column, _vector(registers), *self._first(registers))
+            case ops.Plain():
+                return self._plain(operation)
+        return self._control(operation)
+
+    def _control(self, operation: ops.Operation) -> Statement:
+        match operation:
+            case ops.Wait():
+                return Statement(self._wait(operation))
+            case ops.Commit():
+                return Statement("commit();")
+            case ops.Barrier(waves=waves):
+                return Statement(self._only(waves) + "barrier();")
+            case ops.Priority(level=level, waves=waves):
+                return Statement(self._only(waves) + f"priority<{level}>();")
+            case ops.ClearFlags(address=address, count=count):
+                return Statement(f"if (wave == 0) flags_clear(lds + {address}, {count});")
+            case ops.Signal(address=address):
+                return _call("flag_signal", self._entry("flags", f"lds + {address}"))
+            case ops.Await(address=address, value=value, stride=stride):
+                growth = f" + {stride} * ({self._step} / UNROLL)" if stride and self._step != "0" else ""
+                return _call("flag_await", self._entry("flags", f"lds + {address}"), Statement(f"{value}{growth}"))
+        raise TypeError(f"no primitive stands for {operation}")
+
+    def _wait(self, wait: ops.Wait) -> str:
+        loads = wait.groups if self._plan.machine.issue.scoreboard else wait.vmcnt
+        if loads is None:
+            return "stay_in_order();" if wait.lgkmcnt is None else f"wait_lds<{wait.lgkmcnt}>();"
+        return f"wait_loads<{loads}>();" if wait.lgkmcnt is None else f"wait_both<{loads}, {wait.lgkmcnt}>();"
+
+    def _plain(self, plain: ops.Plain) -> Statement:
+        if self._plan.machine.issue.scoreboard:
+            message = f"{plain.opcode} is an AMD instruction, so this scenario builds only for gfx942 and gfx950"
+            raise InputError(message, self._plan.file, plain.origin.line)
+        if not plain.registers:
+            return Statement(f'PAUSE("{plain.opcode} {plain.immediate}");')
+        text, registers = f"{plain.opcode} {', '.join(['%0'] * len(plain.registers))}", plain.registers[0]
+        return _call("PLAIN", Statement(f'"{text}"'), _vector(registers), _number(registers.width))
+
+    def _only(self, waves: range | None) -> str:
+        return "" if waves is None else f"if ({wave_test(waves, self._program.waves)}) "
+
+    def _first(self, registers: ops.Registers) -> list[Statement]:
+        """The argument that picks a part of a vector, unless it is the whole."""
+        return [] if registers.width == self._widths[registers.array] else [_number(registers.first)]
+
+    def _entry(self, table: str, formula: str) -> Statement:
+        formulas = self._tables.setdefault(table, [])
+        if formula not in formulas:
+            formulas.append(formula)
+        return Statement(f"{table}[{{}}]", (formulas.index(formula),))
+
+    def _lds(self, verb: str, access: ops.Read | ops.Write) -> tuple[Statement, Statement]:
+        window = address_of(access, self._plan.machine).window
+        formula = f"lds + {window} + ({access.lds})" if window else f"lds + ({access.lds})"
+        return self._entry(f"{verb}_{identifier(access.tile.buffer).lower()}", formula), _number(access.offset - window)
+
+    def _global(self, tile: ops.Tile, source: ops.Source) -> list[Statement]:
+        """The arguments that say where in its matrix a fetch or load finds its bytes."""
+        name = identifier(tile.buffer)
+        row, row_offset = f"({source.row})", source.row_offset
+        if (rows := self._rows_if_short(tile.buffer)) is not None:
+            row, row_offset = f"least({source.row} + {row_offset}, {rows} - 1)", 0
+        lane_offset = self._entry(f"from_{name.lower()}", f"{row} * {name}_ROW + ({source.column})")
+        step = "{}" if self._step == "0" else f"{self._step} + {{}}"
+        return [
+            Statement(f"source_{name.lower()}"),
+            lane_offset,
+            Statement(f"along<{name}_STEP>({step})", (self._number + tile.ahead,)),
+            Statement(f"{{:factor}} * {name}_ROW", (row_offset,)),
+        ]
+
+    def _rows_if_short(self, buffer: str) -> str | None:
+        """M or N, if the buffer's matrix has fewer rows than the tile: the rows past its end then repeat the last."""
+        size, tile = self._plan.size, self._plan.tile
+        if size is None or tile is None:
+            return None
+        if buffer == self._plan.buffers[0].name:
+            return "M" if size.m < tile.m else None
+        return "N" if size.n < tile.n else None
+
+
+def _number(value: int) -> Statement:
+    return Statement("{}", (value,))
+
+
+def _vector(registers: ops.Registers) -> Statement:
+    return Statement(f"{registers.array}[{{}}]", (registers.element,))
+
+
+def _call(function: str, *arguments: Statement) -> Statement:
+    template = f"{function}({', '.join(argument.template for argument in arguments)});"
+    return Statement(template, tuple(value for argument in arguments for value in argument.values))

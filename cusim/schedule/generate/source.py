@@ -1,0 +1,252 @@
+"""A plan as one self-contained HIP file, and what it takes to launch it."""
+
+from dataclasses import dataclass
+
+from cusim.errors import InputError
+from cusim.files import shipped
+from cusim.machine.occupancy import allocated_registers, occupancy
+from cusim.schedule import operations as ops
+from cusim.schedule.generate.program import comment, identifier, program_lines, wave_test
+from cusim.schedule.generate.statements import block, indented
+from cusim.schedule.settings import ELEMENT_BYTES
+
+# With these, plain clang and ROCm's compiler need no HIP header and no device library.
+CLANG_FLAGS = ("-x", "hip", "-std=c++17", "-O3", "--cuda-device-only", "-nogpuinc", "-nogpulib")
+NVCC_FLAGS = ("-x", "cu", "-std=c++17", "-O3")
+
+
+@dataclass(frozen=True, slots=True)
+class KernelSource:
+    """`name(a, b, c, cycles)`, to be launched on `grid` workgroups of `block` threads.
+
+    It computes C[m, n] = A[m, k] x B[n, k]^T on dense row-major matrices, unless `computes` is false. Then it has only
+    the schedule's timing, and takes any `a_bytes` and `b_bytes` of input. If it is `timed`, each wave writes two
+    64-bit numbers to `cycles[workgroup][wave]`: the shader cycles of its steady K steps, and how many those were.
+    """
+
+    text: str
+    name: str
+    target: str
+    grid: int
+    block: int
+    dynamic_lds: int
+    waves: int
+    m: int
+    n: int
+    k: int
+    input_dtype: str
+    output_dtype: str
+    a_bytes: int
+    b_bytes: int
+    c_bytes: int
+    computes: bool
+    timed: bool
+
+
+def is_nvidia(target: str) -> bool:
+    return target.startswith("sm_")
+
+
+def generate(plan: ops.Plan, *, timed: bool = False) -> KernelSource:
+    """The kernel that runs the plan's operations in the plan's order."""
+    target, waves = plan.machine.target, plan.resources.waves
+    name = ("gemm_" if plan.exact else "timing_") + (identifier(plan.name) or "kernel")
+    m, n, k = plan.size or (0, 0, 0)
+    a_bytes, b_bytes = _input_bytes(plan)
+    c_bytes = m * n * ELEMENT_BYTES[plan.output]
+    _require_32_bit_offsets(plan)
+    dynamic_lds = plan.resources.lds_bytes if is_nvidia(target) else 0
+    primitives = shipped("kernels")
+    pieces = [
+        "\n".join(_introduction(plan, name, dynamic_lds, timed)),
+        "\n".join(_constants(plan)),
+        (primitives / ("nvidia.h" if is_nvidia(target) else "amd.h")).read_text(encoding="utf-8").strip(),
+        (primitives / "tiles.h").read_text(encoding="utf-8").strip(),
+        "\n".join(_kernel(plan, name, timed)),
+    ]
+    return KernelSource(
+        text="\n\n".join(pieces) + "\n",
+        name=name,
+        target=target,
+        grid=plan.problem.workgroups,
+        block=waves * plan.machine.unit.lanes,
+        dynamic_lds=dynamic_lds,
+        waves=waves,
+        m=m,
+        n=n,
+        k=k,
+        input_dtype=plan.dtype,
+        output_dtype=plan.output,
+        a_bytes=a_bytes,
+        b_bytes=b_bytes,
+        c_bytes=c_bytes,
+        computes=plan.exact,
+        timed=timed,
+    )
+
+
+def _input_bytes(plan: ops.Plan) -> tuple[int, int]:
+    if plan.size is not None:
+        row = plan.size.k * ELEMENT_BYTES[plan.dtype]
+        return plan.size.m * row, plan.size.n * row
+    sizes = [buffer.rows * buffer.row_bytes * plan.steps for buffer in plan.buffers]
+    return max(sizes[0::2], default=0), max(sizes[1::2], default=0)
+
+
+def _require_32_bit_offsets(plan: ops.Plan) -> None:
+    spans = [buffer.rows * buffer.row_bytes * plan.steps for buffer in plan.buffers]
+    if plan.size is not None and plan.tile is not None:
+        spans.append(plan.tile.m * plan.size.n * ELEMENT_BYTES[plan.output])
+    if max(spans, default=0) >= 1 << 31:
+        message = (
+            f"the rows of one tile span {max(spans):,} bytes, and a kernel's offsets reach 2 GiB. Use a smaller k or n."
+        )
+        raise InputError(message, plan.file)
+
+
+def _introduction(plan: ops.Plan, name: str, dynamic_lds: int, timed: bool) -> list[str]:
+    target, threads = plan.machine.target, plan.resources.waves * plan.machine.unit.lanes
+    a_bytes, b_bytes = _input_bytes(plan)
+    if plan.exact:
+        does = [
+            f"It computes C[M, N] = A[M, K] x B[N, K]^T. The matrices are dense and row-major: A and B in {plan.dtype},",
+            f"C in {plan.output}, summed in f32.",
+        ]
+    else:
+        does = [
+            "A TIMING KERNEL: it has the scenario's instruction mix, and computes nothing of use.",
+            f"Give it any {a_bytes:,} bytes as a and {b_bytes:,} bytes as b.",
+        ]
+    if is_nvidia(target):
+        command = f"nvcc {' '.join(NVCC_FLAGS)} -arch={target} -cubin THIS_FILE"
+        launch = [
+            f"cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, {dynamic_lds});",
+            f"cuLaunchKernel(kernel, {plan.problem.workgroups}, 1, 1, {threads}, 1, 1, {dynamic_lds}, stream, arguments, 0);",
+        ]
+    else:
+        command = (
+            f"clang {' '.join(CLANG_FLAGS)} --offload-arch={target} --no-gpu-bundle-output THIS_FILE -o {name}.hsaco"
+        )
+        launch = [
+            f"hipModuleLaunchKernel(kernel, {plan.problem.workgroups}, 1, 1, {threads}, 1, 1, 0, stream, arguments, 0);"
+        ]
+    cycles = (
+        "gets two u64 for each wave: the cycles of its steady K steps, and their number" if timed else "may be null"
+    )
+    return [
+        comment(f"{name}, for {target}. cusim generated it from the scenario {plan.name}; the kernel is at the end."),
+        *([comment(plan.description)] if plan.description else []),
+        "//",
+        *(f"// {line}" for line in does),
+        "//",
+        "// Compile it:",
+        f"//     {command}",
+        f'// Load the module, get the function "{name}", and launch it. `cycles` {cycles}.',
+        "//     void* arguments[] = {&a, &b, &c, &cycles};",
+        *(f"//     {line}" for line in launch),
+    ]
+
+
+def _constants(plan: ops.Plan) -> list[str]:
+    machine = plan.machine
+    lines = [
+        f"#define INPUT_{plan.dtype.upper()}",
+        f"#define OUTPUT_{plan.output.upper()}",
+        *(f"#define MFMA_{letter} {size}" for letter, size in zip("MNK", plan.mfma, strict=True)),
+    ]
+    if is_nvidia(machine.target):
+        return lines
+    operand, builtin = _mfma_builtin(plan)
+    crowded = allocated_registers(plan.resources, machine) > machine.unit.wave_registers
+    return [
+        *lines,
+        f"#define MFMA_OPERAND {operand}",
+        f"#define MFMA(x, y, sums) {builtin}",
+        f"#define SUMS_IN_AGPRS {int(crowded)}",
+        f"#define ACCESS_WORDS {min((buffer.width for buffer in plan.buffers), default=16) // 4}",
+        f"#define WAVES_PER_SIMD {occupancy(plan.resources, machine).waves_per_simd}",
+    ]
+
+
+def _mfma_builtin(plan: ops.Plan) -> tuple[str, str]:
+    """The operand type of the plan's MFMA, and the call of its builtin, whose names and types follow no one rule."""
+    shape, dtype = plan.mfma, plan.dtype
+    count = shape.m * shape.k // plan.machine.unit.lanes
+    if plan.mfma_opcode.endswith("f8f6f4"):
+        kind = int(dtype == "bf8")  # with scales of zero the compiler picks the unscaled instruction
+        return (
+            "Packed<int, 8>",
+            f"__builtin_amdgcn_mfma_scale_f32_{shape}_f8f6f4(x, y, sums, {kind}, {kind}, 0, 0, 0, 0)",
+        )
+    operand, suffix = {
+        ("fp8", 8): ("long", "_fp8_fp8"),
+        ("bf8", 8): ("long", "_bf8_bf8"),
+        ("f16", 4): ("Packed<_Float16, 4>", "f16"),
+        ("f16", 8): ("Packed<_Float16, 8>", "_f16"),
+        ("bf16", 4): ("Packed<short, 4>", "bf16_1k"),
+        ("bf16", 8): ("Packed<__bf16, 8>", "_bf16"),
+    }.get((dtype, count), ("", ""))
+    if not operand:
+        raise InputError(f"no kernel can be generated with {plan.mfma_opcode}. Choose a deeper MFMA shape.", plan.file)
+    return operand, f"__builtin_amdgcn_mfma_f32_{shape}{suffix}(x, y, sums, 0, 0, 0)"
+
+
+def _sizes(plan: ops.Plan) -> list[str]:
+    size, tile = plan.size, plan.tile
+    if size is None or tile is None:
+        lines = [f"constexpr int STEPS = {plan.steps};"]
+    else:
+        lines = [
+            "// You may change M, N and K here. The grid is ceil(M / TILE_M) * ceil(N / TILE_N) workgroups.",
+            f"constexpr int M = {size.m}, N = {size.n}, K = {size.k};",
+            f"constexpr int TILE_M = {tile.m}, TILE_N = {tile.n}, TILE_K = {tile.k}, STEPS = K / TILE_K;",
+            'static_assert(K > 0 && K % TILE_K == 0, "K must be a multiple of TILE_K");',
+            *(
+                f'static_assert({name} >= TILE_{name}, "for a smaller {name}, generate the kernel again");'
+                for name, whole, part in (("M", size.m, tile.m), ("N", size.n, tile.n))
+                if whole >= part
+            ),
+        ]
+    lines.append(f"constexpr int WAVES = {plan.resources.waves}, UNROLL = {plan.unroll};")
+    for buffer in plan.buffers:
+        name = identifier(buffer.name)
+        lines.append(f"constexpr u32 {name}_STEP = {buffer.row_bytes}, {name}_ROW = STEPS * {name}_STEP;  // bytes")
+    return [
+        *lines,
+        "",
+        "// Where a K step starts in a row. A fetch for a step past the last one gets the last one again.",
+        "template <u32 BYTES> DEVICE u32 along(u32 step) { return least(step * BYTES, (STEPS - 1) * BYTES); }",
+    ]
+
+
+def _matrices(plan: ops.Plan) -> list[str]:
+    names = [identifier(buffer.name) for buffer in plan.buffers]
+    if plan.size is None:
+        return [f"const Source source_{name.lower()} = source({'ab'[at % 2]});" for at, name in enumerate(names)]
+    element = ELEMENT_BYTES[plan.output]
+    return [
+        f"const Corner corner = tile_corner<M, N, TILE_M, TILE_N, {plan.machine.chip.dies}>();",
+        f"const Source source_{names[0].lower()} = source(a + (u64)corner.row * {names[0]}_ROW);",
+        f"const Source source_{names[1].lower()} = source(b + (u64)corner.column * {names[1]}_ROW);",
+        f"const OutputTile<M, N, TILE_M, TILE_N, {element}> out = {{c + ((u64)corner.row * N + corner.column) * {element}}};",
+    ]
+
+
+def _kernel(plan: ops.Plan, name: str, timed: bool) -> list[str]:
+    body = [
+        f"const u32 lane = lane_id(), wave = wave_id(), lds = lds_base<{max(plan.resources.lds_bytes, 4)}>();",
+        *_matrices(plan),
+        "",
+    ]
+    if len(plan.programs) == 1:
+        body += program_lines(plan, plan.programs[0], timed)
+    else:
+        remaining = range(plan.resources.waves)
+        for number, program in enumerate(sorted(plan.programs, key=lambda each: each.waves.start)):
+            test = wave_test(program.waves, remaining)
+            opening = f"{'} else ' if number else ''}{'' if test == 'true' else f'if ({test}) '}{{"
+            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed))]
+            remaining = range(program.waves.stop, remaining.stop)
+        body.append("}")
+    signature = f"KERNEL(WAVES * LANES) void {name}(const char* a, const char* b, char* c, u64* cycles)"
+    return ["// ---- The kernel ----", "", *_sizes(plan), "", *block(signature, body)]

@@ -1,0 +1,68 @@
+// What a kernel needs on any GPU: its tile of the grid, the edges of the matrices, and the stopwatch.
+
+#define REPEAT(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
+DEVICE u32 least(u32 a, u32 b) { return a < b ? a : b; }
+
+struct Corner {
+    u32 row, column;
+};
+
+// The first row or column of a tile. The last tile moves back to end at the edge, so that no access needs a mask; it
+// then writes again, with the same values, some of what its neighbour wrote.
+template <int SIZE, int TILE> DEVICE u32 tile_start(u32 index) {
+    if constexpr (SIZE % TILE == 0) return index * TILE;
+    else return least(index * TILE, SIZE > TILE ? SIZE - TILE : 0);
+}
+
+// The corner of this workgroup's tile of C. Workgroup n runs on die n % DIES, and each die has its own L2, so each
+// takes one run of tiles. Tiles go down bands of BAND rows, so that those that run together share rows of A and B.
+template <int M, int N, int TILE_M, int TILE_N, int DIES> DEVICE Corner tile_corner() {
+    constexpr u32 BAND = 8, ROWS = (M + TILE_M - 1) / TILE_M, COLUMNS = (N + TILE_N - 1) / TILE_N;
+    constexpr u32 TILES = ROWS * COLUMNS, WHOLE = ROWS / BAND * BAND, REST = ROWS > WHOLE ? ROWS - WHOLE : BAND;
+    const u32 die = workgroup_id() % DIES;
+    const u32 tile = die * (TILES / DIES) + least(die, TILES % DIES) + workgroup_id() / DIES;
+    const u32 top = tile / (BAND * COLUMNS) * BAND, place = tile % (BAND * COLUMNS);
+    const u32 row = top + (top < WHOLE ? place % BAND : place % REST);
+    const u32 column = top < WHOLE ? place / BAND : place / REST;
+    return {tile_start<M, TILE_M>(row), tile_start<N, TILE_N>(column)};
+}
+
+// A workgroup's tile of C, whose elements have BYTES each.
+template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
+    char* corner;
+
+    // COUNT sums, from `first` on, to neighbouring columns. Only a matrix smaller than the tile needs masks.
+    template <int COUNT> DEVICE void put(u32 row, u32 column, const Sums& sums, int first = 0) const {
+        char* address = corner + (row * N + column) * BYTES;
+        if (M < TILE_M && row >= M) return;
+        if constexpr (N % COUNT == 0) {
+            if (N >= TILE_N || column < N) store<COUNT>(address, sums, first);
+        } else {
+            REPEAT(i, COUNT) if (N >= TILE_N || column + i < N) store<1>(address + i * BYTES, sums, first + i);
+        }
+    }
+};
+
+// Times a wave's steady K steps with no branch inside the loop, by running the loop in three laps: the first steps,
+// the timed ones, and the last, whose fetches find their lines in cache. A short loop is timed whole.
+template <int STEPS, int UNROLL> struct Stopwatch {
+    static constexpr int MARGIN = STEPS < 16 * UNROLL ? 0 : 2 * UNROLL;
+    static constexpr int FIRST = MARGIN, LAST = MARGIN ? STEPS / UNROLL * UNROLL - MARGIN : STEPS;
+    int lap = 0;
+    u32 cycles = 0;
+
+    DEVICE bool running() const { return lap < (MARGIN ? 3 : 2); }
+    DEVICE int lap_end() const { return lap == 0 ? FIRST : lap == 1 ? LAST : STEPS; }
+
+    DEVICE void next_lap() {
+        const u32 now = (u32)clock_now();
+        if (lap < 2) cycles = now - cycles;
+        ++lap;
+    }
+
+    DEVICE void record(u64* out, int waves) const {
+        u64* slot = out + 2 * (workgroup_id() * waves + wave_id());
+        if (lane_id() == 0) slot[0] = cycles, slot[1] = LAST - FIRST;
+    }
+};
