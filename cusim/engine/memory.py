@@ -1,10 +1,9 @@
 """The vector memory pipe: a queue, the address unit, the bytes in flight, and the way back from L2."""
 
-import math
-import random
 from collections import deque
 
 from cusim.engine.gate import Gate
+from cusim.engine.latency import levels
 from cusim.engine.operations import Operation
 from cusim.engine.usage import Usage
 from cusim.errors import InputError, suggestion
@@ -32,18 +31,13 @@ class MemoryPipe:
 
     def __init__(self, machine: Machine, setting: str | int, seed: int) -> None:
         memory = machine.memory
-        self.gate = Gate(machine.issue.period)
+        self.gate = Gate(machine.issue.period, memory.clauses)
         self.queue = deque([0] * memory.queue, memory.queue)
         self.address = Usage()
         self.path = Usage()
-        self.random = setting == "loaded" and memory.loaded_spread > 0
         self._memory = memory
-        self._latency, self._rate = {
-            "l2": (memory.l2_latency, memory.l2_rate),
-            "loaded": (memory.loaded_latency, memory.loaded_rate),
-            "hbm": (memory.hbm_latency, memory.hbm_rate),
-        }.get(str(setting)) or (int(setting), memory.l2_rate)
-        self._generator = random.Random(seed)
+        self._levels = levels(memory, setting, seed)
+        self.random = any(level.random for level in self._levels)
         self._period = machine.issue.period
         self._in_flight: deque[tuple[int, int]] = deque()  # arrival, bytes
         self._bytes = 0
@@ -62,18 +56,13 @@ class MemoryPipe:
         self.queue.append(start)
         arrival = start + memory.l1_latency
         if missed:
-            cycles = max(round(missed / self._rate), 1)
-            arrival = self.path.book(max(start + self._draw() - cycles, start), cycles, wave)
+            level = self._levels[operation.source]
+            cycles = max(round(missed / level.rate), 1)
+            arrival = self.path.book(max(start + level.latency(start, missed) - cycles, start), cycles, wave)
         self._returned = arrival = max(arrival, self._returned + 1)
         in_flight.append((arrival, missed))
         self._bytes += missed
         return arrival
-
-    def _draw(self) -> int:
-        if not self.random:
-            return self._latency
-        latency = self._latency * math.exp(self._generator.gauss(0, self._memory.loaded_spread))
-        return max(round(latency), self._memory.l2_latency)
 
     def state(self, now: int) -> tuple[object, ...]:
         times = (self.address.free, self.path.free, self._returned, *self.queue)

@@ -26,6 +26,14 @@ class Port(IntEnum):
     END = 8
 
 
+class Source(IntEnum):
+    """Where the data of an access that misses L1 lives."""
+
+    SHARED = 0  # other units want it too, so much of it is in L2
+    STREAM = 1  # nobody else does, so it comes from HBM
+    PRIVATE = 2  # scratch, which never leaves L2
+
+
 _PORTS = (
     dict.fromkeys(VECTOR_KINDS, Port.VECTOR)
     | dict.fromkeys(LDS_KINDS, Port.LDS)
@@ -34,6 +42,7 @@ _PORTS = (
     | {Kind.BARRIER: Port.BARRIER, Kind.END: Port.END}
 )
 _UNKNOWN = Access()
+_LONGEST_WORD = 8  # bytes; a longer MFMA is two instructions, of which the first loads its scales
 # A record packs an operation's number above two states of four bits each.
 TAG_SHIFT = 8
 
@@ -57,8 +66,10 @@ class Operation:
         "missed",
         "poll",
         "port",
+        "prefix",
         "reply",
         "signal",
+        "source",
         "tag",
         "to_memory",
         "to_scalar",
@@ -76,7 +87,8 @@ class Operation:
         self.poll, self.signal = touched.poll, touched.signal
         self.hold = machine.issue.period  # for which the issuing wave can do nothing else
         self.busy = 0  # on its ALU, matrix pipe or inbound bus; for a nop, the time before it retires
-        self.latency = 0
+        self.latency = self.prefix = 0
+        self.source = Source.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
         self.banks = self.reply = 0
         self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
@@ -111,6 +123,8 @@ class Operation:
             self.matrix = group
             self.busy, self.latency = group.cycles, max(group.latency, group.cycles)
             self.hold = max(self.hold, round_up(group.hold, issue.period))
+            if instruction.size > _LONGEST_WORD:
+                self.prefix = round_up(issue.scale_prefix, issue.period)
             return
         if issue.valu_to_memory:
             self.to_memory = round_up(issue.valu_to_memory + self.busy - issue.valu, issue.period)
@@ -125,6 +139,10 @@ class Operation:
         moved = (4 if instruction.width <= 4 else 16) * machine.unit.lanes
         self.address = max(round(moved / memory.address_rate), lines, 1)
         self.missed = max(lines - touched.reused, 0) * memory.line
+        if instruction.private:
+            self.source = Source.PRIVATE
+        elif instruction.streaming and self.kind is not Kind.STORE:
+            self.source = Source.STREAM
         if self.kind is Kind.LOAD_LDS:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))

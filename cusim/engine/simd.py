@@ -127,13 +127,14 @@ class Simd:
             return self._refuse(wave, pipe.free, _MATRIX_BUSY)
         if self._vector_at > now:
             return self._refuse(wave, self._vector_at, _VALU_BUSY)
-        end = pipe.book(now, operation.busy, wave.number)
+        start = now + operation.prefix if now == wave.ready else now
+        end = pipe.book(start, operation.busy, wave.number)
         group = operation.matrix
-        self._vector_at = now + self._period
-        self._valu_after = now + group.valu_after
-        self._packed_after = now + group.packed_after
-        self._memory_after = now + group.memory_after
-        wave.retire(now, now + operation.latency)
+        self._vector_at = start + self._period
+        self._valu_after = start + group.valu_after
+        self._packed_after = start + group.packed_after
+        self._memory_after = start + group.memory_after
+        wave.retire(now, start + operation.latency, start + self._period)
         if wave.operation.port == MATRIX and wave.at < end and not wave.finished:
             self._refuse(wave, end, _MATRIX_BUSY)
         return None

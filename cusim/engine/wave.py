@@ -109,8 +109,8 @@ class RunningWave:
         self._steps = iter([*map(operations.get, self.operation.poll.retry), self.operation])
         self._detour = True
 
-    def retire(self, now: int, complete: int) -> None:
-        """Issue `operation` now, and run on to the next one that needs a turn."""
+    def retire(self, now: int, complete: int, held: int = 0) -> None:
+        """Issue `operation` now, and run on to the next one that needs a turn, which cannot be before `held`."""
         operation = self.operation
         while True:
             states = _POLL << 4 | _POLL if self._detour else self.gap | self.stall
@@ -133,6 +133,8 @@ class RunningWave:
             if operation.port == BRANCH:
                 self._refetch(now, operation, following)
             gap = 0
+            if held > ready:
+                ready, gap = held, _INTERLOCK
             fetched = self._fetched_next if following.crosses else self._fetched
             if fetched > ready:
                 ready, gap = fetched, _FETCH

@@ -81,3 +81,13 @@ class Instruction:
     address: int = -1  # in the code object, where it is known
     line: int = 0  # of the assembly file, the scenario file, or the trace's code.json
     source: str = ""  # the source line ("matmul.py:41") or the scenario step ("read A0")
+
+    @property
+    def streaming(self) -> bool:
+        """A non-temporal access: its author expects no cache to hold the data."""
+        return "nt" in self.modifiers
+
+    @property
+    def private(self) -> bool:
+        """An access to the wave's own scratch memory."""
+        return self.opcode.startswith("scratch_")

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(ge=1, le=1 << 40)]
 Cycles = Annotated[int, Meta(ge=0, le=1_000_000)]
 Rate = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -42,6 +43,7 @@ class Issue(Section, frozen=True, kw_only=True):
     sleep: Cycles  # for each unit of s_sleep
     single: bool = False  # a SIMD issues one instruction a turn in all, not one of each category
     packed: Cycles = 0  # on the VALU, if more than `valu`
+    scale_prefix: Cycles = 0  # a scaled MFMA loads its scales first, unless it had to wait anyway
     # Interlocks within one wave, from the issue of the first instruction to the earliest issue of the second.
     valu_to_memory: Cycles = 0  # to an LDS or vector memory instruction; a slower VALU instruction adds its excess
     valu_to_scalar: Cycles = 0  # from a VALU instruction that writes an SGPR, to a SALU instruction or a branch
@@ -102,11 +104,17 @@ class Memory(Section, frozen=True, kw_only=True):
     l2_latency: Cycles
     hbm_latency: Cycles
     scalar_latency: Cycles
-    loaded_latency: Cycles  # the median with the whole chip busy
+    loaded_latency: Cycles  # the median with the whole chip busy, before queueing
     loaded_spread: Annotated[float, Meta(ge=0, le=4)]  # the standard deviation of its logarithm
     l2_rate: Rate  # bytes a cycle for one unit
     loaded_rate: Rate
     hbm_rate: Rate
+    # With the whole chip busy, every unit asks for as much as this one, and latency grows as 1 / (1 - demand / rate).
+    demand_window: Cycles = 0  # over which the demand is averaged; 0 leaves this queueing out
+    spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
+    streaming_latency: Cycles = 0  # as `loaded_latency` and `loaded_rate`, for non-temporal loads; 0 if no different
+    streaming_rate: Annotated[float, Meta(ge=0)] = 0
+    clauses: bool = False  # a wave that issues in successive turns keeps the address path
 
 
 class Chip(Section, frozen=True, kw_only=True):
@@ -116,6 +124,21 @@ class Chip(Section, frozen=True, kw_only=True):
     units: Count  # on all dies together
     peak_mhz: Rate
     hbm_tb_per_s: Rate
+    hbm_efficiency: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of that peak that can be reached
+    l2_rate: Amount = 0.0  # bytes a cycle from the L2 of each die; 0 if its limit is unknown
+    llc_tb_per_s: Amount = 0.0  # 0 if there is no cache behind L2
+    launch_us: Amount = 0.0
+    # By input type, the clock that the power limit allows with the matrix pipes always busy; empty for the peak clock.
+    dense_mhz: dict[str, Rate] = {}
+    clock_exponent: Annotated[float, Meta(ge=0, le=0.9)] = 0.0  # the clock goes as utilization to minus this power
+    l2_hit: Share = 1.0  # with the grid in a good order; first touches always miss
+    llc_hit: Share = 0.0  # of what misses L2, for a problem of up to `llc_reach` bytes
+    llc_reach: Amount = 0.0
+    llc_falloff: Amount = 0.0  # past `llc_reach` the hit rate goes as the problem's bytes to minus this power
+    # The cycles that "loaded" memory adds to a quiet L2 are multiplied by these, weighted by where the bytes come from.
+    l2_wait: Amount = 1.0
+    llc_wait: Amount = 1.0
+    hbm_wait: Amount = 1.0
 
 
 class Provenance(Section, frozen=True, kw_only=True):

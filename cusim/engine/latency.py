@@ -1,0 +1,88 @@
+"""How long the caches and HBM take to answer, for each setting of --memory."""
+
+import math
+import random
+from statistics import NormalDist
+
+from cusim.machine.description import Memory
+
+_FULLEST = 0.9  # the share of a rate at which queueing stops growing; the bytes in flight limit demand long before
+_STRATA = 16
+
+
+class Quiet:
+    """A fixed latency, and a rate in bytes a cycle."""
+
+    random = False
+
+    def __init__(self, latency: int, rate: float) -> None:
+        self.rate = rate
+        self._latency = latency
+
+    def latency(self, now: int, size: int) -> int:
+        return self._latency
+
+
+class Congestion:
+    """A seeded log-normal factor on latency, which holds for a while because the rest of the chip causes it.
+
+    Each run of draws takes one from every slice of the distribution, so that a short run already has the right mean.
+    """
+
+    def __init__(self, memory: Memory, seed: int) -> None:
+        self._spread, self._window = memory.loaded_spread, memory.spread_window
+        self._generator = random.Random(seed)
+        self._left: list[float] = []
+        self._factor, self._until = 1.0, 0
+
+    def factor(self, now: int) -> float:
+        if not self._window:
+            return self._draw()
+        while self._until <= now:
+            self._factor, self._until = self._draw(), self._until + self._window
+        return self._factor
+
+    def _draw(self) -> float:
+        if not self._left:
+            self._left = [(slice_ + self._generator.uniform(0.01, 0.99)) / _STRATA for slice_ in range(_STRATA)]
+            self._generator.shuffle(self._left)
+        return math.exp(self._spread * NormalDist().inv_cdf(self._left.pop()))
+
+
+class Busy(Quiet):
+    """A level that all units of the chip share. They run the same kernel, so this unit's demand stands for theirs."""
+
+    def __init__(self, latency: int, share: float, memory: Memory, congestion: Congestion) -> None:
+        # With queueing, a burst may use what other units leave; without it, the share is a plain limit.
+        super().__init__(latency, memory.l2_rate if memory.demand_window else share)
+        self.random = bool(memory.loaded_spread or memory.demand_window)
+        self._share, self._window, self._fastest = share, memory.demand_window, min(memory.l2_latency, latency)
+        self._congestion = congestion
+        self._load, self._seen = 0.0, 0
+        self._earned = 0.0  # when the share will have paid for all that was asked
+
+    def latency(self, now: int, size: int) -> int:
+        latency = self._latency * self._congestion.factor(now)
+        if self._window:
+            cycles = size / self._share
+            self._load = self._load * math.exp((self._seen - now) / self._window) + cycles / self._window
+            self._seen = now
+            self._earned = max(self._earned, now - self._window) + cycles
+            latency = max(latency / (1 - min(self._load, _FULLEST)), self._earned - now)
+        return max(round(latency), self._fastest)
+
+
+def levels(memory: Memory, setting: str | int, seed: int) -> tuple[Quiet, Quiet, Quiet]:
+    """What serves each Source."""
+    l2 = Quiet(memory.l2_latency, memory.l2_rate)
+    if setting == "loaded":
+        congestion = Congestion(memory, seed)
+        shared = stream = Busy(memory.loaded_latency, memory.loaded_rate, memory, congestion)
+        if memory.streaming_latency and memory.streaming_rate:
+            stream = Busy(memory.streaming_latency, memory.streaming_rate, memory, congestion)
+        return shared, stream, l2
+    if isinstance(setting, int):
+        level = Quiet(setting, memory.l2_rate)
+    else:
+        level = Quiet(memory.hbm_latency, memory.hbm_rate) if setting == "hbm" else l2
+    return level, level, l2
