@@ -1,0 +1,166 @@
+// Primitives for NVIDIA's sm_90: one function for each operation of a schedule. They need no header.
+//
+// A wave is a warp and LDS is shared memory. A scoreboard waits for registers, so only fetches need a wait.
+
+#define DEVICE __device__ __forceinline__
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
+
+typedef unsigned u32;
+typedef unsigned long long u64;
+
+constexpr int LANES = 32;
+
+// ptxas orders instructions as it likes, `volatile` or not: it moves mma across a barrier, which undoes a ping-pong.
+// It keeps their order round this instruction, which does nothing unless the next kernel is launched as a dependent.
+DEVICE void stay_in_order() { asm volatile("griddepcontrol.launch_dependents;" : : : "memory"); }
+
+DEVICE u32 lane_id() { return threadIdx.x % LANES; }
+DEVICE u32 wave_id() { return __shfl_sync(~0u, threadIdx.x / LANES, 0); }
+DEVICE u32 workgroup_id() { return blockIdx.x; }
+DEVICE u64 clock_now() { return clock64(); }
+
+template <int BYTES> DEVICE u32 lds_base() {
+    extern __shared__ __align__(1024) char lds[];
+    return (u32)__cvta_generic_to_shared(lds);
+}
+
+// ---- Registers ----
+
+template <int WORDS> struct Vector {
+    u32 word[WORDS];
+};
+
+// The accumulators of one mma.
+struct Sums {
+    float value[4];
+};
+
+// An empty assembly statement never reaches ptxas, which would work an address out again inside the loop. It cannot
+// see through a shuffle of each lane with itself.
+DEVICE void keep(u32& value) { value = __shfl_sync(~0u, value, lane_id()); }
+
+template <int W> DEVICE void keep(Vector<W>& vector) {
+#pragma unroll
+    for (u32& word : vector.word) asm volatile("" : "+r"(word));
+}
+
+DEVICE void keep(Sums& sums) {
+#pragma unroll
+    for (float& value : sums.value) asm volatile("" : "+f"(value));
+}
+
+template <int W> DEVICE void declare(Vector<W>& vector) { vector = {}; }
+DEVICE void clear(Sums& sums) { sums = {}; }
+
+// ---- Global memory ----
+
+struct Source {
+    const char* base;
+};
+
+DEVICE Source source(const char* base) { return {base}; }
+
+// Lane l's bytes go straight to LDS at lds + lds_offset + l * BYTES, past the L1.
+template <int BYTES>
+DEVICE void fetch(u32 lds, int lds_offset, Source from, u32 lane_offset, u32 k_offset, u32 offset) {
+    static_assert(BYTES == 16, "only a 16-byte cp.async can bypass the L1");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                 :
+                 : "r"(lds + lane_id() * BYTES + lds_offset), "l"(from.base + lane_offset + k_offset + offset)
+                 : "memory");
+}
+
+DEVICE void commit() { asm volatile("cp.async.commit_group;" : : : "memory"); }
+
+DEVICE void load(Vector<4>& to, Source from, u32 lane_offset, u32 k_offset, u32 offset) {
+    asm volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to.word[0]), "=r"(to.word[1]), "=r"(to.word[2]), "=r"(to.word[3])
+                 : "l"(from.base + lane_offset + k_offset + offset)
+                 : "memory");
+}
+
+// COUNT sums, from `first` on, to neighbouring elements.
+template <int COUNT> DEVICE void store(char* address, const Sums& sums, int first) {
+    static_assert(COUNT == 1 || COUNT == 2, "a lane holds two neighbouring columns");
+    const float low = sums.value[first], high = sums.value[first + COUNT - 1];
+#if defined(OUTPUT_F32)
+    if constexpr (COUNT == 2) *(float2*)address = {low, high};
+    else *(float*)address = low;
+#else
+    u32 pair;
+#if defined(OUTPUT_BF16)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
+    if constexpr (COUNT == 2) *(u32*)address = pair;
+    else *(unsigned short*)address = pair;
+#endif
+}
+
+// ---- LDS ----
+
+template <int BYTES, int W> DEVICE void lds_read(Vector<W>& to, u32 address, int offset, int first = 0) {
+    static_assert(BYTES == 16, "ldmatrix.x4 fills four registers");
+    u32* word = to.word + first;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                 : "r"(address + offset)
+                 : "memory");
+}
+
+template <int BYTES, int W> DEVICE void lds_write(u32 address, int offset, const Vector<W>& from, int first = 0) {
+    static_assert(BYTES == 16, "a write moves 16 bytes for each lane");
+    const u32* word = from.word + first;
+    asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};"
+                 :
+                 : "r"(address + offset), "r"(word[0]), "r"(word[1]), "r"(word[2]), "r"(word[3])
+                 : "memory");
+}
+
+// ---- The matrix pipe ----
+
+#if defined(INPUT_BF16)
+#define MMA "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+#else
+#define MMA "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+#endif
+
+template <int W1, int W2>
+DEVICE void mma(Sums& sums, const Vector<W1>& x, const Vector<W2>& y, int x_first = 0, int y_first = 0) {
+    const u32 *a = x.word + x_first, *b = y.word + y_first;
+    float* c = sums.value;
+    asm volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// ---- Waits, barriers and flags ----
+
+// Until at most GROUPS committed groups of fetches are in flight.
+template <int GROUPS> DEVICE void wait_loads() { asm volatile("cp.async.wait_group %0;" : : "n"(GROUPS) : "memory"); }
+
+// Unlike __syncthreads, it counts arrivals from any place in the code.
+DEVICE void barrier() {
+    stay_in_order();
+    asm volatile("barrier.sync 0;" : : : "memory");
+    stay_in_order();
+}
+
+DEVICE void flags_clear(u32 address, int count) {
+    if (lane_id() < count) asm volatile("st.shared.b32 [%0], 0;" : : "r"(address + 4 * lane_id()) : "memory");
+    __syncwarp();
+}
+
+// Lane 0 adds 1, after all that the wave's lanes have read and written.
+DEVICE void flag_signal(u32 address) {
+    __syncwarp();
+    if (lane_id() == 0) asm volatile("red.release.cta.shared.add.u32 [%0], 1;" : : "r"(address) : "memory");
+    __syncwarp();
+}
+
+DEVICE void flag_await(u32 address, int value) {
+    int seen;
+    do asm volatile("ld.acquire.cta.shared.b32 %0, [%1];" : "=r"(seen) : "r"(address) : "memory");
+    while (__any_sync(~0u, seen < value));
+}
