@@ -114,6 +114,8 @@ class Memory(Section, frozen=True, kw_only=True):
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
     streaming_latency: Cycles = 0  # as `loaded_latency` and `loaded_rate`, for non-temporal loads; 0 if no different
     streaming_rate: Annotated[float, Meta(ge=0)] = 0
+    wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`
+    idle_after: Cycles = 0
     clauses: bool = False  # a wave that issues in successive turns keeps the address path
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cusim.analysis.spans import Spans, union
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Kind
 from cusim.timeline import State, Timeline, Times, WaveTimeline
 
@@ -114,7 +115,7 @@ def idle_from(wave: WaveTimeline) -> Times:
 
 
 def timeline_lanes(timeline: Timeline, window: tuple[int, int] | None = None) -> list[Lane]:
-    """For each SIMD its wave slots and its matrix pipe, then LDS and memory. `window` leaves out all that is outside."""
+    """For each SIMD its wave slots and its matrix pipe, then LDS and memory, all cut to `window`."""
     start, end = window or (0, timeline.stored_cycles)
     colours = np.array([ACTIVITIES.index(activity_of(step.kind)) for step in timeline.workload.code], dtype=np.uint8)
     slots: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -174,15 +175,6 @@ def _wave_layers(
 
 def _layer(activity: Activity, spans: Iterable[tuple[Times, Times]], window: tuple[int, int] | None) -> Layer:
     """The union of `spans`, cut to the window."""
-    nothing = np.zeros(0, dtype=np.int64)
-    start, end = (np.concatenate(column) for column in zip((nothing, nothing), *spans, strict=True))
-    if window:
-        start, end = np.maximum(start, window[0]), np.minimum(end, window[1])
-    start, end = start[end > start], end[end > start]
-    if len(start):
-        order = np.argsort(start, kind="stable")
-        start, end = start[order], np.maximum.accumulate(end[order])
-        apart = start[1:] > end[:-1]
-        start, end = start[np.r_[True, apart]], end[np.r_[apart, True]]
+    start, end = union(Spans(*(np.clip(times, *window) if window else times for times in part)) for part in spans)
     margin = (1 - activity.thickness) / 2
     return Layer(activity, start, end, margin, 1 - margin)
