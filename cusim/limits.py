@@ -12,6 +12,10 @@ STATIC_INSTRUCTIONS = 1_000_000
 EXPANDED_LINES = 4_000_000  # that the macros and repeats of an assembly file may come to
 NESTING = 64  # of macros, repeats and metadata
 DISASSEMBLY_SECONDS = 120
+SCENARIO_STEPS = 10_000
+STEP_INSTRUCTIONS = 20_000  # of one wave, in a prologue, a K step or an epilogue
+STEPS_AHEAD = 16
+UNROLL = 24
 SIMULATED_INSTRUCTIONS = 50_000_000
 DRAWN_INSTRUCTIONS = 1_000_000  # a plot writes out a repeating loop this far, and marks what it leaves out
 

@@ -1,0 +1,196 @@
+"""A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction
+from cusim.schedule.amd import AmdCode
+from cusim.schedule.expand import FLAG_BYTES
+from cusim.schedule.index import Index
+from cusim.schedule.nvidia import NvidiaCode
+from cusim.schedule.operations import (
+    Await,
+    Barrier,
+    ClearFlags,
+    Fetch,
+    Load,
+    Mfma,
+    Operation,
+    Origin,
+    Plan,
+    Priority,
+    Program,
+    Read,
+    Signal,
+    Store,
+    Write,
+)
+from cusim.schedule.registers import allocate
+from cusim.workload import NO_ACCESS, Access, Poll, Segment, Wave, Workload
+from cusim.workload import Signal as FlagWrite
+
+_RETRY_ONLY = 2  # the sleep and the branch back that end a poll's code
+_TOUCHING = LDS_KINDS | MEMORY_KINDS
+
+
+@dataclass
+class _Stretch:
+    """The code of a prologue, a K step or an epilogue."""
+
+    steps: list[int] = field(default_factory=list)
+    only: list[tuple[slice, range]] = field(default_factory=list)  # steps that only some waves run
+    touching: list[tuple[int, Operation]] = field(default_factory=list)  # steps with an access
+    retries: dict[int, tuple[int, ...]] = field(default_factory=dict)  # by the step of a poll's read
+
+
+def lower(plan: Plan) -> Workload:
+    """The workload of one workgroup."""
+    code: list[Instruction] = []
+    accesses = _Accesses(plan)
+    waves = []
+    trips, tail = divmod(plan.steps, plan.unroll)
+    for program in plan.programs:
+        prologue, *loop, epilogue = _compile(plan, program, code)
+        for wave in program.waves:
+            segments = [accesses.segment([prologue], wave)]
+            segments += [accesses.segment(loop, wave, repeats=trips)] if trips else []
+            segments += [accesses.segment([*loop[:tail], epilogue], wave, trip=trips)]
+            waves.append(Wave(tuple(segments), head=loop[0].steps[0], role=program.role))
+    return Workload(
+        name=plan.name,
+        target=plan.machine.target,
+        code=tuple(code),
+        groups=(tuple(waves),),
+        accesses=tuple(accesses.table),
+        resources=plan.resources,
+        iterations_per_trip=plan.unroll,
+        problem=plan.problem,
+        file=plan.file,
+        assumptions=plan.notes,
+    )
+
+
+def _compile(plan: Plan, program: Program, code: list[Instruction]) -> list[_Stretch]:
+    """Append a program to `code`, and return its prologue, its K steps and its epilogue."""
+    dialect = NvidiaCode if plan.machine.issue.scoreboard else AmdCode
+    spelling = dialect(plan, program, allocate(program, plan.machine))
+    sections = (program.prologue, *program.loop, program.epilogue)
+    first = next(operation.origin.line for section in sections for operation in section)
+    stretches = [_Stretch() for _ in sections]
+
+    def add(stretch: _Stretch, instructions: list[Instruction]) -> None:
+        stretch.steps += range(len(code), len(code) + len(instructions))
+        code.extend(instructions)
+
+    add(stretches[0], spelling.entry(Origin("set up", first)))
+    for number, (stretch, operations) in enumerate(zip(stretches, sections, strict=True)):
+        offsets: set[int] = set()
+        for operation in operations:
+            if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
+                offsets.add(operation.tile.ahead)
+                add(stretch, spelling.k_offset(operation.origin))
+            if only := _only(operation):
+                add(stretch, spelling.skip(operation.origin))
+            start = len(stretch.steps)
+            add(stretch, spelling.instructions(operation))
+            if not isinstance(operation, Mfma):
+                _note(stretch, start, operation, only, code)
+        line = operations[-1].origin.line if operations else first
+        if number == len(sections) - 1:
+            add(stretch, spelling.exit(Origin("end", line)))
+        elif number:
+            add(stretch, spelling.step_end(Origin("next K step", line), last=number == len(program.loop)))
+    return stretches
+
+
+def _only(operation: Operation) -> range | None:
+    if isinstance(operation, ClearFlags):
+        return range(1)
+    return operation.waves if isinstance(operation, Barrier | Priority) else None
+
+
+def _note(stretch: _Stretch, start: int, operation: Operation, only: range | None, code: list[Instruction]) -> None:
+    """Record what the steps from `start` on, which are one operation's, touch and who runs them."""
+    steps = stretch.steps
+    if only:
+        stretch.only.append((slice(start, len(steps)), only))
+    for position in range(start, len(steps)):
+        if code[steps[position]].kind in _TOUCHING:
+            stretch.touching.append((position, operation))
+            if isinstance(operation, Await):
+                stretch.retries[position] = tuple(steps[position + 1 :])
+                del steps[-_RETRY_ONLY:]
+            return
+
+
+class _Accesses:
+    """The table of accesses, each held once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.lanes = plan.machine.unit.lanes
+        self.row_bytes = {buffer.name: buffer.row_bytes for buffer in plan.buffers}
+        self.table: list[Access] = []
+        self.numbers: dict[Hashable, int] = {}
+        self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
+
+    def segment(self, stretches: Iterable[_Stretch], wave: int, repeats: int = 1, trip: int = 0) -> Segment:
+        """A wave's way through some stretches, starting in a given trip of the loop."""
+        all_steps, all_accesses = [], []
+        for stretch in stretches:
+            accesses = np.full(len(stretch.steps), NO_ACCESS, np.int32)
+            for position, operation in stretch.touching:
+                accesses[position] = self._number(operation, wave, trip, stretch.retries.get(position, ()))
+            taken = np.ones(len(accesses), bool)
+            for steps, waves in stretch.only:
+                taken[steps] = wave in waves
+            all_steps.append(np.array(stretch.steps, np.int32)[taken])
+            all_accesses.append(accesses[taken])
+        return Segment(np.concatenate(all_steps), np.concatenate(all_accesses), repeats)
+
+    def _number(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> int:
+        key: Hashable
+        if isinstance(operation, Read | Write | Fetch):
+            key = (type(operation), operation.tile.buffer, self._lanes(operation.lds, wave)[1], operation.offset)
+        elif isinstance(operation, Load):
+            key = operation.tile.buffer
+        else:
+            key = Store if isinstance(operation, Store) else (id(operation), trip)
+        if key not in self.numbers:
+            self.numbers[key] = len(self.table)
+            self.table.append(self._access(operation, wave, trip, retry))
+        return self.numbers[key]
+
+    def _lanes(self, index: Index, wave: int) -> tuple[NDArray[np.int32], bytes]:
+        """The value of a formula in a wave, and the same as a key. The plan keeps the formula alive."""
+        if (id(index), wave) not in self.values:
+            value = index.at(wave, self.lanes)[None]
+            self.values[id(index), wave] = (value, value.tobytes())
+        return self.values[id(index), wave]
+
+    def _lines(self, buffer: str, width: int) -> int:
+        """A row shorter than a cache line still takes a whole one."""
+        return -(-self.lanes * width // min(self.row_bytes[buffer], self.plan.machine.memory.line))
+
+    def _access(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> Access:
+        if isinstance(operation, Read | Write):
+            return Access(self._lanes(operation.lds, wave)[0] + operation.offset, 4 * operation.registers.width)
+        lane = np.arange(self.lanes, dtype=np.int32)[None]
+        match operation:
+            case Fetch(_, tile, _, width, lds, offset):
+                return Access(self._lanes(lds, wave)[0] + offset + lane * width, width, self._lines(tile.buffer, width))
+            case Load(_, tile, _, registers):
+                return Access(lines=self._lines(tile.buffer, 4 * registers.width))
+            case Store(_, _, row):
+                return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
+            case ClearFlags(_, address, count):
+                return Access(np.where(lane < count, address + FLAG_BYTES * lane, -1).astype(np.int32), FLAG_BYTES)
+            case Signal(_, address):
+                one_lane = np.where(lane == 0, address, -1).astype(np.int32)
+                return Access(one_lane, FLAG_BYTES, signal=FlagWrite(address, "add", 1))
+        assert isinstance(operation, Await)
+        poll = Poll(operation.address, ">=", operation.value + operation.stride * trip, retry, operation.stride)
+        return Access(np.full_like(lane, operation.address), FLAG_BYTES, poll=poll)
