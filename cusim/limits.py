@@ -17,6 +17,12 @@ STEP_INSTRUCTIONS = 20_000  # of one wave, in a prologue, a K step or an epilogu
 STEPS_AHEAD = 16
 UNROLL = 24
 SIMULATED_INSTRUCTIONS = 50_000_000
+CHECKED_INSTRUCTIONS = 10_000_000  # in one workgroup, after its loops are shortened
+CHECKED_PAIRS = 200_000_000  # of LDS accesses that nothing orders
+LISTED_RACES = 100_000
+EMULATED_INSTRUCTIONS = 5_000_000  # on the path of one wave
+EMULATED_TRIPS = 100_000  # round all the loops on the path of one wave
+EMULATED_WORKGROUPS = 65_536
 DRAWN_INSTRUCTIONS = 1_000_000  # a plot writes out a repeating loop this far, and marks what it leaves out
 
 

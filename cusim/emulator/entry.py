@@ -2,11 +2,12 @@
 
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State, mask_of
+from cusim.errors import InputError
 from cusim.isa.kernel import Kernel
 
 Size = tuple[int, int, int]
@@ -59,3 +60,12 @@ def start_wave(
             state.s[register] = value
     state.v[0] = workitem_ids(block, wave) & (1 << 10 * entry.workitem_dimensions) - 1
     state.set_exec(mask_of(wave * LANES + LANE < math.prod(block)))
+
+
+def as_size(size: int | Sequence[int], what: str) -> Size:
+    """One to three positive integers, padded with ones."""
+    given = list(size) if isinstance(size, Sequence) else [size]
+    if not 1 <= len(given) <= 3 or not all(isinstance(n, int | np.integer) and n > 0 for n in given):
+        raise InputError(f"the {what} must be one to three positive integers, not {size!r}")
+    x, y, z = (*map(int, given), 1, 1)[:3]
+    return x, y, z

@@ -233,7 +233,13 @@ def bind_setreg(instruction: Instruction, _: str) -> Effect:
     return effect
 
 
+def bind_getpc(instruction: Instruction, _: str) -> Effect:
+    write = scalar_writer(instruction.operands[0].register, 2)
+    return lambda wave: write(wave, instruction.address + instruction.size)
+
+
 BINDERS = {
+    "s_getpc_b64": bind_getpc,
     **dict.fromkeys(OPERATIONS, bind_operation),
     **dict.fromkeys(COMPARISONS, bind_comparison),
     **{f"s_{name}_{form}_b64": bind_saveexec for name in _BITWISE for form in ("saveexec", "wrexec")},

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from cusim.emulator import lanes, matrix, scalar, vector
 from cusim.emulator.state import Effect, UnsupportedError
+from cusim.errors import InputError
 from cusim.isa.instruction import Instruction, Kind
 
 _BINDERS: dict[str, Callable[[Instruction, str], Effect]] = {**scalar.BINDERS, **vector.BINDERS, **lanes.BINDERS}
@@ -26,3 +27,10 @@ def effect_of(instruction: Instruction, target: str) -> Effect:
         raise UnsupportedError("")
     with decoding():
         return bind(instruction, target)
+
+
+def refusal(instruction: Instruction, error: UnsupportedError, file: str) -> InputError:
+    part = f" with {error}" if str(error) else ""
+    return InputError(
+        f"the emulator does not support {instruction.opcode}{part}: '{instruction.text}'", file, instruction.line
+    )
