@@ -31,7 +31,7 @@ class MemoryPipe:
 
     def __init__(self, machine: Machine, setting: str | int, seed: int) -> None:
         memory = machine.memory
-        self.gate = Gate(machine.issue.period, memory.clauses)
+        self.gate = Gate(machine.issue.period)
         self.queue = deque([0] * memory.queue, memory.queue)
         self.address = Usage()
         self.path = Usage()
@@ -42,6 +42,13 @@ class MemoryPipe:
         self._in_flight: deque[tuple[int, int]] = deque()  # arrival, bytes
         self._bytes = 0
         self._returned = 0
+        self._active = -memory.idle_after - 1
+
+    def ask(self, simd: int, now: int) -> int:
+        """`now` if the pipe takes an instruction from this SIMD, or else the turn in which to ask again."""
+        if self._memory.wake and now > self._active + self._memory.idle_after:
+            self._active = self.gate.free = now + self._memory.wake
+        return self.gate.ask(simd, now, self.queue[0])
 
     def serve(self, operation: Operation, now: int, wave: int) -> int:
         """Accept an instruction now, and return when it completes."""
@@ -52,7 +59,7 @@ class MemoryPipe:
         while in_flight and (in_flight[0][0] <= start or self._bytes + missed > memory.in_flight):
             arrival, size = in_flight.popleft()
             start, self._bytes = max(start, arrival), self._bytes - size
-        self.address.book(start, operation.address, wave)
+        self._active = self.address.book(start, operation.address, wave)
         self.queue.append(start)
         arrival = start + memory.l1_latency
         if missed:
@@ -67,4 +74,5 @@ class MemoryPipe:
     def state(self, now: int) -> tuple[object, ...]:
         times = (self.address.free, self.path.free, self._returned, *self.queue)
         in_flight = tuple((arrival - now, size) for arrival, size in self._in_flight if arrival > now)
-        return self.gate.state(now), tuple(max(time - now, 0) for time in times), in_flight
+        asleep = max(self._active - now, -self._memory.idle_after - 1) if self._memory.wake else 0
+        return asleep, self.gate.state(now), tuple(max(time - now, 0) for time in times), in_flight

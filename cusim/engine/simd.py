@@ -9,7 +9,7 @@ from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
 from cusim.engine.operations import Operation
 from cusim.engine.usage import Usage
-from cusim.engine.wave import END, LDS, MATRIX, NEVER, RunningWave
+from cusim.engine.wave import END, LDS, MATRIX, MEMORY, NEVER, RunningWave
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
@@ -57,6 +57,7 @@ class Simd:
         self._to_memory = round_up(issue.scalar_to_memory, issue.period)
         self._to_branch = round_up(issue.scalar_to_branch, issue.period)
         self._scalar_latency = machine.memory.scalar_latency
+        self._clauses = machine.memory.clauses
         self._counter_limit = machine.memory.counter_limit
         # The next turn in which each can issue. `_after` times are the ends of an MFMA's shadow.
         self._vector_at = self._scalar_at = self._branch_at = self._any_at = 0
@@ -198,7 +199,7 @@ class Simd:
         if len(pending) >= limit and pending[-limit] > now:
             return self._refuse(wave, pending[-limit], _MEMORY_QUEUE)
         pipe = self.unit.memory
-        turn = pipe.gate.ask(self.number, now, pipe.queue[0])
+        turn = pipe.ask(self.number, now)
         if turn > now:
             return self._refuse(wave, turn, _MEMORY_QUEUE)
         complete = pipe.serve(operation, now, wave.number)
@@ -208,7 +209,10 @@ class Simd:
             pending.append(complete)
             if len(pending) > 2 * limit:
                 del pending[:limit]
-        return wave.retire(now, complete)
+        wave.retire(now, complete)
+        if self._clauses and wave.operation.port == MEMORY and pipe.queue[0] <= wave.at == now + self._period:
+            pipe.gate.keep(self.number, wave.at)
+        return None
 
     def _barrier(self, wave: RunningWave, operation: Operation, now: int) -> None:
         wave.at, wave.stall = NEVER, State.BARRIER
