@@ -1,1 +1,50 @@
-"""A cycle-level model of an AMD CDNA compute unit."""
+"""A cycle-level model of an AMD CDNA compute unit.
+
+The names in `__all__` are the public API. Each is imported when it is first used, so that a command starts with
+only what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from cusim.api.catalogue import Catalogue as Catalogue
+    from cusim.api.catalogue import catalogue as catalogue
+    from cusim.api.catalogue import copy as copy
+    from cusim.api.compare import Comparison as Comparison
+    from cusim.api.compare import compare as compare
+    from cusim.api.replay import Accuracy as Accuracy
+    from cusim.api.replay import Replay as Replay
+    from cusim.api.replay import accuracy as accuracy
+    from cusim.api.replay import replay as replay
+    from cusim.api.result import Result as Result
+    from cusim.api.run import run as run
+    from cusim.api.trace import trace as trace
+    from cusim.errors import CusimError as CusimError
+    from cusim.errors import DeadlockError as DeadlockError
+    from cusim.errors import InputError as InputError
+    from cusim.errors import MissingToolError as MissingToolError
+
+_EXPORTS = {
+    "cusim.api.catalogue": ("Catalogue", "catalogue", "copy"),
+    "cusim.api.compare": ("Comparison", "compare"),
+    "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
+    "cusim.api.result": ("Result",),
+    "cusim.api.run": ("run",),
+    "cusim.api.trace": ("trace",),
+    "cusim.errors": ("CusimError", "DeadlockError", "InputError", "MissingToolError"),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+
+if not TYPE_CHECKING:  # a type checker would let any misspelt name through __getattr__
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'cusim' has no attribute '{name}'")
+        return getattr(import_module(_MODULES[name]), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

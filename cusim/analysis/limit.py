@@ -33,17 +33,23 @@ CAUSE_NAMES = {
     Cause.NO_WAVE: "having no wave to run",
     Cause.UNKNOWN: "gaps with no recorded cause",
 }
-_UNIT_NAMES = {
-    "lds": "the LDS banks",
-    "lds_bus": "the LDS buses",
-    "address": "the memory address unit",
-    "memory": "memory bandwidth",
-}
+_UNIT_NAMES = {"lds": "LDS banks", "lds_bus": "LDS buses", "address": "address unit", "memory": "memory bandwidth"}
+
+
+def unit_loads(units: dict[str, float]) -> dict[str, float]:
+    """The load on each kind of unit but the matrix pipes, by its name in prose. Of several alike, the busiest counts."""
+    loads: dict[str, float] = {}
+    for unit, load in units.items():
+        if (kind := unit.rstrip("0123456789")) != "matrix":
+            name = _UNIT_NAMES.get(kind, kind)
+            loads[name] = max(loads.get(name, 0.0), load)
+    return loads
 
 
 def place(instruction: Instruction) -> str:
     """Where an instruction is, for a sentence."""
     what = instruction.text if instruction.opcode == "s_waitcnt" else instruction.opcode
+    what += f" in {instruction.source.rpartition('/')[2]}" if instruction.source else ""
     return f"line {instruction.line} ({what})" if instruction.line else what
 
 
@@ -68,12 +74,11 @@ def limit_sentence(
     if matrix >= SATURATED:
         rest = f"; the largest loss is {CAUSE_NAMES[first]} ({by_cause[first]:.1%})" if by_cause[first] > 5e-4 else ""
         return f"Limited by the matrix pipe itself, which is busy {matrix:.1%} of the time{rest}."
-    others = {name.rstrip("0123456789"): load for name, load in sorted(units.items(), key=lambda item: item[1])}
-    others.pop("matrix", None)
-    if others and others[unit := max(others, key=others.__getitem__)] >= SATURATED:
-        colliding = sum(conflict.in_loop for conflict in conflicts) if unit == "lds" else 0
+    loads = unit_loads(units)
+    if loads and loads[unit := max(loads, key=loads.__getitem__)] >= SATURATED:
+        colliding = sum(conflict.in_loop for conflict in conflicts) if unit == _UNIT_NAMES["lds"] else 0
         why = f", with bank conflicts in {colliding} instruction{'s' * (colliding > 1)}" if colliding else ""
-        return f"Limited by {_UNIT_NAMES.get(unit, unit)}, in use {others[unit]:.0%} of the time{why}."
+        return f"Limited by the {unit}, in use {loads[unit]:.0%} of the time{why}."
     worst = int(shares[first].argmax())
     where = f", most at {place(code[worst])}" if worst < len(code) else ""
     then = f"; next is {CAUSE_NAMES[second]} ({by_cause[second]:.0%})" if by_cause[second] > by_cause[first] / 2 else ""

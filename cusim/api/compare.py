@@ -1,0 +1,79 @@
+"""Several schedules or kernels side by side."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cusim.api.display import Drawn
+from cusim.api.inputs import Arguments, Input, Settings, Source, is_machine_key, load_input, names_scenario
+from cusim.api.result import Result
+from cusim.api.run import predict
+from cusim.engine.memory import memory_setting
+from cusim.errors import InputError
+from cusim.report.compare import compare_blocks
+from cusim.report.plot import Runs
+from cusim.report.tables import Block
+
+
+class Comparison(Drawn):
+    """Results in the order given. Make one yourself to set any results side by side."""
+
+    def __init__(self, results: Iterable[Result]) -> None:
+        self._results = tuple(results)
+        if not self._results:
+            raise InputError("there is nothing to compare. Give at least one scenario or kernel")
+
+    def __getitem__(self, index: int) -> Result:
+        return self._results[index]
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def blocks(self) -> Sequence[Block]:
+        return compare_blocks([result._summary for result in self], [result.tflops for result in self])
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        return [result.to_dict() for result in self]
+
+    def _runs(self) -> Runs:
+        return [run for result in self for run in result._runs()]
+
+    def __repr__(self) -> str:
+        return f"Comparison({list(self)!r})"
+
+
+def compare(
+    *sources: Source,
+    gpu: Source | None = None,
+    waves: int | None = None,
+    memory: str | int = "loaded",
+    settings: Settings | None = None,
+    kernel: str | None = None,
+    args: Arguments | None = None,
+    lds: int | None = None,
+    unknown_cost: int | None = None,
+    seed: int = 0,
+    skip: bool = True,
+) -> Comparison:
+    """`run` each source. Where scenarios and compiled kernels are mixed, each takes the options that apply to it."""
+    memory_setting(memory)
+    mixed = len({names_scenario(source) for source in sources}) > 1
+
+    def load(source: Source) -> Input:
+        if mixed and names_scenario(source):
+            return load_input(source, gpu=gpu, settings=settings)
+        own = {key: value for key, value in (settings or {}).items() if not mixed or is_machine_key(key)}
+        return load_input(
+            source, gpu=gpu, waves=waves, settings=own, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+        )
+
+    inputs = [load(source) for source in sources]  # all of them first, so that a mistake in the last shows at once
+    uses = Counter(each.workload.name for each in inputs)
+    for index, (source, (workload, machine)) in enumerate(zip(sources, inputs, strict=True)):
+        if uses[workload.name] > 1:
+            inputs[index] = Input(replace(workload, name=str(source)), machine)
+    return Comparison(predict(each, memory, seed=seed, skip=skip) for each in inputs)

@@ -1,0 +1,24 @@
+"""Results go to stdout; progress, warnings and errors go to stderr."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from cusim.report.tables import Block, as_text, printable
+
+if TYPE_CHECKING:
+    from cusim.api.display import Displayed
+
+
+def show(result: "Displayed", json: bool, blocks: Sequence[Block] | None = None) -> None:
+    """Print a result as JSON, or else as its report, for which `blocks` can stand in."""
+    if json:
+        from json import dumps
+
+        print(dumps(result.to_dict(), indent=2))
+    else:
+        print(as_text(result.blocks() if blocks is None else blocks))
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)

@@ -1,0 +1,164 @@
+"""A prediction beside its measurement, and the accuracy over several traces."""
+
+from collections.abc import Mapping, Sequence
+from statistics import mean, median
+from typing import NamedTuple
+
+import numpy as np
+
+from cusim.analysis.difference import Difference
+from cusim.analysis.idle import Cause
+from cusim.analysis.limit import CAUSE_NAMES
+from cusim.analysis.summary import Summary
+from cusim.report.run import TOP, assumptions_block, brief, evidence, period
+from cusim.report.tables import Block, Facts, Table, counted, number, percent, signed_percent
+
+_SMALLEST_SHARE = 0.005
+
+
+class Pair(NamedTuple):
+    """What a replay found, without its timelines."""
+
+    measured: Summary
+    predicted: Summary
+    difference: Difference
+
+    @property
+    def cycles(self) -> tuple[float, float]:
+        """Measured and predicted: of an iteration, or of the whole run if there is no loop."""
+        if self.measured.loop and self.predicted.loop:
+            return self.measured.loop.cycles_per_iteration, self.predicted.loop.cycles_per_iteration
+        return self.measured.cycles, self.predicted.cycles
+
+    @property
+    def floors(self) -> tuple[float | None, float | None]:
+        real, model = self.measured.loop, self.predicted.loop
+        return (real.p5, model.p5) if real and model else (None, None)
+
+
+def relative_error(measured: float | None, predicted: float | None) -> float | None:
+    return predicted / measured - 1 if measured and predicted is not None else None
+
+
+def replay_blocks(pair: Pair, *, lines: bool = False) -> list[Block]:
+    measured, predicted, difference = pair
+    over = ", in the fastest tenth of the iterations" if difference.fastest else ""
+    recorded = "measured" if measured.measured else "traced"
+    tables = [
+        Table(["", recorded, "predicted", "error"], _figures(pair)),
+        Table(["cause", recorded, "predicted"], _causes(pair), title="Why the matrix pipe is idle"),
+        Table(
+            ["from line", "to line", recorded, "predicted", "difference"],
+            _intervals(pair, None if lines else 2 * TOP),
+            "rrrrr",
+            f"Cycles from one barrier to the next{over}",
+        ),
+        Table(
+            ["line", "instruction", recorded, "predicted", "difference"],
+            _instructions(pair, None if lines else 2 * TOP),
+            "rlrrr",
+            f"{'Every instruction' if lines else 'Where they differ most'}, in cycles {period(measured)}{over}",
+        ),
+    ]
+    return [
+        f"{measured.name} on {measured.gpu}",
+        Facts(
+            [(recorded.title(), evidence(measured)), ("Predicted", f"{evidence(predicted)}; no recorded time is used")]
+        ),
+        *(table for table in tables if table.rows),
+        f"{percent(difference.misplaced)} of the cycles are charged to the wrong instruction{over}.",
+        Facts([(recorded.title(), measured.limit), ("Predicted", predicted.limit)]),
+        *assumptions_block(predicted.assumptions),
+    ]
+
+
+def _compared(measured: float | None, predicted: float | None) -> list[str]:
+    return [number(measured), number(predicted), signed_percent(relative_error(measured, predicted))]
+
+
+def _figures(pair: Pair) -> list[list[str]]:
+    real, model = pair.measured, pair.predicted
+    rows = []
+    if real.loop and model.loop:
+        rows += [
+            ["Cycles per iteration, mean", *_compared(*pair.cycles)],
+            ["  5th percentile", *_compared(*pair.floors)],
+            ["  median", *_compared(real.loop.median, model.loop.median)],
+            ["  95th percentile", *_compared(real.loop.p95, model.loop.p95)],
+            ["  of them MFMA", number(real.loop.mfma_cycles), number(model.loop.mfma_cycles), ""],
+        ]
+    return [
+        *rows,
+        ["Matrix utilization", percent(real.mfma_utilization), percent(model.mfma_utilization), ""],
+        ["Overlap", percent(real.overlap), percent(model.overlap), ""],
+        ["Cycles, whole run", *_compared(real.cycles, model.cycles)],
+    ]
+
+
+def _causes(pair: Pair) -> list[list[str]]:
+    if not (pair.measured.idle and pair.predicted.idle):
+        return []
+    real, model = pair.measured.idle.loop.sum(axis=1), pair.predicted.idle.loop.sum(axis=1)
+    causes = sorted((c for c in Cause if max(real[c], model[c]) >= _SMALLEST_SHARE), key=lambda cause: -real[cause])
+    return [[CAUSE_NAMES[cause], percent(real[cause]), percent(model[cause])] for cause in causes]
+
+
+def _apart(measured: float, predicted: float, digits: int) -> list[str]:
+    return [
+        number(measured, digits),
+        number(predicted, digits),
+        f"{round(predicted - measured, digits) + 0:+,.{digits}f}",
+    ]
+
+
+def _intervals(pair: Pair, top: int | None) -> list[list[str]]:
+    code = pair.measured.code
+    worst = sorted(pair.difference.intervals, key=lambda each: -abs(each.predicted - each.measured))[:top]
+    return [
+        [str(code[each.start].line), str(code[each.end].line), *_apart(each.measured, each.predicted, 0)]
+        for each in sorted(worst, key=lambda each: (each.start, each.end))
+    ]
+
+
+def _instructions(pair: Pair, top: int | None) -> list[list[str]]:
+    code, real, model = pair.measured.code, pair.difference.measured.cycles, pair.difference.predicted.cycles
+    apart = np.abs(model - real)
+    worst = [index for index in np.argsort(-apart, kind="stable")[:top].tolist() if apart[index] >= 0.05]
+    chosen = np.flatnonzero(real + model).tolist() if top is None else sorted(worst)
+    return [[str(code[k].line), brief(code[k].text), *_apart(real[k], model[k], 1)] for k in chosen]
+
+
+def accuracy_blocks(pairs: Sequence[Pair], skipped: Mapping[str, str]) -> list[Block]:
+    """One row for each trace, and the errors over those that have a loop."""
+    rows = [
+        [
+            pair.measured.name + ("" if pair.measured.loop else " *"),
+            pair.measured.gpu,
+            *_compared(*pair.cycles),
+            *_compared(*pair.floors),
+            percent(pair.difference.misplaced),
+        ]
+        for pair in pairs
+    ]
+    headers = ["trace", "GPU", "measured", "predicted", "error", "p5 measured", "p5 predicted", "error", "misplaced"]
+    blocks: list[Block] = [
+        f"Cycles per iteration in thread traces, against predictions ({evidence(pairs[0].predicted)})",
+        Table(headers, rows, "ll"),
+    ]
+    looping = [pair for pair in pairs if pair.measured.loop]
+    if looping:
+        statistics = [
+            ("Error of the mean", _statistics([relative_error(*pair.cycles) for pair in looping])),
+            ("Error of the 5th percentile", _statistics([relative_error(*pair.floors) for pair in looping])),
+            ("Misplaced cycles", _statistics([pair.difference.misplaced for pair in looping])),
+        ]
+        blocks.append(Facts(statistics, f"Over {counted(len(looping), 'loop')}"))
+    notes = ["* has no loop: its cycles are those of the whole run."] * (len(looping) < len(pairs))
+    notes += [f"{pair.measured.name} is a simulation that cusim wrote." for pair in pairs if not pair.measured.measured]
+    notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
+    return [*blocks, *(["\n".join(notes)] if notes else [])]
+
+
+def _statistics(errors: Sequence[float | None]) -> str:
+    sizes = [abs(error or 0.0) for error in errors]
+    return f"mean {percent(mean(sizes))}, median {percent(median(sizes))}, worst {percent(max(sizes))}"

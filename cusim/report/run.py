@@ -1,0 +1,227 @@
+"""The report on one run, simulated or measured."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.analysis.idle import Cause, cause_of
+from cusim.analysis.limit import CAUSE_NAMES, place, unit_loads, wave_time
+from cusim.analysis.profile import by_source
+from cusim.analysis.summary import Summary
+from cusim.isa.instruction import Instruction
+from cusim.report.tables import Block, Facts, Table, counted, number, percent
+from cusim.timeline import State
+
+TOP = 8  # rows of a table, unless all are asked for
+_SMALLEST_SHARE = 0.0005
+_LONGEST_TEXT = 52
+_MEMORIES = {
+    "l2": "every load hits a quiet L2",
+    "loaded": "the whole chip is loading memory",
+    "hbm": "every load goes to HBM",
+}
+
+
+def evidence(summary: Summary) -> str:
+    """What the figures rest on."""
+    if summary.measured:
+        return "measured, from a thread trace"
+    return "simulated; " + _MEMORIES.get(summary.memory, f"loads take {summary.memory} cycles")
+
+
+def period(summary: Summary) -> str:
+    """What the cycles in the tables are counted over."""
+    return "per iteration" if summary.loop else "in the whole run"
+
+
+def brief(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
+
+
+def assumptions_block(assumptions: Sequence[str]) -> list[Block]:
+    return ["\n".join(["Assumptions", *(f"- {text}" for text in dict.fromkeys(assumptions))])] if assumptions else []
+
+
+def run_blocks(
+    summary: Summary,
+    *,
+    memory_range: Mapping[str, float] | None = None,
+    more: Sequence[Block] = (),
+    lines: bool = False,
+) -> list[Block]:
+    """`more` follows the main figures. With `lines`, every table is whole and the loop is listed."""
+    top = None if lines else TOP
+    tables = [_causes(summary), _idle_lines(summary, top), _waits(summary, top), _conflicts(summary)]
+    tables += [_sources(summary, top), _listing(summary, top)]
+    return [
+        f"{summary.name} on {summary.gpu} ({evidence(summary)})",
+        summary.limit,
+        Facts(_facts(summary, memory_range)),
+        *more,
+        *(table for table in tables if table.rows),
+        *assumptions_block(summary.assumptions),
+    ]
+
+
+def _facts(summary: Summary, memory_range: Mapping[str, float] | None) -> list[tuple[str, str]]:
+    facts = [("Cycles per iteration", _iteration(summary))]
+    if memory_range:
+        low, high = number(memory_range["l2"]), number(memory_range["hbm"])
+        facts.append(("Range over memory", f"{low} with --memory l2 to {high} with hbm, {period(summary)}"))
+    if (loop := summary.loop) and loop.mfma_per_iteration:
+        pipe = f"a workgroup needs each matrix pipe for {counted(round(loop.mfma_cycles), 'cycle')}"
+        facts.append(("MFMAs per iteration", f"{loop.mfma_per_iteration:,.6g} for each wave; {pipe}"))
+    if summary.overall_mfma_utilization:
+        in_loop = f"{percent(summary.mfma_utilization)} in the loop, " if loop else ""
+        facts.append(("Matrix utilization", f"{in_loop}{percent(summary.overall_mfma_utilization)} overall"))
+        if summary.overlap is not None:
+            hidden = "of the time with LDS or memory work pending is hidden under MFMAs"
+            facts.append(("Overlap", f"{percent(summary.overlap)} {hidden}"))
+    else:
+        facts.append(("Matrix utilization", "0%: no MFMA runs"))
+    if loads := unit_loads(summary.units):
+        facts.append(("Other units", ", ".join(f"{name} {percent(load, 0)}" for name, load in loads.items())))
+    facts.append(("Occupancy", occupancy_text(summary)))
+    whole = f"{counted(summary.cycles, 'cycle')}, {counted(summary.instructions, 'instruction')}"
+    if summary.instructions_simulated < summary.instructions:
+        whole += f" ({summary.instructions_simulated:,} simulated; the rest repeat them)"
+    return [*facts, ("Whole run", whole)]
+
+
+def _iteration(summary: Summary) -> str:
+    if not (loop := summary.loop):
+        return "none: no wave goes round a loop twice, so the figures are for the whole run"
+    text = number(loop.cycles_per_iteration)
+    if loop.error:
+        text += f" +/- {number(loop.error, 1)} (95% confidence)"
+    text += f", the mean of {counted(round(loop.iterations), 'iteration')}"
+    if loop.p5 != loop.p95:
+        text += f"; 5th to 95th percentile {number(loop.p5)} to {number(loop.p95)}"
+    return text
+
+
+def occupancy_text(summary: Summary) -> str:
+    held = summary.occupancy
+    text = f"{counted(held.workgroups, 'workgroup')} of {counted(held.waves_per_workgroup, 'wave')}, "
+    text += f"{counted(held.waves_per_simd, 'wave')} per SIMD"
+    if held.simds < sum(name.startswith("matrix") for name in summary.units):
+        text += f" on {counted(held.simds, 'SIMD')}"
+    if held.resources:
+        agprs = f", {held.resources.agprs} AGPRs" if held.resources.agprs else ""
+        sizes = f"{held.resources.vgprs} VGPRs{agprs}, {held.resources.lds_bytes / 1024:.4g} KiB of LDS"
+        text += f"; limited by {held.limiter} ({sizes})"
+    return text
+
+
+def _span(summary: Summary) -> float:
+    return summary.loop.cycles_per_iteration if summary.loop else summary.cycles
+
+
+def _causes(summary: Summary) -> Table:
+    if summary.idle and summary.mfma_utilization:
+        shares, span, title = summary.idle.loop, _span(summary), f"Why the matrix pipe is idle, {period(summary)}"
+    else:
+        shares, span = wave_time(summary.profile, summary.code), float(summary.profile.cycles.sum())
+        title = f"What a wave spends its time on, {period(summary)}"
+    rows = []
+    for cause in _largest(shares.sum(axis=1), _SMALLEST_SHARE, None):
+        share, worst = float(shares[cause].sum()), int(shares[cause].argmax())
+        where = place(summary.code[worst]) if worst < len(summary.code) else ""
+        rows.append([CAUSE_NAMES[Cause(cause)], number(share * span), percent(share), where])
+    return Table(["cause", "cycles", "share", "most at"], rows, "lrrl", title)
+
+
+def _idle_lines(summary: Summary, top: int | None) -> Table:
+    """Instructions that share a line, as those of a scenario's step do, share a row."""
+    rows = []
+    if summary.idle and summary.mfma_utilization:
+        lines, of_line = np.unique([instruction.line for instruction in summary.code], return_inverse=True)
+        shares = np.array([np.bincount(of_line, cause[:-1]) for cause in summary.idle.loop])
+        for line in _largest(shares.sum(axis=0), _SMALLEST_SHARE, top):
+            here = [summary.code[index] for index in np.flatnonzero(of_line == line)]
+            text = here[0].text if len(here) == 1 else here[0].source or here[0].text
+            share, cause = float(shares[:, line].sum()), CAUSE_NAMES[Cause(int(shares[:, line].argmax()))]
+            rows.append([str(lines[line]), brief(text), number(share * _span(summary)), percent(share), cause])
+    title = f"Idle matrix cycles by line, {period(summary)}"
+    return Table(["line", "code", "cycles", "share", "main cause"], rows, "rlrrl", title)
+
+
+def _waits(summary: Summary, top: int | None) -> Table:
+    costly = [wait for wait in summary.waits if top is None or wait.cycles >= 0.5]
+    shown = sorted(
+        sorted(costly, key=lambda wait: (-(wait.idle or 0), -wait.cycles))[:top], key=lambda w: w.instruction
+    )
+    rows = [
+        [
+            *located(summary.code[wait.instruction]),
+            number(wait.cycles),
+            number(None if wait.idle is None else wait.idle * _span(summary)),
+            _reason(summary, wait.instruction),
+        ]
+        for wait in shown
+    ]
+    some = f"; the dearest {len(shown)} of {len(summary.waits)}" if len(shown) < len(summary.waits) else ""
+    title = f"Waits and barriers, in cycles {period(summary)}{some}"
+    return Table(["line", "instruction", "wave stands", "pipe idles", "why"], rows, "rlrrl", title)
+
+
+def _conflicts(summary: Summary) -> Table:
+    rows = [
+        [
+            *located(summary.code[conflict.instruction]),
+            f"{conflict.degree:.3g}-way",
+            number(conflict.cycles),
+            "per iteration" if conflict.in_loop else "in the whole run",
+        ]
+        for conflict in summary.conflicts
+    ]
+    return Table(["line", "instruction", "degree", "extra LDS cycles", ""], rows, "rlrrl", "LDS bank conflicts")
+
+
+def _sources(summary: Summary, top: int | None) -> Table:
+    cycles = by_source(summary.profile, summary.code)
+    whole = sum(cycles.values())
+    rows = [[name or "(none)", number(spent), percent(spent / whole)] for name, spent in list(cycles.items())[:top]]
+    return Table(["source", "cycles", "share"], rows, "lrr", f"A wave's cycles by source, {period(summary)}")
+
+
+def _listing(summary: Summary, top: int | None) -> Table:
+    """The whole loop; or, where no table of idle cycles points at lines, the instructions that stall the most."""
+    profile = summary.profile
+    if top is None:
+        chosen, title = np.flatnonzero(profile.hits).tolist(), "Every instruction"
+    else:
+        chosen = [] if summary.idle and summary.mfma_utilization else sorted(_largest(profile.stalled, 0.5, top))
+        title = "The instructions that stall longest"
+    cycles, stalled = profile.cycles, profile.stalled
+    rows = [
+        [
+            str(summary.code[index].line),
+            brief(summary.code[index].text),
+            f"{profile.hits[index]:.3g}",
+            number(cycles[index], 1),
+            number(stalled[index], 1),
+            _reason(summary, index),
+        ]
+        for index in chosen
+    ]
+    headers = ["line", "instruction", "runs", "cycles", "stalled", "why"]
+    return Table(headers, rows, "rlrrrl", f"{title}, for one wave {period(summary)}")
+
+
+def located(instruction: Instruction) -> list[str]:
+    """The cells that identify an instruction: its line, and its text with its source."""
+    source = f"  [{brief(instruction.source.rpartition('/')[2])}]" if instruction.source else ""
+    return [str(instruction.line), brief(instruction.text) + source]
+
+
+def _reason(summary: Summary, index: int) -> str:
+    state = summary.profile.reason(index)
+    if state in (State.BARRIER, State.MATRIX_BUSY):
+        return "waiting for other waves" if state == State.BARRIER else "a busy matrix pipe"
+    return "" if state is None else CAUSE_NAMES[cause_of(state, summary.code[index].kind)]
+
+
+def _largest(values: NDArray[np.float64], least: float, top: int | None) -> list[int]:
+    return [index for index in np.argsort(-values, kind="stable")[:top].tolist() if values[index] >= least]
