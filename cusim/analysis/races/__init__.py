@@ -1,0 +1,1 @@
+"""Races and missing waits, decided from ordering alone."""

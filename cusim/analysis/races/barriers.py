@@ -1,0 +1,114 @@
+"""Barriers that are missing: between two accesses, or from some waves' count."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cusim.analysis.races.conflicts import Race
+from cusim.analysis.races.counters import count_code
+from cusim.analysis.races.findings import Edit, Fault, Finding, Site, name_waves
+from cusim.analysis.races.unroll import Unrolled
+from cusim.analysis.races.waits import Need, loosest_waits
+from cusim.analysis.races.workgroup import Workgroup, order_workgroup
+from cusim.isa.instruction import Instruction, Kind
+from cusim.machine.description import Machine
+
+_BARRIER = Instruction("s_barrier", "s_barrier", Kind.BARRIER, "s_barrier")
+
+
+class Cure(NamedTuple):
+    """Edits, and the races that they are shown to order."""
+
+    edits: tuple[Edit, ...]
+    races: list[Race]
+
+
+def add_barrier(race: Race, races: Sequence[Race], group: Workgroup, machine: Machine) -> Cure | None:
+    """Try a barrier before the second access, then also one after the first for waves that have code of their own."""
+    first, second = race.first, race.second
+    before = group.copies.of_step(group.steps[second.wave][second.position])
+    for places in ([before], [before, _after_accesses(first.wave, first.position, group)]):
+        if cure := _try_barriers(places, race, races, group, machine):
+            return cure
+    return None
+
+
+def unequal_barriers(group: Workgroup) -> Finding | None:
+    """The finding for waves that execute different numbers of barriers."""
+    counts = [wave.barriers for wave in group.waves]
+    fewest, most = min(counts), max(counts)
+    if fewest == most or not group.steps[counts.index(fewest)]:
+        return None
+    short = tuple(wave for wave, count in enumerate(counts) if count == fewest)
+    long = tuple(wave for wave, count in enumerate(counts) if count == most)
+    barriers = group.paths[long[0]].barriers
+    unmatched = group.steps[long[0]][barriers[min(len(group.paths[short[0]].barriers), len(barriers) - 1)]]
+    tally = "; ".join(
+        f"{count:,} in {name_waves(wave for wave, each in enumerate(counts) if each == count)}"
+        for count in sorted(set(counts), reverse=True)
+    )
+    missing = most - fewest
+    return Finding(
+        Fault.BARRIER_COUNT,
+        f"The waves execute different numbers of barriers ({tally}), so a barrier waits for waves to end.",
+        Site(unmatched, long),
+        Site(group.steps[short[0]][-1], short),
+        advice=f"Give {name_waves(short)} {missing:,} more barrier{'s' * (missing > 1)}, as at the end of a stagger, "
+        f"or {name_waves(long)} as many fewer.",
+    )
+
+
+def _after_accesses(wave: int, position: int, group: Workgroup) -> tuple[int, ...]:
+    """The instruction after the run of like accesses that starts at `position`."""
+    steps, code = group.steps[wave], group.counted.code
+    kind = code[steps[position]].kind
+    skipped = (kind, Kind.SALU, Kind.VALU, Kind.NOP, Kind.WAIT)
+    index = next((index for index in steps[position:] if code[index].kind not in skipped), steps[-1])
+    return group.copies.of_step(index)
+
+
+def _try_barriers(
+    places: Sequence[tuple[int, ...]], race: Race, races: Sequence[Race], group: Workgroup, machine: Machine
+) -> Cure | None:
+    """Put the barriers in and order the waves again. They must keep the waves in step and order `race`."""
+    indexes = [index for place in places for index in place]
+    code = group.counted.code
+    marks = [np.isin(wave.steps, indexes) for wave in group.waves]
+    if len({int(mark.sum()) for mark in marks}) > 1:
+        return None
+    added = np.zeros(len(code), np.int32)
+    for barrier, place in enumerate(places, len(code)):
+        added[list(place)] = barrier
+    moved = [np.arange(len(mark)) + np.cumsum(mark) for mark in marks]
+    waves = [
+        Unrolled(
+            np.insert(wave.steps, np.flatnonzero(mark), added[wave.steps[mark]]),
+            wave.accesses,
+            [step._replace(position=int(positions[step.position])) for step in wave.flags],
+            wave.barriers,
+        )
+        for wave, mark, positions in zip(group.waves, marks, moved, strict=True)
+    ]
+    edited = order_workgroup(waves, count_code([*code, *[_BARRIER] * len(places)], machine))
+    if any(order.stuck is not None for order in edited.orders):
+        return None
+
+    cured, needs = [], []
+    reached = [order.at(positions) for order, positions in zip(edited.orders, moved, strict=True)]
+    for each in races:
+        (wave, position), second = each.first, each.second
+        access, deadline = int(moved[wave][position]), int(reached[second.wave][second.position, wave])
+        if deadline > access:
+            cured.append(each)
+            if edited.paths[wave].done[access] >= deadline:
+                needs.append(Need(edited.paths[wave], access, deadline))
+    if race not in cured:
+        return None
+    waits = [wait.edit(edited) for wait in loosest_waits(needs, edited)]
+    edits = [
+        each if each.before[0] < len(code) else replace(each, before=places[each.before[0] - len(code)])
+        for each in waits
+    ]
+    return Cure((*edits, *(Edit(_BARRIER.text, place) for place in places)), cured)

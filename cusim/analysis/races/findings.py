@@ -1,0 +1,82 @@
+"""What the checker reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Fault(StrEnum):
+    """The types of finding, in the order in which they are listed."""
+
+    DEADLOCK = "deadlock"
+    BARRIER_COUNT = "barrier-count"
+    READ_AFTER_WRITE = "read-after-write"
+    WRITE_AFTER_READ = "write-after-read"
+    WRITE_AFTER_WRITE = "write-after-write"
+    REGISTER = "register"
+    WAIT_STATES = "wait-states"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    """An instruction, and the waves of the workgroup that are at fault in it."""
+
+    index: int  # into Workload.code
+    waves: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """One instruction to add. A scenario's step, or an assembler macro's line, stands at several indexes."""
+
+    text: str
+    before: tuple[int, ...]  # indexes into Workload.code
+    tightens: bool = False  # the instruction there is a wait on the same counter, and this can take its count's place
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """`count` bytes of LDS, from `start` and below `stop`."""
+
+    start: int
+    stop: int
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """All faults of one type that one fix cures, told by the pair of instructions that decides the fix."""
+
+    fault: Fault
+    cause: str  # a sentence
+    first: Site
+    second: Site | None = None
+    edits: tuple[Edit, ...] = ()  # together they cure it
+    advice: str = ""  # a sentence, where no edit is known to
+    lds: Span | None = None
+    registers: tuple[int, ...] = ()
+    others: tuple[int, ...] = ()  # the further instructions that are merged into it
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The outcome of a check."""
+
+    findings: tuple[Finding, ...]
+    waived: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def clean(self) -> bool:
+        """Whether everything was checked and nothing was found, waived or not."""
+        return not self.findings and not self.waived
+
+
+def name_waves(waves: Iterable[int]) -> str:
+    """Such as "wave 2" or "waves 0-3, 6"."""
+    numbers = sorted(set(waves))
+    starts = [number for number in numbers if number - 1 not in numbers]
+    stops = [number for number in numbers if number + 1 not in numbers]
+    runs = (f"{start}-{stop}" if stop > start else str(start) for start, stop in zip(starts, stops, strict=True))
+    return f"wave{'s' * (len(numbers) > 1)} {', '.join(runs)}"

@@ -1,0 +1,62 @@
+"""One workgroup, ready to be asked what is ordered."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.analysis.races.copies import Copies
+from cusim.analysis.races.counters import Counted
+from cusim.analysis.races.order import Order, order_waves
+from cusim.analysis.races.pending import Path, follow_path
+from cusim.analysis.races.unroll import Unrolled
+
+
+@dataclass(frozen=True, eq=False)
+class Workgroup:
+    """The shortened waves of a workgroup. Waves that execute the same instructions share one Path."""
+
+    counted: Counted
+    waves: Sequence[Unrolled]
+    paths: Sequence[Path]
+    orders: Sequence[Order]
+
+    @cached_property
+    def distinct(self) -> dict[Path, tuple[int, ...]]:
+        """The waves that take each path."""
+        return {path: tuple(wave for wave, each in enumerate(self.paths) if each is path) for path in self.paths}
+
+    @cached_property
+    def steps(self) -> list[list[int]]:
+        """Each wave's instructions, as a list for quick look-up."""
+        lists: dict[Path, list[int]] = {path: path.steps.tolist() for path in self.distinct}
+        return [lists[path] for path in self.paths]
+
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.counted.code)
+
+    def executions(self, wave: int, index: int) -> NDArray[np.intp]:
+        """The positions at which a wave executes one instruction."""
+        key = self.paths[wave], index
+        if key not in self._executions:
+            self._executions[key] = np.flatnonzero(self.paths[wave].steps == index)
+        return self._executions[key]
+
+    @cached_property
+    def _executions(self) -> dict[tuple[Path, int], NDArray[np.intp]]:
+        return {}
+
+
+def order_workgroup(waves: Sequence[Unrolled], counted: Counted) -> Workgroup:
+    """Apply the waits, barriers and flags of these waves."""
+    by_steps: dict[bytes, Path] = {}
+    paths = []
+    for wave in waves:
+        key = wave.steps.tobytes()
+        if key not in by_steps:
+            by_steps[key] = follow_path(wave.steps, counted)
+        paths.append(by_steps[key])
+    return Workgroup(counted, waves, paths, order_waves(paths, [wave.flags for wave in waves]))
