@@ -29,15 +29,14 @@ template <int BYTES> DEVICE u32 lds_base() {
 
 // ---- Registers ----
 
-// WORDS registers in each lane, held in pieces as wide as one LDS access.
+// WORDS registers in each lane.
 template <int WORDS> struct Vector {
-    static constexpr int PIECE = WORDS < ACCESS_WORDS ? WORDS : ACCESS_WORDS;
-    Packed<u32, PIECE> piece[WORDS / PIECE];
+    Packed<u32, WORDS> word;
 
-    template <int COUNT> DEVICE Packed<u32, COUNT> words(int first) const {
+    template <int COUNT> DEVICE Packed<u32, COUNT> part(int first) const {
         Packed<u32, COUNT> result;
 #pragma unroll
-        for (int i = 0; i < COUNT; ++i) result[i] = piece[(first + i) / PIECE][(first + i) % PIECE];
+        for (int i = 0; i < COUNT; ++i) result[i] = word[first + i];
         return result;
     }
 };
@@ -50,11 +49,7 @@ struct Sums {
 // `keep` says that a value is in its registers here. That stops the compiler from working an address out again inside
 // the loop, from moving accumulators between register files, and from reusing a register that a load has yet to fill.
 DEVICE void keep(u32& value) { asm volatile("" : "+v"(value)); }
-
-template <int W> DEVICE void keep(Vector<W>& vector) {
-#pragma unroll
-    for (auto& piece : vector.piece) asm volatile("" : "+v"(piece));
-}
+template <int W> DEVICE void keep(Vector<W>& vector) { asm volatile("" : "+v"(vector.word)); }
 
 DEVICE void keep(Sums& sums) {
 #if SUMS_IN_AGPRS
@@ -65,8 +60,8 @@ DEVICE void keep(Sums& sums) {
 }
 
 template <int W> DEVICE void declare(Vector<W>& vector) {
-#pragma unroll
-    for (auto& piece : vector.piece) asm volatile("" : "=v"(piece));
+    if constexpr (W == 1) asm volatile("" : "=v"(vector.word[0]));
+    else asm volatile("" : "=v"(vector.word));
 }
 
 DEVICE void clear(Sums& sums) {
@@ -105,13 +100,10 @@ DEVICE void fetch(u32 lds, int lds_offset, Source from, u32 lane_offset, u32 k_o
 
 DEVICE void load(Vector<4>& to, Source from, u32 lane_offset, u32 k_offset, u32 offset) {
     u32 sum;
-    Packed<u32, 4> words;
     asm volatile("s_add_u32 %1, %2, %3\n\tbuffer_load_dwordx4 %0, %4, %5, %1 offen"
-                 : "=v"(words), "=&s"(sum)
+                 : "=v"(to.word), "=&s"(sum)
                  : "s"(k_offset), "i"(offset), "v"(lane_offset), "s"(from.descriptor)
                  : "scc", "memory");
-#pragma unroll
-    for (int i = 0; i < 4; ++i) to.piece[i / to.PIECE][i % to.PIECE] = words[i];
     stay_in_order();
 }
 
@@ -135,18 +127,24 @@ template <int COUNT> DEVICE void store(char* address, const Sums& sums, int firs
 // ---- LDS ----
 
 template <int BYTES, int W> DEVICE void lds_read(Vector<W>& to, u32 address, int offset, int first = 0) {
-    static_assert(BYTES == 4 * Vector<W>::PIECE && (BYTES == 8 || BYTES == 16), "a read fills one piece");
-    auto& piece = to.piece[first / to.PIECE];
-    if constexpr (BYTES == 16) asm volatile("ds_read_b128 %0, %1 offset:%c2" : "=v"(piece) : "v"(address), "i"(offset) : "memory");
-    else asm volatile("ds_read_b64 %0, %1 offset:%c2" : "=v"(piece) : "v"(address), "i"(offset) : "memory");
+    static_assert(BYTES == 8 || BYTES == 16, "a read moves 8 or 16 bytes for each lane");
+    Packed<u32, BYTES / 4> data;
+    if constexpr (BYTES == 16)
+        asm volatile("ds_read_b128 %0, %1 offset:%c2" : "=v"(data) : "v"(address), "i"(offset) : "memory");
+    else
+        asm volatile("ds_read_b64 %0, %1 offset:%c2" : "=v"(data) : "v"(address), "i"(offset) : "memory");
+#pragma unroll
+    for (int i = 0; i < BYTES / 4; ++i) to.word[first + i] = data[i];
     stay_in_order();
 }
 
 template <int BYTES, int W> DEVICE void lds_write(u32 address, int offset, const Vector<W>& from, int first = 0) {
     static_assert(BYTES == 8 || BYTES == 16, "a write moves 8 or 16 bytes for each lane");
-    const auto words = from.template words<BYTES / 4>(first);
-    if constexpr (BYTES == 16) asm volatile("ds_write_b128 %0, %1 offset:%c2" : : "v"(address), "v"(words), "i"(offset) : "memory");
-    else asm volatile("ds_write_b64 %0, %1 offset:%c2" : : "v"(address), "v"(words), "i"(offset) : "memory");
+    const auto data = from.template part<BYTES / 4>(first);
+    if constexpr (BYTES == 16)
+        asm volatile("ds_write_b128 %0, %1 offset:%c2" : : "v"(address), "v"(data), "i"(offset) : "memory");
+    else
+        asm volatile("ds_write_b64 %0, %1 offset:%c2" : : "v"(address), "v"(data), "i"(offset) : "memory");
     stay_in_order();
 }
 
@@ -157,8 +155,8 @@ template <int W1, int W2>
 DEVICE void mma(Sums& sums, const Vector<W1>& x, const Vector<W2>& y, int x_first = 0, int y_first = 0) {
     typedef MFMA_OPERAND Operand;
     constexpr int WORDS = sizeof(Operand) / 4;
-    const Operand first = __builtin_bit_cast(Operand, x.template words<WORDS>(x_first));
-    const Operand second = __builtin_bit_cast(Operand, y.template words<WORDS>(y_first));
+    const Operand first = __builtin_bit_cast(Operand, x.template part<WORDS>(x_first));
+    const Operand second = __builtin_bit_cast(Operand, y.template part<WORDS>(y_first));
     sums.value = MFMA(first, second, sums.value);
     stay_in_order();
 }
@@ -217,16 +215,17 @@ DEVICE void flag_await(u32 address, int value) {
 
 // ---- Sketched steps: instructions that only take time ----
 
-#define PAUSE(instruction) \
-    do {                   \
+#define PAUSE(instruction)         \
+    do {                           \
         asm volatile(instruction); \
-        stay_in_order();   \
+        stay_in_order();           \
     } while (0)
 
-// The instruction works in place on the first WORDS registers of `vector`.
-#define PLAIN(instruction, vector, WORDS)                                        \
-    do {                                                                         \
-        if constexpr (WORDS > 1) asm volatile(instruction : "+v"(vector.piece[0])); \
-        else asm volatile(instruction : "+v"(vector.piece[0][0]));               \
-        stay_in_order();                                                         \
+// The instruction works in place on the first WORDS registers of `vector`, whose values mean nothing. They are given
+// as inputs only, as the compiler would put an s_nop between two statements that write the same register.
+#define PLAIN(instruction, vector, WORDS)                                            \
+    do {                                                                             \
+        if constexpr (WORDS > 1) asm volatile(instruction : : "v"(vector.word));     \
+        else asm volatile(instruction : : "v"(vector.word[0]));                      \
+        stay_in_order();                                                             \
     } while (0)

@@ -1,8 +1,13 @@
 // What a kernel needs on any GPU: its tile of the grid, the edges of the matrices, and the stopwatch.
 
 #define REPEAT(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#define INLINE __attribute__((always_inline))
 
 DEVICE u32 least(u32 a, u32 b) { return a < b ? a : b; }
+
+template <class T, int COUNT> DEVICE void clear_all(T (&array)[COUNT]) { REPEAT(i, COUNT) clear(array[i]); }
+template <class T, int COUNT> DEVICE void declare_all(T (&array)[COUNT]) { REPEAT(i, COUNT) declare(array[i]); }
+template <class T, int COUNT> DEVICE void keep_all(T (&array)[COUNT]) { REPEAT(i, COUNT) keep(array[i]); }
 
 struct Corner {
     u32 row, column;
@@ -44,25 +49,25 @@ template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
     }
 };
 
-// Times a wave's steady K steps with no branch inside the loop, by running the loop in three laps: the first steps,
-// the timed ones, and the last, whose fetches find their lines in cache. A short loop is timed whole.
+// Times a wave's steady K steps with no branch inside the loop, by running the loop in three laps: the first trips,
+// the timed ones, and the last, whose fetches find their lines in cache. A short loop is one lap, timed whole.
 template <int STEPS, int UNROLL> struct Stopwatch {
-    static constexpr int MARGIN = STEPS < 16 * UNROLL ? 0 : 2 * UNROLL;
-    static constexpr int FIRST = MARGIN, LAST = MARGIN ? STEPS / UNROLL * UNROLL - MARGIN : STEPS;
+    static constexpr int TRIPS = STEPS / UNROLL, MARGIN = TRIPS < 16 ? 0 : 2, LAPS = MARGIN ? 3 : 1;
     int lap = 0;
     u32 cycles = 0;
 
-    DEVICE bool running() const { return lap < (MARGIN ? 3 : 2); }
-    DEVICE int lap_end() const { return lap == 0 ? FIRST : lap == 1 ? LAST : STEPS; }
+    DEVICE bool running() const { return lap < LAPS; }
 
-    DEVICE void next_lap() {
-        const u32 now = (u32)clock_now();
-        if (lap < 2) cycles = now - cycles;
+    // Returns the trip at which the lap ends.
+    DEVICE int start_lap() {
+        cycles = (u32)clock_now() - (lap == 2 ? cycles : 0);
         ++lap;
+        return lap == LAPS ? TRIPS : lap == 1 ? MARGIN : TRIPS - MARGIN;
     }
 
-    DEVICE void record(u64* out, int waves) const {
+    DEVICE void stop(u64* out, int waves) {
+        if (!MARGIN) cycles = (u32)clock_now() - cycles;
         u64* slot = out + 2 * (workgroup_id() * waves + wave_id());
-        if (lane_id() == 0) slot[0] = cycles, slot[1] = LAST - FIRST;
+        if (lane_id() == 0) slot[0] = cycles, slot[1] = MARGIN ? (TRIPS - 2 * MARGIN) * UNROLL : STEPS;
     }
 };

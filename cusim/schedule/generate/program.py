@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from cusim.errors import InputError
 from cusim.schedule import operations as ops
-from cusim.schedule.generate.statements import Statement, block, rolled
+from cusim.schedule.generate.statements import Statement, block, indented, rolled
 from cusim.schedule.generate.unused import UnusedLoads
+from cusim.schedule.index import Index
 from cusim.schedule.registers import address_of
 
 
@@ -32,20 +33,20 @@ def program_lines(plan: ops.Plan, program: ops.Program, timed: bool) -> list[str
     """The statements that the waves of `program` run."""
     unused = UnusedLoads(program)
     writer = _Writer(plan, program, unused)
-    prologue = writer.section(program.prologue, None)
-    loop = _loop([writer.section(body, number) for number, body in enumerate(program.loop)], timed)
+    prologue = writer.section(program.prologue)
+    loop = _loop([writer.section(body, in_loop=True) for body in program.loop], timed)
     epilogue = [
-        *writer.section(program.epilogue[:1], None),
+        *writer.section(program.epilogue[:1]),
         *_hold_unused(unused),
         *(
-            f"REPEAT(i, {array.length}) keep({array.name}[i]);"
+            f"keep_all({array.name});"
             for array in program.arrays
             if array.use == "accumulator"
         ),
-        *(["watch.record(cycles, WAVES);"] if timed else []),
-        *writer.section(program.epilogue[1:], None),
+        *(["watch.stop(cycles, WAVES);"] if timed else []),
+        *writer.section(program.epilogue[1:]),
     ]
-    head = [line for array in program.arrays for line in _declaration(array)] + writer.addresses()
+    head = [*map(_declaration, program.arrays), *writer.addresses()]
     return [*head, "stay_in_order();", "", *prologue, "", *loop, "", *epilogue]
 
 
@@ -70,24 +71,23 @@ def _steps(operations: Sequence[ops.Operation]) -> Iterator[Sequence[ops.Operati
 
 
 def _loop(bodies: list[list[str]], timed: bool) -> list[str]:
-    lines = list(bodies[0])
-    for number, body in enumerate(bodies[1:], 1):
-        lines += ["", f"if (STEPS % UNROLL == {number} && t + {number} == STEPS) break;", "", *body]
-    rolled_up = "#pragma unroll 1"
-    if not timed:
-        return [rolled_up, *block("for (int t = 0; t < STEPS; t += UNROLL)", lines)]
-    lap = [rolled_up, *block("for (; t < watch.lap_end(); t += UNROLL)", lines)]
-    return [
-        "Stopwatch<STEPS, UNROLL> watch;",
-        rolled_up,
-        *block("for (int t = 0; watch.running(); watch.next_lap())", lap),
-    ]
+    """Whole trips, and then the K steps left over. A loop with a second exit would make the compiler copy registers."""
+    lines = []
+    for number, body in enumerate(bodies):
+        start = f"const int t = trip * UNROLL{f' + {number}' if number else ''};"
+        lines += [f"const auto step{number} = [&](int trip) INLINE {{", *indented([start, *body]), "};", ""]
+    calls, rolled_up = [f"step{number}(trip);" for number in range(len(bodies))], "#pragma unroll 1"
+    if timed:
+        lap = [rolled_up, *block("for (const int end = watch.start_lap(); trip < end; ++trip)", calls)]
+        lines += ["Stopwatch<STEPS, UNROLL> watch;", rolled_up, *block("for (int trip = 0; watch.running();)", lap)]
+    else:
+        lines += [rolled_up, *block("for (int trip = 0; trip < TRIPS; ++trip)", calls)]
+    return lines + [f"if (STEPS % UNROLL > {number}) step{number}(TRIPS);" for number in range(len(bodies) - 1)]
 
 
-def _declaration(array: ops.Array) -> list[str]:
+def _declaration(array: ops.Array) -> str:
     kind, start = ("Sums", "clear") if array.use == "accumulator" else (f"Vector<{array.width}>", "declare")
-    name = array.name
-    return [f"{kind} {name}[{array.length}];  // {array.use}", f"REPEAT(i, {array.length}) {start}({name}[i]);"]
+    return f"{kind} {array.name}[{array.length}]; {start}_all({array.name});  // {array.use}"
 
 
 class _Writer:
@@ -97,13 +97,11 @@ class _Writer:
         self._plan, self._program, self._unused = plan, program, unused
         self._widths = {array.name: array.width for array in program.arrays}
         self._tables: dict[str, list[str]] = {}
-        self._step = "0"  # the C++ for the K step at the start of the trip
-        self._number = 0  # of the K step within the trip
+        self._in_loop = False
 
-    def section(self, operations: Sequence[ops.Operation], number: int | None) -> list[str]:
-        """K step `number` of a trip round the loop, or with None a prologue or an epilogue."""
-        self._step = "0" if number is None else "t"
-        self._number = number or 0
+    def section(self, operations: Sequence[ops.Operation], in_loop: bool = False) -> list[str]:
+        """A prologue, an epilogue, or a K step of the loop, where `t` and `trip` are defined."""
+        self._in_loop = in_loop
         lines: list[str] = []
         for step in _steps(operations):
             code = rolled([statement for operation in step for statement in self._statements(operation)])
@@ -120,9 +118,12 @@ class _Writer:
         """The declarations of the addresses that the sections so far use."""
         lines = []
         for name, formulas in self._tables.items():
-            lines += [f"u32 {name}[] = {{", *(f"    {formula}," for formula in formulas), "};"]
+            if len(formulas) == 1:
+                lines.append(f"u32 {name}[] = {{{formulas[0]}}};")
+            else:
+                lines += [f"u32 {name}[] = {{", *(f"    {formula}," for formula in formulas), "};"]
             if not name.startswith("fetch_"):  # those are the same in every lane, and stay in scalar registers
-                lines.append(f"REPEAT(i, {len(formulas)}) keep({name}[i]);")
+                lines.append(f"keep_all({name});")
         return lines
 
     def _statements(self, operation: ops.Operation) -> Iterator[Statement]:
@@ -133,7 +134,7 @@ class _Writer:
     def _statement(self, operation: ops.Operation) -> Statement:
         match operation:
             case ops.Fetch(tile=tile, lds=lds, offset=offset):
-                to = self._entry(f"fetch_{identifier(tile.buffer).lower()}", f"lds + ({lds})")
+                to = self._entry(f"fetch_{identifier(tile.buffer).lower()}", f"lds + {_term(lds)}")
                 return _call(f"fetch<{operation.width}>", to, _number(offset), *self._global(tile, operation.source))
             case ops.Load(tile=tile, registers=registers):
                 return _call("load", _vector(registers), *self._global(tile, operation.source))
@@ -149,8 +150,8 @@ class _Writer:
                 )
                 return _call("mma", _vector(operation.accumulator), _vector(first), _vector(second), *words)
             case ops.Store(registers=registers):
-                row = Statement(f"{{}} + {operation.row}", (operation.row_offset,))
-                column = Statement(f"{{}} + {operation.column}", (operation.column_offset,))
+                row = Statement(f"{{}} + {_term(operation.row)}", (operation.row_offset,))
+                column = Statement(f"{{}} + {_term(operation.column)}", (operation.column_offset,))
                 return _call(f"out.put<{registers.width}>", row, column, _vector(registers), *self._first(registers))
             case ops.Plain():
                 return self._plain(operation)
@@ -171,7 +172,7 @@ class _Writer:
             case ops.Signal(address=address):
                 return _call("flag_signal", self._entry("flags", f"lds + {address}"))
             case ops.Await(address=address, value=value, stride=stride):
-                growth = f" + {stride} * ({self._step} / UNROLL)" if stride and self._step != "0" else ""
+                growth = f" + {stride} * trip" if self._in_loop else ""
                 return _call("flag_await", self._entry("flags", f"lds + {address}"), Statement(f"{value}{growth}"))
         raise TypeError(f"no primitive stands for {operation}")
 
@@ -205,7 +206,7 @@ class _Writer:
 
     def _lds(self, verb: str, access: ops.Read | ops.Write) -> tuple[Statement, Statement]:
         window = address_of(access, self._plan.machine).window
-        formula = f"lds + {window} + ({access.lds})" if window else f"lds + ({access.lds})"
+        formula = f"lds + {window} + {_term(access.lds)}" if window else f"lds + {_term(access.lds)}"
         return self._entry(f"{verb}_{identifier(access.tile.buffer).lower()}", formula), _number(access.offset - window)
 
     def _global(self, tile: ops.Tile, source: ops.Source) -> list[Statement]:
@@ -213,13 +214,13 @@ class _Writer:
         name = identifier(tile.buffer)
         row, row_offset = f"({source.row})", source.row_offset
         if (rows := self._rows_if_short(tile.buffer)) is not None:
-            row, row_offset = f"least({source.row} + {row_offset}, {rows} - 1)", 0
-        lane_offset = self._entry(f"from_{name.lower()}", f"{row} * {name}_ROW + ({source.column})")
-        step = "{}" if self._step == "0" else f"{self._step} + {{}}"
+            row, row_offset = f"least({_term(source.row)} + {row_offset}, {rows} - 1)", 0
+        lane_offset = self._entry(f"from_{name.lower()}", f"{row} * {name}_ROW + {_term(source.column)}")
+        step = "t + {}" if self._in_loop else "{}"
         return [
             Statement(f"source_{name.lower()}"),
             lane_offset,
-            Statement(f"along<{name}_STEP>({step})", (self._number + tile.ahead,)),
+            Statement(f"along<{name}_STEP>({step})", (tile.ahead,)),
             Statement(f"{{:factor}} * {name}_ROW", (row_offset,)),
         ]
 
@@ -231,6 +232,11 @@ class _Writer:
         if buffer == self._plan.buffers[0].name:
             return "M" if size.m < tile.m else None
         return "N" if size.n < tile.n else None
+
+
+def _term(index: Index) -> str:
+    """The C++ for a formula, fit to stand in a sum."""
+    return f"({index})" if index.symbol in "^&" else str(index)
 
 
 def _number(value: int) -> Statement:

@@ -163,7 +163,6 @@ def _constants(plan: ops.Plan) -> list[str]:
         f"#define MFMA_OPERAND {operand}",
         f"#define MFMA(x, y, sums) {builtin}",
         f"#define SUMS_IN_AGPRS {int(crowded)}",
-        f"#define ACCESS_WORDS {min((buffer.width for buffer in plan.buffers), default=16) // 4}",
         f"#define WAVES_PER_SIMD {occupancy(plan.resources, machine).waves_per_simd}",
     ]
 
@@ -207,7 +206,7 @@ def _sizes(plan: ops.Plan) -> list[str]:
                 if whole >= part
             ),
         ]
-    lines.append(f"constexpr int WAVES = {plan.resources.waves}, UNROLL = {plan.unroll};")
+    lines.append(f"constexpr int WAVES = {plan.resources.waves}, UNROLL = {plan.unroll}, TRIPS = STEPS / UNROLL;")
     for buffer in plan.buffers:
         name = identifier(buffer.name)
         lines.append(f"constexpr u32 {name}_STEP = {buffer.row_bytes}, {name}_ROW = STEPS * {name}_STEP;  // bytes")
