@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cusim.api.build import Build as Build
+    from cusim.api.build import build as build
     from cusim.api.catalogue import Catalogue as Catalogue
     from cusim.api.catalogue import catalogue as catalogue
     from cusim.api.catalogue import copy as copy
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from cusim.errors import MissingToolError as MissingToolError
 
 _EXPORTS = {
+    "cusim.api.build": ("Build", "build"),
     "cusim.api.catalogue": ("Catalogue", "catalogue", "copy"),
     "cusim.api.compare": ("Comparison", "compare"),
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),

@@ -37,7 +37,7 @@ _UNIT_NAMES = {"lds": "LDS banks", "lds_bus": "LDS buses", "address": "address u
 
 
 def unit_loads(units: dict[str, float]) -> dict[str, float]:
-    """The load on each kind of unit but the matrix pipes, by its name in prose. Of several alike, the busiest counts."""
+    """The load on each kind of unit but the matrix pipes, by its name in prose: of several alike, the busiest."""
     loads: dict[str, float] = {}
     for unit, load in units.items():
         if (kind := unit.rstrip("0123456789")) != "matrix":
@@ -49,7 +49,7 @@ def unit_loads(units: dict[str, float]) -> dict[str, float]:
 def place(instruction: Instruction) -> str:
     """Where an instruction is, for a sentence."""
     what = instruction.text if instruction.opcode == "s_waitcnt" else instruction.opcode
-    what += f" in {instruction.source.rpartition('/')[2]}" if instruction.source else ""
+    what += f", {instruction.source.rpartition('/')[2]}" if instruction.source else ""
     return f"line {instruction.line} ({what})" if instruction.line else what
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cusim.analysis.chip import check_assumptions
 from cusim.api.display import Drawn
 from cusim.api.inputs import Arguments, Input, Settings, Source, is_machine_key, load_input, names_scenario
 from cusim.api.result import Result
@@ -34,7 +35,7 @@ class Comparison(Drawn):
         return len(self._results)
 
     def blocks(self) -> Sequence[Block]:
-        return compare_blocks([result._summary for result in self], [result.tflops for result in self])
+        return compare_blocks([result._summary for result in self], [result._chip for result in self])
 
     def to_dict(self) -> list[dict[str, Any]]:
         return [result.to_dict() for result in self]
@@ -58,9 +59,13 @@ def compare(
     unknown_cost: int | None = None,
     seed: int = 0,
     skip: bool = True,
+    clock_mhz: float | None = None,
+    l2_hit: float | None = None,
+    llc_hit: float | None = None,
 ) -> Comparison:
     """`run` each source. Where scenarios and compiled kernels are mixed, each takes the options that apply to it."""
     memory_setting(memory)
+    check_assumptions(clock_mhz, l2_hit, llc_hit)
     mixed = len({names_scenario(source) for source in sources}) > 1
 
     def load(source: Source) -> Input:
@@ -76,4 +81,7 @@ def compare(
     for index, (source, (workload, machine)) in enumerate(zip(sources, inputs, strict=True)):
         if uses[workload.name] > 1:
             inputs[index] = Input(replace(workload, name=str(source)), machine)
-    return Comparison(predict(each, memory, seed=seed, skip=skip) for each in inputs)
+    return Comparison(
+        predict(each, memory, seed=seed, skip=skip, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit)
+        for each in inputs
+    )

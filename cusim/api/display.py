@@ -43,7 +43,8 @@ class Displayed(ABC):
         if figure := self._picture():
             png = io.BytesIO()
             figure.savefig(png, format="png", dpi=_NOTEBOOK_DPI)
-            html += f'<img alt="plot" style="max-width:100%" src="data:image/png;base64,{b64encode(png.getvalue()).decode()}">'
+            data = b64encode(png.getvalue()).decode()
+            html += f'<img alt="plot" style="max-width:100%" src="data:image/png;base64,{data}">'
         return html
 
 

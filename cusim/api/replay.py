@@ -1,7 +1,7 @@
 """Predicting a traced kernel without its recorded times, beside them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -159,7 +159,6 @@ def _replay(
 ) -> Replay:
     workload = traced_workload(recorded, machine, waves, unknown_cost)
     real = measured_timeline(recorded, workload, machine)
-    recorded = replace(recorded, waves=recorded.waves[:1])  # only its code is needed from here on
     model = simulate(workload, machine, memory, seed=seed, skip=False)
     pair = Pair(summarize(real), summarize(model), difference(real, model, fastest=memory == "l2"))
     return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)

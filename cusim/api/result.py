@@ -1,18 +1,23 @@
 """The result of one run, simulated or measured."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.summary import Summary
 from cusim.api.display import Drawn
 from cusim.errors import InputError
+from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.keys import line_keys, run_keys
 from cusim.report.plot import Runs
 from cusim.report.run import run_blocks
 from cusim.report.tables import Block
 from cusim.timeline import Timeline
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,7 +26,8 @@ class Result(Drawn):
 
     _summary: Summary
     _timeline: Timeline | None
-    memory_range: Mapping[str, float] | None = field(default=None, kw_only=True)  # cycles with "l2" and with "hbm"
+    _chip: ChipEstimate | None = None
+    memory_range: Mapping[str, float] | None = None  # cycles per iteration with "l2" and with "hbm"
 
     @property
     def name(self) -> str:
@@ -64,7 +70,7 @@ class Result(Drawn):
     @property
     def tflops(self) -> float | None:
         """The estimate for the whole chip, where the problem's size is known."""
-        return None
+        return self._chip.tflops if self._chip else None
 
     @property
     def limit(self) -> str:
@@ -76,10 +82,15 @@ class Result(Drawn):
         return self._summary.assumptions
 
     def blocks(self, *, lines: bool = False) -> Sequence[Block]:
-        return run_blocks(self._summary, memory_range=self.memory_range, lines=lines)
+        chip = [chip_facts(self._chip)] if self._chip else []
+        return run_blocks(self._summary, memory_range=self.memory_range, more=chip, lines=lines)
 
     def to_dict(self) -> dict[str, Any]:
-        more = {"tflops": self.tflops, "memory_range": self.memory_range and dict(self.memory_range)}
+        more = {
+            "memory_range": self.memory_range and dict(self.memory_range),
+            "tflops": self.tflops,
+            "chip": self._chip and chip_dict(self._chip),
+        }
         return run_keys(self._summary) | more | line_keys(self._summary)
 
     def write_trace(self, folder: str | Path) -> None:
@@ -93,10 +104,9 @@ class Result(Drawn):
             raise InputError("has no wave files, only totals, so there is no timeline to draw", self.name)
         return [(self.name, self._timeline)]
 
-    def _repr_html_(self) -> str:
-        from cusim.report.tables import as_html
-
-        return super()._repr_html_() if self._timeline else as_html(self.blocks())
+    def _picture(self) -> "Figure | None":
+        return self.figure() if self._timeline else None
 
     def __repr__(self) -> str:
-        return f"<Result {self.name!r}: {self.cycles_per_iteration or self.cycles:.0f} cycles, {self.mfma_utilization:.1%} MFMA>"
+        pace = f"{self.cycles_per_iteration:.0f} cycles per iteration" if self.cycles_per_iteration else "no loop"
+        return f"<Result {self.name!r}: {pace}, matrix utilization {self.mfma_utilization:.1%}>"

@@ -21,6 +21,7 @@ COMMANDS = {
     "compare": "Predict several, side by side.",
     "trace": "Report on a thread trace from rocprofv3.",
     "replay": "Predict a traced kernel, beside its measurement.",
+    "build": "Turn a scenario into a HIP kernel.",
     "list": "Show the built-in scenarios and GPUs.",
     "copy": "Copy a built-in scenario or GPU out for editing.",
 }

@@ -16,6 +16,9 @@ def command(
     unknown_cost: options.UnknownCost = None,
     seed: options.Seed = 0,
     no_skip: options.NoSkip = False,
+    clock: options.Clock = None,
+    l2_hit: options.L2Hit = None,
+    llc_hit: options.LlcHit = None,
     json: options.Json = False,
     plot: options.Plot = None,
     zoom: options.Zoom = None,
@@ -41,6 +44,9 @@ def command(
         lds=lds,
         unknown_cost=unknown_cost,
         seed=seed,
+        clock_mhz=clock,
+        l2_hit=options.share(l2_hit),
+        llc_hit=options.share(llc_hit),
         skip=not no_skip,
     )
     exports.draw(result)

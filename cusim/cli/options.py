@@ -48,6 +48,16 @@ UnknownCost = Annotated[
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Seeds the latencies of --memory loaded.")]
 NoSkip = Annotated[bool, Option("--no-skip", help="Simulate every iteration, also once the loop's pace is known.")]
+Clock = Annotated[
+    float | None, Option("--clock", metavar="MHZ", help="The clock for TFLOPS. Default: what the power limit sustains.")
+]
+L2Hit = Annotated[
+    float | None, Option("--l2-hit", metavar="PERCENT", min=0, max=100, help="The L2 hit rate for TFLOPS.")
+]
+LlcHit = Annotated[
+    float | None,
+    Option("--llc-hit", metavar="PERCENT", min=0, max=100, help="The last-level cache's hit rate for TFLOPS."),
+]
 Lines = Annotated[bool, Option("--lines", help="List every instruction of the loop, and every row of each table.")]
 Engine = Annotated[
     int | None, Option("--engine", metavar="N", help="The shader engine. Default: the one that ran the most.")
@@ -76,6 +86,10 @@ def arguments(values: list[str] | None) -> dict[str | int, int | float]:
     """The pairs of --arg."""
     pairs = (_pair(text, "--arg", "K=4096 or 3=4096") for text in values or ())
     return {int(name) if re.fullmatch("[0-9]{1,9}", name) else name: _number(name, value) for name, value in pairs}
+
+
+def share(percent: float | None) -> float | None:
+    return None if percent is None else percent / 100
 
 
 def _pair(text: str, flag: str, example: str) -> tuple[str, str]:

@@ -16,6 +16,9 @@ def command(
     unknown_cost: options.UnknownCost = None,
     seed: options.Seed = 0,
     no_skip: options.NoSkip = False,
+    clock: options.Clock = None,
+    l2_hit: options.L2Hit = None,
+    llc_hit: options.LlcHit = None,
     lines: options.Lines = False,
     json: options.Json = False,
     plot: options.Plot = None,
@@ -46,6 +49,9 @@ def command(
         lds=lds,
         unknown_cost=unknown_cost,
         seed=seed,
+        clock_mhz=clock,
+        l2_hit=options.share(l2_hit),
+        llc_hit=options.share(llc_hit),
         skip=not (no_skip or write_trace),
     )
     exports.write(result)

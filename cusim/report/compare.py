@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES, unit_loads
 from cusim.analysis.summary import Summary
@@ -11,11 +12,11 @@ from cusim.report.tables import Block, Facts, Table, number, percent
 _SMALLEST_SHARE = 0.002
 
 
-def compare_blocks(summaries: Sequence[Summary], tflops: Sequence[float | None]) -> list[Block]:
+def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) -> list[Block]:
     """A column for each run."""
     settings = dict.fromkeys(f"{each.gpu} ({evidence(each)})" for each in summaries)
     names = [each.name for each in summaries]
-    rows = [row for row in _rows(summaries, tflops) if set(row[1:]) != {"-"}]
+    rows = [row for row in _rows(summaries, chips) if set(row[1:]) != {"-"}]
     if len(settings) > 1:
         rows.insert(0, ["GPU", *(each.gpu for each in summaries)])
     idle = Table(["cause", *names], _idle_rows(summaries), title="Why the matrix pipe is idle, as a share of the loop")
@@ -32,24 +33,27 @@ def compare_blocks(summaries: Sequence[Summary], tflops: Sequence[float | None])
     ]
 
 
-def _rows(summaries: Sequence[Summary], tflops: Sequence[float | None]) -> list[list[str]]:
+def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) -> list[list[str]]:
     loops = [each.loop for each in summaries]
     loads = [unit_loads(each.units) for each in summaries]
     units = dict.fromkeys(name for load in loads for name in load)
     return [
         ["Cycles per iteration", *(number(loop.cycles_per_iteration if loop else None) for loop in loops)],
         ["  95% confidence", *(f"+/- {number(loop.error, 1)}" if loop and loop.error else "-" for loop in loops)],
-        ["  of them MFMA", *(number(loop.mfma_cycles if loop else None) for loop in loops)],
+        ["  matrix pipe needed", *(number(loop.mfma_cycles if loop else None) for loop in loops)],
         ["MFMAs per wave and iteration", *(f"{loop.mfma_per_iteration:,.6g}" if loop else "-" for loop in loops)],
         ["Matrix utilization, loop", *(percent(each.mfma_utilization) for each in summaries)],
         ["Matrix utilization, overall", *(percent(each.overall_mfma_utilization) for each in summaries)],
         ["Overlap", *(percent(each.overlap) for each in summaries)],
-        ["TFLOPS, estimated", *(number(value) for value in tflops)],
         *([f"Load on {name}", *(percent(load.get(name), 0) for load in loads)] for name in units),
         ["Workgroups x waves", *(f"{s.occupancy.workgroups} x {s.occupancy.waves_per_workgroup}" for s in summaries)],
         ["Occupancy limited by", *(each.occupancy.limiter or "-" for each in summaries)],
         ["Bank-conflicting instructions", *(number(len(each.conflicts) or None) for each in summaries)],
         ["Cycles, whole run", *(number(each.cycles) for each in summaries)],
+        ["Whole chip, estimated TFLOPS", *(number(chip.tflops if chip else None) for chip in chips)],
+        ["  clock assumed, MHz", *(number(chip.clock_mhz if chip else None) for chip in chips)],
+        ["  L2 hit rate assumed", *(percent(chip.l2_hit if chip else None, 0) for chip in chips)],
+        ["  last-level hit rate assumed", *(percent(chip.llc_hit if chip else None, 0) for chip in chips)],
     ]
 
 

@@ -44,6 +44,7 @@ def replay_blocks(pair: Pair, *, lines: bool = False) -> list[Block]:
     measured, predicted, difference = pair
     over = ", in the fastest tenth of the iterations" if difference.fastest else ""
     recorded = "measured" if measured.measured else "traced"
+    source = "measured" if measured.measured else "written by cusim"
     tables = [
         Table(["", recorded, "predicted", "error"], _figures(pair)),
         Table(["cause", recorded, "predicted"], _causes(pair), title="Why the matrix pipe is idle"),
@@ -61,10 +62,7 @@ def replay_blocks(pair: Pair, *, lines: bool = False) -> list[Block]:
         ),
     ]
     return [
-        f"{measured.name} on {measured.gpu}",
-        Facts(
-            [(recorded.title(), evidence(measured)), ("Predicted", f"{evidence(predicted)}; no recorded time is used")]
-        ),
+        f"{measured.name} on {measured.gpu}: a thread trace ({source}) beside its replay ({evidence(predicted)})",
         *(table for table in tables if table.rows),
         f"{percent(difference.misplaced)} of the cycles are charged to the wrong instruction{over}.",
         Facts([(recorded.title(), measured.limit), ("Predicted", predicted.limit)]),
@@ -85,7 +83,7 @@ def _figures(pair: Pair) -> list[list[str]]:
             ["  5th percentile", *_compared(*pair.floors)],
             ["  median", *_compared(real.loop.median, model.loop.median)],
             ["  95th percentile", *_compared(real.loop.p95, model.loop.p95)],
-            ["  of them MFMA", number(real.loop.mfma_cycles), number(model.loop.mfma_cycles), ""],
+            ["  matrix pipe needed", number(real.loop.mfma_cycles), number(model.loop.mfma_cycles), ""],
         ]
     return [
         *rows,

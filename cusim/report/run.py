@@ -1,6 +1,6 @@
 """The report on one run, simulated or measured."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,38 +132,52 @@ def _causes(summary: Summary) -> Table:
     return Table(["cause", "cycles", "share", "most at"], rows, "lrrl", title)
 
 
+def _alike(summary: Summary, indexes: Iterable[int]) -> list[list[int]]:
+    """Instructions from the same line and source share a row: those of a scenario's step, in every unrolled copy."""
+    groups: dict[tuple[int, str], list[int]] = {}
+    for index in indexes:
+        groups.setdefault((summary.code[index].line, summary.code[index].source), []).append(index)
+    return list(groups.values())
+
+
+def _named(summary: Summary, group: Sequence[int]) -> list[str]:
+    first = summary.code[group[0]]
+    if first.source and any(summary.code[index].text != first.text for index in group):
+        return [str(first.line), brief(first.source)]
+    return located(first)
+
+
 def _idle_lines(summary: Summary, top: int | None) -> Table:
-    """Instructions that share a line, as those of a scenario's step do, share a row."""
     rows = []
     if summary.idle and summary.mfma_utilization:
-        lines, of_line = np.unique([instruction.line for instruction in summary.code], return_inverse=True)
-        shares = np.array([np.bincount(of_line, cause[:-1]) for cause in summary.idle.loop])
-        for line in _largest(shares.sum(axis=0), _SMALLEST_SHARE, top):
-            here = [summary.code[index] for index in np.flatnonzero(of_line == line)]
-            text = here[0].text if len(here) == 1 else here[0].source or here[0].text
-            share, cause = float(shares[:, line].sum()), CAUSE_NAMES[Cause(int(shares[:, line].argmax()))]
-            rows.append([str(lines[line]), brief(text), number(share * _span(summary)), percent(share), cause])
+        idle = summary.idle.loop[:, :-1]
+        groups = _alike(summary, np.flatnonzero(idle.any(axis=0)).tolist())
+        shares = np.array([idle[:, group].sum(axis=1) for group in groups]).reshape(-1, len(Cause))
+        for row in _largest(shares.sum(axis=1), _SMALLEST_SHARE, top):
+            share, cause = float(shares[row].sum()), CAUSE_NAMES[Cause(int(shares[row].argmax()))]
+            rows.append([*_named(summary, groups[row]), number(share * _span(summary)), percent(share), cause])
     title = f"Idle matrix cycles by line, {period(summary)}"
     return Table(["line", "code", "cycles", "share", "main cause"], rows, "rlrrl", title)
 
 
 def _waits(summary: Summary, top: int | None) -> Table:
-    costly = [wait for wait in summary.waits if top is None or wait.cycles >= 0.5]
-    shown = sorted(
-        sorted(costly, key=lambda wait: (-(wait.idle or 0), -wait.cycles))[:top], key=lambda w: w.instruction
-    )
+    waits = {wait.instruction: wait for wait in summary.waits}
+    groups = _alike(summary, waits)
+    cycles = [sum(waits[index].cycles for index in group) for group in groups]
+    idle = [sum(waits[index].idle or 0.0 for index in group) * _span(summary) for group in groups]
+    costly = [row for row in range(len(groups)) if top is None or cycles[row] >= 0.5]
     rows = [
         [
-            *located(summary.code[wait.instruction]),
-            number(wait.cycles),
-            number(None if wait.idle is None else wait.idle * _span(summary)),
-            _reason(summary, wait.instruction),
+            *_named(summary, groups[row]),
+            number(cycles[row]),
+            number(idle[row] if summary.idle else None),
+            _reason(summary, max(groups[row], key=lambda index: waits[index].cycles)),
         ]
-        for wait in shown
+        for row in sorted(sorted(costly, key=lambda row: (-idle[row], -cycles[row]))[:top])
     ]
-    some = f"; the dearest {len(shown)} of {len(summary.waits)}" if len(shown) < len(summary.waits) else ""
+    some = f"; the dearest {len(rows)} of {len(groups)}" if len(rows) < len(groups) else ""
     title = f"Waits and barriers, in cycles {period(summary)}{some}"
-    return Table(["line", "instruction", "wave stands", "pipe idles", "why"], rows, "rlrrl", title)
+    return Table(["line", "code", "wave stands", "pipe idles", "why"], rows, "rlrrl", title)
 
 
 def _conflicts(summary: Summary) -> Table:
@@ -212,8 +226,9 @@ def _listing(summary: Summary, top: int | None) -> Table:
 
 def located(instruction: Instruction) -> list[str]:
     """The cells that identify an instruction: its line, and its text with its source."""
-    source = f"  [{brief(instruction.source.rpartition('/')[2])}]" if instruction.source else ""
-    return [str(instruction.line), brief(instruction.text) + source]
+    source = instruction.source.rpartition("/")[2]
+    told = f"  [{brief(source)}]" if source not in instruction.text else ""
+    return [str(instruction.line), brief(instruction.text) + told]
 
 
 def _reason(summary: Summary, index: int) -> str:

@@ -31,6 +31,8 @@ def workgroups(
             "Correct --waves, or leave it out",
             trace.file,
         )
+    elif trace.timed and not all(_meet(group, is_barrier) for group in _runs(trace.waves, size)):
+        notes.append(f"Workgroups of {size} waves, as --waves says, do not leave their barriers together. Check it.")
     if rest := len(waves) % size:
         notes.append(f"The last workgroup has only {rest} of its {size} waves. Is the trace cut short?")
     return _runs(trace.waves, size), notes
@@ -49,17 +51,17 @@ def _infer_size(trace: Trace, machine: Machine, is_barrier: NDArray[np.bool_]) -
     waves = trace.waves
     sizes = range(min(len(waves), machine.unit.workgroup_waves), 0, -1)
     possible = [size for size in sizes if _apart(_runs(waves, size))]
-    barriers = {wave: np.flatnonzero(is_barrier[wave.rows]) for wave in waves}
-    if trace.timed and any(map(len, barriers.values())):
+    if trace.timed and any(is_barrier[wave.rows].any() for wave in waves):
         for size in possible:
-            if size > 1 and all(_meet(group, barriers) for group in _runs(waves, size)):
+            if size > 1 and all(_meet(group, is_barrier) for group in _runs(waves, size)):
                 return size, "which waves leave barriers together"
     dealt = [size for size in possible if len(waves) % size == 0 and _dealt(_runs(waves, size), machine.unit.simds)]
     return dealt[0], "the order in which waves reach the SIMDs"
 
 
-def _meet(group: Group, barriers: dict[TracedWave, NDArray[np.int64]]) -> bool:
-    """Whether the waves that reach each barrier are let go at about the same time, and none before the last came."""
+def _meet(group: Group, is_barrier: NDArray[np.bool_]) -> bool:
+    """Whether no wave is let through a barrier before the last one comes to it."""
+    barriers = {wave: np.flatnonzero(is_barrier[wave.rows]) for wave in group}
     rounds = max(len(barriers[wave]) for wave in group)
     last_arrival = np.full(rounds, np.iinfo(np.int64).min)
     first_release = np.full(rounds, np.iinfo(np.int64).max)

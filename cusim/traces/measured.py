@@ -1,7 +1,7 @@
 """A trace as a timeline. The times are recorded; the reasons are inferred from the instructions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from cusim.machine.description import Machine
 from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import Busy, State, Timeline, Times, WaveTimeline
 from cusim.traces.trace import TICK, Trace, TracedWave
-from cusim.workload import Wave, Workload
+from cusim.workload import Segment, Workload
 
 _UNCOUNTED = 1 << 30
 _STALLS = {
@@ -37,7 +37,7 @@ class _Path:
     vector: NDArray[np.int64]
     accesses: NDArray[np.int64]
     covers: NDArray[np.int64]  # for each access, the first wait that needs it, or the last record
-    contested: NDArray[np.int64]  # rows of (wait, the last memory access it covers, the last other access it covers)
+    contested: NDArray[np.int64]  # waits that cover something on both counters, and their last LDS or scalar access
 
 
 def measured_timeline(trace: Trace, workload: Workload, machine: Machine) -> Timeline:
@@ -45,16 +45,19 @@ def measured_timeline(trace: Trace, workload: Workload, machine: Machine) -> Tim
     traced = {wave.name: wave for wave in trace.waves}
     origin = trace.waves[0].begin
     known: dict[bytes, _Path] = {}
+    expanded: dict[tuple[Segment, ...], Segment] = {}
     paths, waves = [], []
     for number, group in enumerate(workload.groups):
         for index, wave in enumerate(group):
-            whole = wave.expand()
+            whole = expanded[wave.segments] = expanded.get(wave.segments) or wave.expand()
             key = whole.steps.tobytes()
-            if key not in known:
-                known[key] = _follow(whole.steps, workload.code, machine)
-            paths.append(known[key])
-            record = _times(traced[wave.name], origin, wave, known[key], machine)
-            waves.append(replace(record, group=number, index=index, access=whole.accesses))
+            path = known[key] = known.get(key) or _follow(whole.steps, workload.code, machine)
+            record = traced[wave.name]
+            place = (number, index, record.simd, record.slot, record.begin - origin)
+            times = _times(record, origin, path)
+            stall = _stalls(times[1], path, machine)
+            waves.append(WaveTimeline(wave, *place, path.steps, whole.accesses, *times, path.gap, stall))
+            paths.append(path)
     end = max(wave.end for wave in waves)
     pipes = [_matrix_pipe(waves, paths, simd, end) for simd in range(machine.unit.simds)]
     for timed, path in zip(waves, paths, strict=True):
@@ -95,7 +98,7 @@ def _follow(steps: NDArray[np.int32], code: Sequence[Instruction], machine: Mach
         np.flatnonzero(np.isin(kinds, list(VECTOR_KINDS))),
         np.concatenate([memory, others]),
         np.concatenate([memory_covers, other_covers]),
-        np.array([waits, last_memory, last_other])[:, (last_memory >= 0) & (last_other >= 0)],
+        np.array([waits, last_other])[:, (last_memory >= 0) & (last_other >= 0)],
     )
 
 
@@ -127,36 +130,25 @@ def _cover(
     return covers, np.append(-1, accesses)[covered * fresh]
 
 
-def _times(traced: TracedWave, origin: int, wave: Wave, path: _Path, machine: Machine) -> WaveTimeline:
+def _times(traced: TracedWave, origin: int, path: _Path) -> tuple[Times, Times, Times, Times]:
+    """Ready, issue, done and complete."""
     begin = traced.begin - origin
     issue = np.maximum.accumulate(np.maximum(traced.issued - origin, begin))  # a few records overlap the next
     done = issue + TICK
     np.minimum(done[:-1], issue[1:], out=done[:-1])
-    ready = np.clip(traced.tried - origin, np.append(begin, done[:-1]), issue)
+    ready = np.minimum(np.maximum(traced.tried - origin, np.append(begin, done[:-1])), issue)
     complete = done.copy()
     complete[path.mfmas] = issue[path.mfmas] + path.mfma_cycles
     complete[path.accesses] = np.maximum(issue[path.covers], done[path.accesses])
+    return ready, issue, done, complete
 
-    # A wait on both counters is charged to memory unless an LDS or scalar access was issued late enough to explain it.
-    waits, _, other = path.contested
+
+def _stalls(issue: Times, path: _Path, machine: Machine) -> NDArray[np.uint8]:
+    """A wait on both counters is charged to memory, unless an LDS or scalar access came late enough to explain it."""
+    waits, others = path.contested
     stall = path.stall.copy()
-    stall[waits[issue[waits] - issue[other] > machine.memory.l2_latency]] = State.WAIT_MEMORY
-    return WaveTimeline(
-        wave,
-        0,
-        0,
-        traced.simd,
-        traced.slot,
-        begin,
-        path.steps,
-        path.steps,
-        ready,
-        issue,
-        done,
-        complete,
-        path.gap,
-        stall,
-    )
+    stall[waits[issue[waits] - issue[others] > machine.memory.l2_latency]] = State.WAIT_MEMORY
+    return stall
 
 
 def _matrix_pipe(waves: Sequence[WaveTimeline], paths: Sequence[_Path], simd: int, end: int) -> Busy:
