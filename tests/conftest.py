@@ -1,0 +1,22 @@
+"""Fixtures for all tests."""
+
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def clang() -> str:
+    """The path of a compiler for gfx942 and gfx950. Without one the test skips, except in CI, where it fails."""
+    from cusim.errors import MissingToolError
+    from cusim.gpu.compile import find_clang
+    from cusim.isa.llvm import find_tool
+
+    try:
+        find_tool("llvm-objdump", "to read code objects")
+        return find_clang("gfx950")[0]
+    except MissingToolError as error:
+        reason = str(error)
+    if os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(f"CI may not skip this test: {reason}", pytrace=False)
+    pytest.skip(reason)
