@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from cusim.api.catalogue import Catalogue as Catalogue
     from cusim.api.catalogue import catalogue as catalogue
     from cusim.api.catalogue import copy as copy
+    from cusim.api.check import Check as Check
+    from cusim.api.check import check as check
     from cusim.api.compare import Comparison as Comparison
     from cusim.api.compare import compare as compare
     from cusim.api.replay import Accuracy as Accuracy
@@ -24,6 +26,9 @@ if TYPE_CHECKING:
     from cusim.api.result import Result as Result
     from cusim.api.run import run as run
     from cusim.api.trace import trace as trace
+    from cusim.api.validate import Validation as Validation
+    from cusim.api.validate import validate as validate
+    from cusim.api.validate import validate_saved as validate_saved
     from cusim.errors import CusimError as CusimError
     from cusim.errors import DeadlockError as DeadlockError
     from cusim.errors import InputError as InputError
@@ -32,11 +37,13 @@ if TYPE_CHECKING:
 _EXPORTS = {
     "cusim.api.build": ("Build", "build"),
     "cusim.api.catalogue": ("Catalogue", "catalogue", "copy"),
+    "cusim.api.check": ("Check", "check"),
     "cusim.api.compare": ("Comparison", "compare"),
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
     "cusim.api.result": ("Result",),
     "cusim.api.run": ("run",),
     "cusim.api.trace": ("trace",),
+    "cusim.api.validate": ("Validation", "validate", "validate_saved"),
     "cusim.errors": ("CusimError", "DeadlockError", "InputError", "MissingToolError"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

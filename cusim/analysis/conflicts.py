@@ -32,7 +32,7 @@ def bank_conflicts(timeline: Timeline, steady: Steady) -> tuple[Conflict, ...]:
     found = costs.conflicts(list(whole_stretches(timeline)), in_loop=False)
     if steady.pacers and found:
         found |= costs.conflicts(list(stretches(timeline, steady)), in_loop=True)
-    return tuple(sorted(found.values(), key=lambda each: (not each.in_loop, -each.cycles, each.instruction)))
+    return tuple(sorted(found.values(), key=lambda each: (not each.in_loop, -round(each.cycles, 3), each.instruction)))
 
 
 class _Costs:

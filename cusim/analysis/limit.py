@@ -33,6 +33,8 @@ CAUSE_NAMES = {
     Cause.NO_WAVE: "having no wave to run",
     Cause.UNKNOWN: "gaps with no recorded cause",
 }
+# The same causes as a share of a wave's own time, where nothing is passed on through barriers.
+WAVE_TIME_NAMES = CAUSE_NAMES | {Cause.BARRIER: "waiting at barriers", Cause.OTHER_MFMA: "the matrix pipe"}
 _UNIT_NAMES = {"lds": "LDS banks", "lds_bus": "LDS buses", "address": "address unit", "memory": "memory bandwidth"}
 
 
@@ -71,8 +73,9 @@ def limit_sentence(
     """`shares` is by [Cause, instruction]: of the matrix pipes' time, or of the waves' if `matrix` is 0."""
     by_cause = shares.sum(axis=1)
     first, second = (Cause(int(cause)) for cause in np.argsort(-by_cause, kind="stable")[:2])
+    names = CAUSE_NAMES if matrix else WAVE_TIME_NAMES
     if matrix >= SATURATED:
-        rest = f"; the largest loss is {CAUSE_NAMES[first]} ({by_cause[first]:.1%})" if by_cause[first] > 5e-4 else ""
+        rest = f"; the largest loss is {names[first]} ({by_cause[first]:.1%})" if by_cause[first] > 5e-4 else ""
         return f"Limited by the matrix pipe itself, which is busy {matrix:.1%} of the time{rest}."
     loads = unit_loads(units)
     if loads and loads[unit := max(loads, key=loads.__getitem__)] >= SATURATED:
@@ -81,7 +84,7 @@ def limit_sentence(
         return f"Limited by the {unit}, in use {loads[unit]:.0%} of the time{why}."
     worst = int(shares[first].argmax())
     where = f", most at {place(code[worst])}" if worst < len(code) else ""
-    then = f"; next is {CAUSE_NAMES[second]} ({by_cause[second]:.0%})" if by_cause[second] > by_cause[first] / 2 else ""
+    then = f"; next is {names[second]} ({by_cause[second]:.0%})" if by_cause[second] > by_cause[first] / 2 else ""
     effect = "leaves the matrix pipe idle {:.0%} of the time" if matrix else "takes {:.0%} of the waves' time"
     verb = effect.format(by_cause[first])
-    return f"Limited by {CAUSE_NAMES[first]}: that {verb}{where}{then}."
+    return f"Limited by {names[first]}: that {verb}{where}{then}."

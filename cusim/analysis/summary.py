@@ -40,13 +40,14 @@ class Summary:
     assumptions: tuple[str, ...]
 
 
-def summarize(timeline: Timeline) -> Summary:
+def summarize(timeline: Timeline, *, conflicts: tuple[Conflict, ...] | None = None) -> Summary:
+    """Bank `conflicts` do not depend on timing, so those of another run of the same workload can be passed in."""
     code = timeline.workload.code
     steady = steady_state(timeline)
     use = utilization_of(timeline, steady)
     profile = profile_of(timeline, steady)
     idle = idle_causes(timeline, steady) if use.matrix_overall else None
-    conflicts = bank_conflicts(timeline, steady)
+    conflicts = bank_conflicts(timeline, steady) if conflicts is None else conflicts
     shares = idle.loop if idle and use.matrix else wave_time(profile, code)
     stored = sum(len(wave.code) for wave in timeline.waves)
     executed = sum(timeline.weights(wave.issue).sum() for wave in timeline.waves) if timeline.folds else stored

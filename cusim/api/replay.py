@@ -160,7 +160,9 @@ def _replay(
     workload = traced_workload(recorded, machine, waves, unknown_cost)
     real = measured_timeline(recorded, workload, machine)
     model = simulate(workload, machine, memory, seed=seed, skip=False)
-    pair = Pair(summarize(real), summarize(model), difference(real, model, fastest=memory == "l2"))
+    measured = summarize(real)
+    predicted = summarize(model, conflicts=measured.conflicts)
+    pair = Pair(measured, predicted, difference(real, model, fastest=memory == "l2"))
     return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)
 
 

@@ -22,6 +22,8 @@ COMMANDS = {
     "trace": "Report on a thread trace from rocprofv3.",
     "replay": "Predict a traced kernel, beside its measurement.",
     "build": "Turn a scenario into a HIP kernel.",
+    "check": "Find races and missing waits.",
+    "validate": "Run scenarios as real kernels, beside their predictions.",
     "list": "Show the built-in scenarios and GPUs.",
     "copy": "Copy a built-in scenario or GPU out for editing.",
 }
@@ -35,8 +37,10 @@ Example:
 """
 
 
-def prepare_process() -> None:
+def prepare_process(arguments: Sequence[str]) -> None:
     """Settings for a process that runs one command and ends."""
+    if "validate" not in arguments[:1]:  # the one command that multiplies large matrices
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a thread for each core would start with NumPy, and spin
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

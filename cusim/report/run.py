@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.analysis.idle import Cause, cause_of
-from cusim.analysis.limit import CAUSE_NAMES, place, unit_loads, wave_time
+from cusim.analysis.limit import CAUSE_NAMES, WAVE_TIME_NAMES, place, unit_loads, wave_time
 from cusim.analysis.profile import by_source
 from cusim.analysis.summary import Summary
 from cusim.isa.instruction import Instruction
 from cusim.report.tables import Block, Facts, Table, counted, number, percent
-from cusim.timeline import State
 
 TOP = 8  # rows of a table, unless all are asked for
 _SMALLEST_SHARE = 0.0005
@@ -52,7 +51,7 @@ def run_blocks(
 ) -> list[Block]:
     """`more` follows the main figures. With `lines`, every table is whole and the loop is listed."""
     top = None if lines else TOP
-    tables = [_causes(summary), _idle_lines(summary, top), _waits(summary, top), _conflicts(summary)]
+    tables = [_causes(summary), _idle_lines(summary, top), _waits(summary, top), _conflicts(summary, top)]
     tables += [_sources(summary, top), _listing(summary, top)]
     return [
         f"{summary.name} on {summary.gpu} ({evidence(summary)})",
@@ -120,15 +119,16 @@ def _span(summary: Summary) -> float:
 
 def _causes(summary: Summary) -> Table:
     if summary.idle and summary.mfma_utilization:
-        shares, span, title = summary.idle.loop, _span(summary), f"Why the matrix pipe is idle, {period(summary)}"
+        shares, span = summary.idle.loop, _span(summary)
+        names, title = CAUSE_NAMES, f"Why the matrix pipe is idle, {period(summary)}"
     else:
         shares, span = wave_time(summary.profile, summary.code), float(summary.profile.cycles.sum())
-        title = f"What a wave spends its time on, {period(summary)}"
+        names, title = WAVE_TIME_NAMES, f"What a wave spends its time on, {period(summary)}"
     rows = []
     for cause in _largest(shares.sum(axis=1), _SMALLEST_SHARE, None):
         share, worst = float(shares[cause].sum()), int(shares[cause].argmax())
         where = place(summary.code[worst]) if worst < len(summary.code) else ""
-        rows.append([CAUSE_NAMES[Cause(cause)], number(share * span), percent(share), where])
+        rows.append([names[Cause(cause)], number(share * span), percent(share), where])
     return Table(["cause", "cycles", "share", "most at"], rows, "lrrl", title)
 
 
@@ -170,27 +170,33 @@ def _waits(summary: Summary, top: int | None) -> Table:
         [
             *_named(summary, groups[row]),
             number(cycles[row]),
-            number(idle[row] if summary.idle else None),
+            number(idle[row]),
             _reason(summary, max(groups[row], key=lambda index: waits[index].cycles)),
         ]
         for row in sorted(sorted(costly, key=lambda row: (-idle[row], -cycles[row]))[:top])
     ]
     some = f"; the dearest {len(rows)} of {len(groups)}" if len(rows) < len(groups) else ""
-    title = f"Waits and barriers, in cycles {period(summary)}{some}"
-    return Table(["line", "code", "wave stands", "pipe idles", "why"], rows, "rlrrl", title)
+    title = f"Cycles at waits and barriers, {period(summary)}{some}"
+    headers = ["line", "code", "wave stands", "pipe idles", "why"]
+    if not summary.idle:
+        return Table([*headers[:3], headers[4]], [[*row[:3], row[4]] for row in rows], "rlrl", title)
+    return Table(headers, rows, "rlrrl", title)
 
 
-def _conflicts(summary: Summary) -> Table:
-    rows = [
-        [
-            *located(summary.code[conflict.instruction]),
-            f"{conflict.degree:.3g}-way",
-            number(conflict.cycles),
-            "per iteration" if conflict.in_loop else "in the whole run",
-        ]
-        for conflict in summary.conflicts
-    ]
-    return Table(["line", "instruction", "degree", "extra LDS cycles", ""], rows, "rlrrl", "LDS bank conflicts")
+def _conflicts(summary: Summary, top: int | None) -> Table:
+    """All those of the loop, and the dearest of the rest."""
+    conflicts = {conflict.instruction: conflict for conflict in summary.conflicts}
+    rows: dict[bool, list[list[str]]] = {True: [], False: []}
+    for in_loop, kept in rows.items():
+        for group in _alike(summary, (index for index, conflict in conflicts.items() if conflict.in_loop == in_loop)):
+            degree = max(conflicts[index].degree for index in group)
+            cycles = sum(conflicts[index].cycles for index in group)
+            counted_over = "per iteration" if in_loop else "in the whole run"
+            kept.append([*_named(summary, group), f"{degree:.3g}-way", number(cycles), counted_over])
+    title = "LDS bank conflicts" + (", from emulated addresses" if summary.measured else "")
+    if top and len(rows[False]) > top:
+        title += f"; --lines shows {len(rows[False]) - top} more"
+    return Table(["line", "code", "degree", "extra LDS cycles", ""], rows[True] + rows[False][:top], "rlrrl", title)
 
 
 def _sources(summary: Summary, top: int | None) -> Table:
@@ -233,9 +239,7 @@ def located(instruction: Instruction) -> list[str]:
 
 def _reason(summary: Summary, index: int) -> str:
     state = summary.profile.reason(index)
-    if state in (State.BARRIER, State.MATRIX_BUSY):
-        return "waiting for other waves" if state == State.BARRIER else "a busy matrix pipe"
-    return "" if state is None else CAUSE_NAMES[cause_of(state, summary.code[index].kind)]
+    return "" if state is None else WAVE_TIME_NAMES[cause_of(state, summary.code[index].kind)]
 
 
 def _largest(values: NDArray[np.float64], least: float, top: int | None) -> list[int]:

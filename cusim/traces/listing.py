@@ -64,12 +64,12 @@ def _row(text: str, _: object, __: object, source: object, *numbers: Any) -> Row
 
 
 def read_stats(path: Path) -> tuple[Row, ...]:
-    """The rows of a stats_ui_output_*.csv."""
+    """The rows of a stats_ui_output_*.csv, numbered as the file's lines are."""
     reader = csv.DictReader(io.StringIO(decode_text(read_bytes(path, limits.TRACE_FILE_BYTES), path)))
     try:
         if missing := [name for name in _COLUMNS if name not in (reader.fieldnames or ())]:
             raise InputError(f"is not a stats CSV of `rocprofv3 --att`: it lacks {', '.join(missing)}", path)
-        rows = tuple(_stats_row(cells) for cells in reader)
+        rows = (*[Row(";", "", 0, 0, 0, 0, 0, 0)] * 2, *(_stats_row(cells) for cells in reader))
     except (csv.Error, TypeError, ValueError, AttributeError):
         raise InputError("this row is incomplete or holds text for a number", path, reader.line_num) from None
     limits.require_within(len(rows), limits.STATIC_INSTRUCTIONS, "rows of code", path)

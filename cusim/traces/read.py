@@ -30,8 +30,6 @@ class _Wave(msgspec.Struct):
 
 
 class _WaveFile(msgspec.Struct):
-    """Fields that are not named here are skipped unparsed. They make up nearly half of a file."""
-
     wave: _Wave
 
 
@@ -157,8 +155,9 @@ def _length(file: Path) -> int:
 
 def _read_wave(path: Path, rows: tuple[Row, ...]) -> TracedWave:
     try:
-        wave = _WAVE_DECODER.decode(read_json_bytes(path)).wave
-        time, category, stall, duration, row = _records(bytes(wave.instructions)).T
+        rest, records = _cut_out(read_json_bytes(path), b"instructions")
+        wave = _WAVE_DECODER.decode(_cut_out(rest, b"timeline")[0]).wave
+        time, category, stall, duration, row = _records(records or bytes(wave.instructions)).T
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"is cut short, or is not a wave file of `rocprofv3 --att` ({error}). Expected a 'wave' with cu, simd, "
@@ -170,6 +169,13 @@ def _read_wave(path: Path, rows: tuple[Row, ...]) -> TracedWave:
             raise InputError(f"executes row {number}, but code.json has {len(rows)}. Is it of another dispatch?", path)
     issued = time + np.where(category == Category.IMMEDIATE, duration - TICK, stall)
     return TracedWave(path.name, wave.cu, wave.simd, wave.slot, wave.begin, row.astype(np.int32), time.copy(), issued)
+
+
+def _cut_out(data: bytes, key: bytes) -> tuple[bytes, bytes]:
+    """JSON with one long list of lists emptied, and that list, if it is written as tightly as rocprofv3 writes it."""
+    before, found, after = data.partition(b'"' + key + b'":[[')
+    end = after.find(b"]]") + 2
+    return (before + found[:-1] + b"]" + after[end:], b"[[" + after[:end]) if end > 1 else (data, b"")
 
 
 def _records(text: bytes) -> NDArray[np.int64]:
