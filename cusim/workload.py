@@ -121,5 +121,10 @@ class Workload:
     file: str = ""  # the file that Instruction.line refers to
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
 
+    @property
+    def compiled(self) -> bool:
+        """Whether the code is a compiler's or assembler's, and not lowered from a scenario."""
+        return bool(self.code) and self.code[0].address >= 0 and not self.file.lower().endswith(".toml")
+
     def waves(self) -> Iterator[Wave]:
         return (wave for group in self.groups for wave in group)

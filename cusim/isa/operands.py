@@ -1,6 +1,7 @@
 """The operands and modifiers that follow an opcode."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from cusim.errors import InputError
@@ -65,6 +66,27 @@ def register_name(number: int) -> str:
         if first <= number < first + count:
             return f"{name}{number - first}"
     return next((name for name, place in _NAMED.items() if place == (number, 1)), f"register {number}")
+
+
+def name_registers(numbers: Iterable[int]) -> str:
+    """How some registers are written, such as "v[4:7], s2"."""
+    names = []
+    for run in consecutive(numbers):
+        first, last = (_REGISTER.fullmatch(register_name(number)) for number in (run[0], run[-1]))
+        if len(run) > 1 and first and last and first[1] == last[1]:
+            names.append(f"{first[1]}[{first[2]}:{last[2]}]")
+        else:
+            names += map(register_name, run)
+    return ", ".join(names)
+
+
+def consecutive(numbers: Iterable[int]) -> list[range]:
+    """The runs without a gap among some numbers."""
+    runs: list[range] = []
+    for number in sorted(set(numbers)):
+        start = runs.pop().start if runs and runs[-1].stop == number else number
+        runs.append(range(start, number + 1))
+    return runs
 
 
 @lru_cache(maxsize=1 << 14)

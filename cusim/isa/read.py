@@ -41,7 +41,7 @@ def read_kernel(
     """
     path = Path(path)
     data = read_bytes(path, limits.ASSEMBLY_BYTES)
-    if not data.startswith(_BINARY_MARKS):
+    if not is_binary(data):
         return parse_kernel(
             decode_text(data, path), file=str(path), kernel=kernel, target=target, unknown_cost=unknown_cost
         )
@@ -67,6 +67,11 @@ def parse_kernel(
             if ".amdgcn_target" not in text and re.search(pattern, text, re.MULTILINE):
                 raise InputError(message, file) from None
         raise
+
+
+def is_binary(data: bytes) -> bool:
+    """Whether a file's content is an ELF file or an offload bundle."""
+    return data.startswith(_BINARY_MARKS)
 
 
 def _device_part(text: str, file: str, target: str | None) -> str:

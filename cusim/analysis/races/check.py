@@ -38,7 +38,7 @@ def check_workload(
         check.group(waves)
     unused = [str(waiver) for waiver in check.waivers if waiver not in check.used]
     notes = [f"These waivers match no finding: {', '.join(unused)}."] if unused else []
-    if _is_compiled(workload) and (skipped := _never_executed(workload)):
+    if workload.compiled and (skipped := _never_executed(workload)):
         notes.append(
             f"No wave's path takes in {skipped} of the LDS instructions and barriers, so they were not checked."
         )
@@ -70,7 +70,7 @@ class _Check:
     def __post_init__(self) -> None:
         self.counted = count_code(self.workload.code, self.machine)
         self.footprints = Footprints(self.workload.accesses, self.machine.lds.size)
-        wanted = _is_compiled(self.workload) if self.wait_states is None else self.wait_states
+        wanted = self.workload.compiled if self.wait_states is None else self.wait_states
         self.wait_states = wanted and not self.machine.issue.scoreboard
 
     def has_fault(self, waves: Sequence[Wave]) -> bool:
@@ -202,10 +202,6 @@ def _stuck_or_unequal(group: Workgroup) -> Iterator[Finding]:
             advice="Signal the flag as often as it is awaited, and before the signalling wave itself has to wait.",
             others=tuple(site.index for site in rest[1:]),
         )
-
-
-def _is_compiled(workload: Workload) -> bool:
-    return all(instruction.address >= 0 for instruction in workload.code) and not workload.file.endswith(".toml")
 
 
 def _distinct_groups(workload: Workload) -> Iterable[tuple[Wave, ...]]:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from cusim.isa.operands import consecutive
+
 
 class Fault(StrEnum):
     """The types of finding, in the order in which they are listed."""
@@ -73,10 +75,12 @@ class Verdict:
         return not self.findings and not self.waived
 
 
+def name_runs(numbers: Iterable[int]) -> list[str]:
+    """Such as "0-3" and "6"."""
+    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in consecutive(numbers)]
+
+
 def name_waves(waves: Iterable[int]) -> str:
     """Such as "wave 2" or "waves 0-3, 6"."""
-    numbers = sorted(set(waves))
-    starts = [number for number in numbers if number - 1 not in numbers]
-    stops = [number for number in numbers if number + 1 not in numbers]
-    runs = (f"{start}-{stop}" if stop > start else str(start) for start, stop in zip(starts, stops, strict=True))
-    return f"wave{'s' * (len(numbers) > 1)} {', '.join(runs)}"
+    numbers = set(waves)
+    return f"wave{'s' * (len(numbers) > 1)} {', '.join(name_runs(numbers))}"

@@ -1,0 +1,86 @@
+"""Checking a schedule or kernel for races and missing waits."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cusim import limits
+from cusim.analysis.races.check import check_workload
+from cusim.analysis.races.findings import Verdict
+from cusim.analysis.races.waivers import Waiver, commented_waivers, parse_waiver
+from cusim.api.display import Displayed
+from cusim.api.inputs import Arguments, Settings, Source, load_input
+from cusim.files import decode_text, read_bytes
+from cusim.machine.description import Machine
+from cusim.report.findings import finding_dict, verdict_blocks
+from cusim.report.tables import Block
+from cusim.workload import Workload
+
+
+class Check(Displayed):
+    """What `check` found."""
+
+    def __init__(self, verdict: Verdict, workload: Workload, machine: Machine) -> None:
+        self._verdict = verdict
+        self._workload = workload
+        self._gpu = machine.name
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """The findings that are not waived, as in the JSON. What could not be checked is among them."""
+        return [finding_dict(finding, self._workload) for finding in self._verdict.findings]
+
+    @property
+    def clean(self) -> bool:
+        """Whether everything was checked and nothing was found, waived or not."""
+        return self._verdict.clean
+
+    def blocks(self) -> Sequence[Block]:
+        return verdict_blocks(self._verdict, self._workload, self._gpu)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self._workload.name,
+            "gpu": self._gpu,
+            "clean": self.clean,
+            "findings": self.findings,
+            "waived": [finding_dict(finding, self._workload) for finding in self._verdict.waived],
+            "assumptions": [*self._workload.assumptions, *self._verdict.notes],
+        }
+
+
+def check(
+    source: Source,
+    *,
+    gpu: Source | None = None,
+    waves: int | None = None,
+    settings: Settings | None = None,
+    kernel: str | None = None,
+    args: Arguments | None = None,
+    lds: int | None = None,
+    unknown_cost: int | None = None,
+    waive: Iterable[str | int] | str = (),
+) -> Check:
+    """Find LDS races, missing waits and unmatched barriers in a scenario, an assembly file or a code object.
+
+    The verdict comes from ordering alone, so it holds at any timing. Each of `waive` is TYPE, LINE or TYPE:LINE.
+    """
+    waivers = [parse_waiver(str(text)) for text in ([waive] if isinstance(waive, str) else waive)]
+    workload, machine = load_input(
+        source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+    )
+    verdict = check_workload(workload, machine, waive=[*waivers, *_waivers_in(workload)])
+    return Check(verdict, workload, machine)
+
+
+def _waivers_in(workload: Workload) -> list[Waiver]:
+    """Those that the file's comments give for this kernel."""
+    path = Path(workload.file)
+    data = read_bytes(path, limits.ASSEMBLY_BYTES) if path.is_file() else b""
+    if workload.compiled:
+        from cusim.isa.read import is_binary
+
+        if is_binary(data):
+            return []
+    lines = {instruction.line for instruction in workload.code}
+    return [waiver for waiver in commented_waivers(decode_text(data, path), path) if waiver.line in lines]

@@ -1,0 +1,57 @@
+"""`cusim check`."""
+
+from typing import Annotated
+
+import typer
+
+from cusim.cli import options, output
+
+_Waive = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--waive",
+        metavar="TYPE|LINE|TYPE:LINE",
+        help="Accept findings of a type, on a line, or both. Repeatable. A comment `cusim: waive TYPE` does the same.",
+    ),
+]
+_Memory = Annotated[str, typer.Option("--memory", hidden=True)]  # common to all commands; no verdict depends on it
+
+
+def command(
+    source: options.Input,
+    gpu: options.Gpu = None,
+    waves: options.Waves = None,
+    values: options.Set = None,
+    kernel: options.Kernel = None,
+    args: options.Arg = None,
+    lds: options.Lds = None,
+    unknown_cost: options.UnknownCost = None,
+    waive: _Waive = None,
+    memory: _Memory = "loaded",
+    json: options.Json = False,
+) -> None:
+    """Find LDS races, missing waits, unmatched barriers and missing MFMA wait states, each with its smallest fix.
+
+    The verdict comes from ordering alone, so it holds at any timing. Exits 1 if there are findings, or if something
+    could not be checked.
+
+    Examples:
+      cusim check pingpong
+      cusim check matmul.amdgcn --arg K=4096 --waive write-after-write:212
+    """
+    from cusim.api.check import check
+
+    result = check(
+        source,
+        gpu=gpu,
+        waves=waves,
+        settings=options.settings(values),
+        kernel=kernel,
+        args=options.arguments(args),
+        lds=lds,
+        unknown_cost=unknown_cost,
+        waive=waive or (),
+    )
+    output.show(result, json)
+    if result.findings:
+        raise typer.Exit(1)
