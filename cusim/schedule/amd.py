@@ -40,6 +40,7 @@ class AmdCode:
     def __init__(self, plan: Plan, program: Program, allocation: Allocation) -> None:
         self.plan, self.program, self.allocation = plan, program, allocation
         self.in_agprs = {array.name for array in program.arrays if array.use == "accumulator" and allocation.agprs}
+        self.after_load = False
         self.descriptors = {buffer.name: _run("s", 24 + 4 * (n % 16), 4) for n, buffer in enumerate(plan.buffers)}
 
     def _decoded(self, texts: list[str], origin: Origin) -> list[Instruction]:
@@ -59,8 +60,11 @@ class AmdCode:
         for array in self.program.arrays:
             if array.use == "accumulator":
                 first = self.allocation.vectors[array.name, 0]
-                clear = "v_accvgpr_write_b32 a" if array.name in self.in_agprs else "v_mov_b32 v"
-                texts += [f"{clear}{first + number}, 0" for number in range(array.length * array.width)]
+                registers = range(first, first + array.length * array.width)
+                if array.name in self.in_agprs:
+                    texts += [f"v_accvgpr_write_b32 a{register}, 0" for register in registers]
+                else:
+                    texts += [f"v_mov_b64 {_run('v', register, 2)}, 0" for register in registers[::2]]
         return self._decoded([*texts, f"s_mov_b32 {_STEP}, 0"], origin)
 
     def k_offset(self, origin: Origin) -> list[Instruction]:
@@ -83,7 +87,11 @@ class AmdCode:
 
     def instructions(self, operation: Operation) -> list[Instruction]:
         """An Await ends with the two instructions that only a failed poll runs."""
-        return self._decoded(self._texts(operation), operation.origin)
+        # The compiler cannot see into two loads in a row, and parts them with a wait state to be safe.
+        loads = isinstance(operation, Fetch | Load)
+        guard = ["s_nop 0"] if loads and self.after_load else []
+        self.after_load = loads or (self.after_load and not isinstance(operation, Mfma | Priority))
+        return self._decoded(guard + self._texts(operation), operation.origin)
 
     def _texts(self, operation: Operation) -> list[str]:
         match operation:

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from itertools import product
+
+from msgspec import Struct
 
 from cusim import limits
 from cusim.machine.description import Machine
@@ -39,8 +40,7 @@ FLAG_BYTES = 4
 _SCRATCH = 4  # vectors in each of the two scratch arrays
 
 
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     """What all the waves of a plan have in common."""
 
     variant: Variant
@@ -62,20 +62,15 @@ class Context:
         return max(self.machine.memory.direct_widths, default=0) if verb == "fetch" else LOAD_BYTES
 
 
-@dataclass
 class Expander:
     """Makes operations for `wave` and those like it, and notes in `arrays` the registers that they name.
 
     `copies` says how many sets of registers a tile rotates through, where one is not enough.
     """
 
-    context: Context
-    wave: int
-    copies: dict[str, int] = field(default_factory=dict)
-    unroll: int = 1
-    arrays: dict[str, Array] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
+    def __init__(self, context: Context, wave: int, copies: dict[str, int], unroll: int) -> None:
+        self.context, self.wave, self.copies, self.unroll = context, wave, copies, unroll
+        self.arrays: dict[str, Array] = {}
         self.geometry = self.context.geometry
         self.lanes = self.context.machine.unit.lanes
         self.scoreboard = self.context.machine.issue.scoreboard
@@ -265,7 +260,7 @@ class Expander:
         if action.verb not in PLAIN_SOURCES:
             yield from (Plain(action.origin, action.verb, (), action.number) for _ in range(action.repeats))
             return
-        # Transcendentals keep to their own registers, since another VALU instruction must not read their result at once.
+        # Transcendentals keep to their own registers: other VALU instructions must not read their result at once.
         slow, width = action.verb in TRANSCENDENTALS, 2 if action.verb.startswith("v_pk_") else 1
         array = self._array("scratch_slow" if slow else "scratch", _SCRATCH, 1 if slow else 2, "scratch")
         for index in range(action.repeats):

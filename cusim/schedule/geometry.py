@@ -1,7 +1,9 @@
 """The sizes that a scenario's keys come to on one GPU, refused with the numbers where they do not divide or fit."""
 
 import re
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cusim import limits
 from cusim.errors import suggestion
@@ -15,8 +17,7 @@ _DENSE_MFMA = re.compile(r"(?:v_mfma|mma)_f32_(\d+)x(\d+)x(\d+)_(bf16|f16|fp8_fp
 _MFMA_INPUTS = {"bf16": ("bf16",), "f16": ("f16",), "fp8": ("fp8_fp8", "f8f6f4"), "bf8": ("bf8_bf8", "f8f6f4")}
 
 
-@dataclass(frozen=True)
-class Geometry:
+class Geometry(Struct, frozen=True):
     """Buffers here are not yet swizzled. A sketch has no `size` and no `tile`."""
 
     dtype: str
@@ -169,7 +170,7 @@ def _require_rows(
     depth = buffer.row_bytes // element
     if depth & (depth - 1) or depth % least:
         raise variant.error(
-            f"a tile of {buffer.name} cannot be {depth} deep in k. It must be a power of two and a multiple of {least}: "
+            f"{buffer.name} cannot be {depth} deep in k. It must be a power of two and a multiple of {least}: "
             f"{buffer.k_slices} slice(s), each whole reads ({read} deep) and whole MFMAs ({geometry.mfma.k} deep).",
             *keys,
         )

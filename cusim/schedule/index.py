@@ -2,10 +2,10 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -20,8 +20,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 _NEUTRAL = {"+": 0, "-": 0, "^": 0, "*": 1, "/": 1}
 
 
-@dataclass(frozen=True, slots=True)
-class Index:
+class Index(Struct, frozen=True):
     """A formula whose terms are never negative, so that C++ and Python divide alike. `str` gives the C++."""
 
     symbol: str  # an operator, "lane", "wave", or a number

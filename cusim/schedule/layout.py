@@ -4,9 +4,10 @@ Lane l of a fragment holds row `l % block_rows`, and the lanes beyond `block_row
 AMD that is not always the order of k that the MFMA defines, but A and B are permuted alike, so the sum is the same.
 """
 
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from cusim.machine.banks import lds_form
 from cusim.machine.description import Machine
@@ -39,7 +40,7 @@ def read_form(machine: Machine, width: int) -> str:
 
 
 def swizzled(buffer: Buffer, machine: Machine, granule: int) -> Buffer:
-    """The buffer with the simplest swizzle that gives its reads the fewest conflicts and keeps `granule` bytes whole."""
+    """With the simplest swizzle that gives its reads the fewest conflicts and keeps `granule` bytes whole."""
     form = lds_form(machine.lds, read_form(machine, buffer.width))
     slots = max(form.banks * machine.lds.bank_bytes // buffer.width, 1)
     row_slots, whole = buffer.row_bytes // buffer.width, max(granule // buffer.width, 1)

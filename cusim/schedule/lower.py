@@ -1,9 +1,9 @@
 """A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction
@@ -36,14 +36,13 @@ _RETRY_ONLY = 2  # the sleep and the branch back that end a poll's code
 _TOUCHING = LDS_KINDS | MEMORY_KINDS
 
 
-@dataclass
-class _Stretch:
+class _Stretch(Struct):
     """The code of a prologue, a K step or an epilogue."""
 
-    steps: list[int] = field(default_factory=list)
-    only: list[tuple[slice, range]] = field(default_factory=list)  # steps that only some waves run
-    touching: list[tuple[int, Operation]] = field(default_factory=list)  # steps with an access
-    retries: dict[int, tuple[int, ...]] = field(default_factory=dict)  # by the step of a poll's read
+    steps: list[int] = []
+    only: list[tuple[slice, range]] = []  # steps that only some waves run
+    touching: list[tuple[int, Operation]] = []  # steps with an access
+    retries: dict[int, tuple[int, ...]] = {}  # by the step of a poll's read
 
 
 def lower(plan: Plan) -> Workload:
@@ -154,7 +153,12 @@ class _Accesses:
     def _number(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> int:
         key: Hashable
         if isinstance(operation, Read | Write | Fetch):
-            key = (type(operation), operation.tile.buffer, self._lanes(operation.lds, wave)[1], operation.offset)
+            key = (
+                isinstance(operation, Fetch),
+                operation.tile.buffer,
+                self._lanes(operation.lds, wave)[1],
+                operation.offset,
+            )
         elif isinstance(operation, Load):
             key = operation.tile.buffer
         else:

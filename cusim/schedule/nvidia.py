@@ -31,6 +31,11 @@ _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
 Numbers = tuple[int, ...]
 
 
+def is_fenced(previous: Operation | None, operation: Operation) -> bool:
+    """Whether a kernel needs a fence between the two, as ptxas would lift the second above the MFMAs before it."""
+    return isinstance(previous, Mfma) and isinstance(operation, Fetch | Load | Read | Write | Wait | Signal | Await)
+
+
 def _made(
     origin: Origin,
     form: str,
@@ -140,6 +145,7 @@ class NvidiaCode:
             return [_made(origin, "warpsync", Kind.NOP), _made(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4)]
         assert isinstance(operation, Await)
         return [
+            _made(origin, "uiadd", Kind.SALU),
             _made(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
             _made(origin, "isetp", Kind.VALU, (), _TEMPORARY),
             _made(origin, "bra", Kind.BRANCH, detail="ready"),

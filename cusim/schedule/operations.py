@@ -14,6 +14,8 @@ brings, and the epilogue opens with a wait that drains it.
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from cusim.machine.description import Machine
 from cusim.schedule.index import Index
 from cusim.workload import Problem, Resources
@@ -64,14 +66,12 @@ class Source(NamedTuple):
     column: Index
 
 
-@dataclass(slots=True)
-class Operation:
+class Operation(Struct):
     """Base of all operations."""
 
     origin: Origin
 
 
-@dataclass(slots=True)
 class Fetch(Operation):
     """`width` bytes for each lane from global memory straight to LDS byte `lds + offset + lane * width`."""
 
@@ -82,12 +82,10 @@ class Fetch(Operation):
     offset: int
 
 
-@dataclass(slots=True)
 class Commit(Operation):
     """Closes a group of fetches, on a GPU that waits for them by group (`cp.async.commit_group`)."""
 
 
-@dataclass(slots=True)
 class Load(Operation):
     """16 bytes for each lane from global memory to registers."""
 
@@ -96,7 +94,6 @@ class Load(Operation):
     registers: Registers
 
 
-@dataclass(slots=True)
 class Write(Operation):
     """Registers to LDS byte `lds + offset`."""
 
@@ -106,7 +103,6 @@ class Write(Operation):
     registers: Registers
 
 
-@dataclass(slots=True)
 class Read(Operation):
     """LDS byte `lds + offset` to registers. On NVIDIA it is `ldmatrix.x4` with that address."""
 
@@ -117,7 +113,6 @@ class Read(Operation):
     registers: Registers
 
 
-@dataclass(slots=True)
 class Mfma(Operation):
     """`accumulator += first x second`, with the operands in the instruction's order.
 
@@ -129,7 +124,6 @@ class Mfma(Operation):
     accumulator: Registers
 
 
-@dataclass(slots=True)
 class Wait(Operation):
     """Until at most so many accesses are outstanding; None leaves a counter alone."""
 
@@ -138,14 +132,12 @@ class Wait(Operation):
     groups: int | None = None  # `vmcnt` counted in committed groups (`cp.async.wait_group`)
 
 
-@dataclass(slots=True)
 class Barrier(Operation):
     """A bare workgroup barrier, which waits for no counter."""
 
     waves: range | None = None  # only these waves run it: the stagger
 
 
-@dataclass(slots=True)
 class Priority(Operation):
     """`s_setprio`. Plans for a GPU without priorities hold none."""
 
@@ -153,7 +145,6 @@ class Priority(Operation):
     waves: range | None = None
 
 
-@dataclass(slots=True)
 class ClearFlags(Operation):
     """Lane i < `count` writes 0 to the flag at LDS byte `address + 4 * i`. Only wave 0 runs it, and waits for it."""
 
@@ -161,14 +152,12 @@ class ClearFlags(Operation):
     count: int
 
 
-@dataclass(slots=True)
 class Signal(Operation):
     """One lane adds 1 to the 32-bit flag at this LDS byte, without waiting for the result."""
 
     address: int
 
 
-@dataclass(slots=True)
 class Await(Operation):
     """Spins until the flag, as a signed number, is at least `value + stride * (t // unroll)`.
 
@@ -180,7 +169,6 @@ class Await(Operation):
     stride: int
 
 
-@dataclass(slots=True)
 class Store(Operation):
     """Accumulator registers, converted to the output type, to neighbouring elements of one row of C.
 
@@ -194,7 +182,6 @@ class Store(Operation):
     column_offset: int
 
 
-@dataclass(slots=True)
 class Plain(Operation):
     """An instruction that only takes time: a VALU opcode on scratch registers, `s_nop` or `s_sleep`."""
 
@@ -215,8 +202,7 @@ class Program:
     epilogue: tuple[Operation, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Buffer:
+class Buffer(Struct, frozen=True):
     """A matrix's tiles in LDS: `stages` times `rows` rows of `row_bytes`, from byte `base`.
 
     Byte c of row r lies at `r * row_bytes + (c ^ ((r / swizzle_rows) & swizzle_mask) * width)` in its stage.

@@ -1,8 +1,9 @@
 """The order that barriers and flags give to a schedule's tile accesses, and the deadlocks among them."""
 
-from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from cusim.errors import DeadlockError
 from cusim.schedule.operations import Await, Barrier, Fetch, Operation, Origin, Read, Signal, Write
@@ -26,8 +27,7 @@ class Event(NamedTuple):
         return self is not other and self.clock[self.actor] <= other.clock[self.actor]
 
 
-@dataclass
-class _Actor:
+class _Actor(Struct):
     """Waves that take the same path, which is kept reversed."""
 
     role: str
@@ -63,7 +63,7 @@ def ordered_events(programs: list[tuple[str, range, Path]], unroll: int, file: s
 
 
 def _actors(role: str, waves: range, path: Path) -> list[_Actor]:
-    steps = [
+    steps: list[tuple[Operation, int]] = [
         (operation, t)
         for operations, t in path
         for operation in operations

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from itertools import groupby
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cusim import limits
 from cusim.errors import InputError
@@ -25,8 +27,7 @@ from cusim.workload import Problem, Resources
 _SGPRS = 48  # two buffer descriptors, the output's, arguments, and the loop's offsets
 
 
-@dataclass(frozen=True)
-class _Draft:
+class _Draft(Struct, frozen=True):
     """A program whose waits have no counts yet."""
 
     role: Role
@@ -123,7 +124,7 @@ def _alike(context: Context, role: Role) -> Iterator[range]:
 def _drafts(context: Context) -> tuple[list[_Draft], int]:
     """Unroll the loop until its stages and its rotating registers come round together."""
     groups = [(role, waves) for role in context.cast.roles for waves in _alike(context, role)]
-    copies = [copies_needed(Expander(context, waves.start).section(role.loop, 0)) for role, waves in groups]
+    copies = [copies_needed(Expander(context, waves.start, {}, 1).section(role.loop, 0)) for role, waves in groups]
     periods = {buffer.stages for buffer in context.geometry.buffers} | {n for each in copies for n in each.values()}
     unroll = math.lcm(*periods)
     if unroll > limits.UNROLL:

@@ -1,8 +1,9 @@
 """Registers for a program: how many copies a tile needs, and which vectors can share their registers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
@@ -22,8 +23,7 @@ class Address(NamedTuple):
     window: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Allocation:
+class Allocation(Struct, frozen=True):
     """The first register of every address and vector. With `agprs`, the accumulators count from a0."""
 
     addresses: dict[Address, int]

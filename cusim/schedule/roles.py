@@ -1,7 +1,9 @@
 """Roles: which waves run which steps, which of them share a tile's fetch, and which signal a flag."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cusim.errors import suggestion
 from cusim.machine.description import Machine
@@ -18,8 +20,7 @@ _PLACES = dict.fromkeys(("fetch", "load", "write", "read", "signal", "await"), (
 }
 
 
-@dataclass(frozen=True)
-class Role:
+class Role(Struct, frozen=True):
     """Its steps name single parts, never a whole buffer, and `by` counts through the workgroup."""
 
     name: str
@@ -34,8 +35,7 @@ class Role:
         return (action for step in steps for action in step if action.verb in verbs)
 
 
-@dataclass(frozen=True)
-class Cast:
+class Cast(Struct, frozen=True):
     """All the roles of a workgroup."""
 
     roles: tuple[Role, ...]

@@ -3,11 +3,11 @@
 import copy
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from cusim import limits
 from cusim.errors import InputError, suggestion
@@ -22,8 +22,7 @@ from cusim.tomlfile import Keys, TomlFile, explain
 _TARGETS = {"h100": "sm_90", "sm_90a": "sm_90"}
 
 
-@dataclass(frozen=True)
-class Scenario:
+class Scenario(Struct, frozen=True):
     """A schedule as written. `changed` holds the keys that were set from outside the file."""
 
     name: str
@@ -85,8 +84,7 @@ class Scenario:
         return InputError(message, self.file, self.line(layers, keys) or 1)
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(Struct, frozen=True):
     """A scenario's settings for one GPU, which still know their lines."""
 
     scenario: Scenario
@@ -133,7 +131,7 @@ class Variant:
         return name
 
 
-def split_dimensions(value: Dimensions) -> tuple[int, ...]:
+def split_dimensions(value: object) -> tuple[int, ...]:
     """The numbers of "256x256x64", 8 or [256, 256, 64]; none if it is anything else."""
     words = map(str, value) if isinstance(value, list) else re.split("[xX\u00d7*]", str(value))
     digits = [word.strip() for word in words]

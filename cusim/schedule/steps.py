@@ -1,9 +1,12 @@
 """The grammar of a scenario's steps, such as `fetch A1 +1` or `multiply A0 B0 | read B1`."""
 
 import re
-from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cusim import limits
 from cusim.errors import suggestion
@@ -32,7 +35,7 @@ _SYNONYMS = {"mfma": "multiply", "mma": "multiply", "s_barrier": "barrier", "s_s
 }
 _NUMBER = r"[0-9]{1,9}"
 _TILE = re.compile(rf"([a-z]+)({_NUMBER})?(?:\.k({_NUMBER}))?", re.IGNORECASE | re.ASCII)
-_OFFSET = re.compile(rf"t?([+-]{_NUMBER})")
+_OFFSET = re.compile(rf"([+-]{_NUMBER})")
 
 
 class StepError(Exception):
@@ -49,7 +52,7 @@ class Name(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Where a woven strand goes: after `start` and up to `end` of the first strand's instructions, or shares of them."""
+    """Where a woven strand goes: from `start` to `end` of the first strand's instructions, or shares of them."""
 
     start: Fraction
     end: Fraction
@@ -59,8 +62,7 @@ class Window(NamedTuple):
 WHOLE = Window(Fraction(0), Fraction(1), shares=True)
 
 
-@dataclass(frozen=True, slots=True)
-class Action:
+class Action(Struct, frozen=True):
     """One strand of a step. `verb` is one of VERBS or a plain opcode."""
 
     verb: str
@@ -78,6 +80,7 @@ class Action:
 Step = tuple[Action, ...]  # the later strands are woven into the first
 
 
+@lru_cache(maxsize=1 << 12)
 def parse_step(text: str, line: int) -> Step:
     """The strands of a step, or a StepError."""
     strands = tuple(_action(" ".join(strand.split()), line) for strand in text.split("|"))

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from cusim.machine.description import Machine
 from cusim.schedule.operations import (
@@ -27,7 +26,6 @@ _LGKMCNT_LIMIT = 15
 Counts = list[int | None]  # by VM, LGKM and GROUPS
 
 
-@dataclass(slots=True)
 class Need(Operation):
     """A wait as the scenario gives it, before its counts are known."""
 

@@ -1,9 +1,10 @@
 """Scenarios as TOML text."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Any
+
+import msgspec
 
 from cusim.errors import InputError
 from cusim.schedule.scenario import Scenario
@@ -39,7 +40,7 @@ def _key(key: str) -> str:
 
 def _value(value: object) -> str:
     if isinstance(value, str | int | float):
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+        return msgspec.json.encode(value).decode().replace("\x7f", "\\u007f")
     if not isinstance(value, list | tuple):
         raise InputError(f"a scenario cannot hold {value!r}. Use text, numbers, lists and dicts.")
     items = [_value(item) for item in value]
