@@ -77,10 +77,10 @@ class AmdCode:
         """A branch round what only some waves run."""
         return self._decoded([f"s_cmp_lt_u32 {_WAVE}, 4", "s_cbranch_scc1 .Lskip"], origin)
 
-    def step_end(self, origin: Origin, last: bool) -> list[Instruction]:
-        """The loop can be left after every K step; the last of a trip branches back instead."""
-        branch = "s_cbranch_scc1 .Lloop" if last else "s_cbranch_scc0 .Lepilogue"
-        return self._decoded([f"s_add_u32 {_STEP}, {_STEP}, 1", f"s_cmp_lt_u32 {_STEP}, {_STEPS}", branch], origin)
+    def trip_end(self, origin: Origin) -> list[Instruction]:
+        """The count of K steps and the branch back."""
+        count = [f"s_add_u32 {_STEP}, {_STEP}, {self.plan.unroll}", f"s_cmp_lt_u32 {_STEP}, {_STEPS}"]
+        return self._decoded([*count, "s_cbranch_scc1 .Lloop"], origin)
 
     def exit(self, origin: Origin) -> list[Instruction]:
         return self._decoded(["s_endpgm"], origin)

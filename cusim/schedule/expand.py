@@ -1,8 +1,7 @@
 """Steps to operations, for one set of waves that all do the same."""
 
-import math
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import islice, product
 
 from msgspec import Struct
 
@@ -81,10 +80,14 @@ class Expander:
         """The operations of a prologue, an epilogue, or K step `t` of the unrolled loop."""
         operations: list[Operation] = []
         for step in steps:
-            strands = [list(self._strand(action, t)) for action in step]
+            strands: list[list[Operation]] = []
+            count = len(operations)
+            for action in step:
+                strands.append(list(islice(self._strand(action, t), limits.STEP_INSTRUCTIONS + 1)))
+                if (count := count + len(strands[-1])) > limits.STEP_INSTRUCTIONS:
+                    message = f"it takes its section over the limit of {limits.STEP_INSTRUCTIONS:,} instructions."
+                    raise self.context.variant.step_error(message, action.origin)
             operations += self._weave(step, strands) if len(step) > 1 else strands[0]
-            file, line = self.context.variant.scenario.file, step[0].origin.line
-            limits.require_within(len(operations), limits.STEP_INSTRUCTIONS, "instructions in a section", file, line)
         return operations
 
     def _weave(self, step: Step, strands: list[list[Operation]]) -> list[Operation]:
@@ -252,7 +255,7 @@ class Expander:
         address = self.geometry.lds_bytes + (list(signallers).index(action.flag) * slots + slot) * FLAG_BYTES
         if action.verb == "await":
             count = signallers[action.flag]
-            yield Await(action.origin, address, count * (rounds + 1), count * math.ceil(self.unroll / slots))
+            yield Await(action.origin, address, count * (rounds + 1), count * self.unroll // slots)
         elif action.by is None or self.wave in action.by:
             yield Signal(action.origin, address)
 

@@ -1,6 +1,6 @@
 """A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 import numpy as np
 from msgspec import Struct
@@ -37,7 +37,7 @@ _TOUCHING = LDS_KINDS | MEMORY_KINDS
 
 
 class _Stretch(Struct):
-    """The code of a prologue, a K step or an epilogue."""
+    """The code of a prologue, a loop, or what follows the loop."""
 
     steps: list[int] = []
     only: list[tuple[slice, range]] = []  # steps that only some waves run
@@ -50,14 +50,14 @@ def lower(plan: Plan) -> Workload:
     code: list[Instruction] = []
     accesses = _Accesses(plan)
     waves = []
-    trips, tail = divmod(plan.steps, plan.unroll)
+    trips = plan.steps // plan.unroll
     for program in plan.programs:
-        prologue, *loop, epilogue = _compile(plan, program, code)
+        prologue, loop, rest = _compile(plan, program, code)
         for wave in program.waves:
-            segments = [accesses.segment([prologue], wave)]
+            segments = [accesses.segment(prologue, wave)]
             segments += [accesses.segment(loop, wave, repeats=trips)] if trips else []
-            segments += [accesses.segment([*loop[:tail], epilogue], wave, trip=trips)]
-            waves.append(Wave(tuple(segments), head=loop[0].steps[0], role=program.role))
+            segments += [accesses.segment(rest, wave, trip=trips)]
+            waves.append(Wave(tuple(segments), head=loop.steps[0], role=program.role))
     return Workload(
         name=plan.name,
         target=plan.machine.target,
@@ -72,37 +72,38 @@ def lower(plan: Plan) -> Workload:
     )
 
 
-def _compile(plan: Plan, program: Program, code: list[Instruction]) -> list[_Stretch]:
-    """Append a program to `code`, and return its prologue, its K steps and its epilogue."""
+def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Stretch, _Stretch, _Stretch]:
+    """Append a program to `code`: its prologue, its loop, and the K steps left over with its epilogue."""
     dialect = NvidiaCode if plan.machine.issue.scoreboard else AmdCode
     spelling = dialect(plan, program, allocate(program, plan.machine))
-    sections = (program.prologue, *program.loop, program.epilogue)
-    first = next(operation.origin.line for section in sections for operation in section)
-    stretches = [_Stretch() for _ in sections]
+    prologue, loop, rest = _Stretch(), _Stretch(), _Stretch()
 
     def add(stretch: _Stretch, instructions: list[Instruction]) -> None:
         stretch.steps += range(len(code), len(code) + len(instructions))
         code.extend(instructions)
 
-    add(stretches[0], spelling.entry(Origin("set up", first)))
-    for number, (stretch, operations) in enumerate(zip(stretches, sections, strict=True)):
-        offsets: set[int] = set()
-        for operation in operations:
-            if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
-                offsets.add(operation.tile.ahead)
-                add(stretch, spelling.k_offset(operation.origin))
-            if only := _only(operation):
-                add(stretch, spelling.skip(operation.origin))
-            start = len(stretch.steps)
-            add(stretch, spelling.instructions(operation))
-            if not isinstance(operation, Mfma):
-                _note(stretch, start, operation, only, code)
-        line = operations[-1].origin.line if operations else first
-        if number == len(sections) - 1:
-            add(stretch, spelling.exit(Origin("end", line)))
-        elif number:
-            add(stretch, spelling.step_end(Origin("next K step", line), last=number == len(program.loop)))
-    return stretches
+    def add_sections(stretch: _Stretch, *sections: tuple[Operation, ...]) -> None:
+        for operations in sections:
+            offsets: set[int] = set()
+            for operation in operations:
+                if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
+                    offsets.add(operation.tile.ahead)
+                    add(stretch, spelling.k_offset(operation.origin))
+                if only := _only(operation):
+                    add(stretch, spelling.skip(operation.origin))
+                start = len(stretch.steps)
+                add(stretch, spelling.instructions(operation))
+                if not isinstance(operation, Mfma):
+                    _note(stretch, start, operation, only, code)
+
+    body = program.loop[-1] or program.epilogue
+    add(prologue, spelling.entry(Origin("set up", (program.prologue or body)[0].origin.line)))
+    add_sections(prologue, program.prologue)
+    add_sections(loop, *program.loop)
+    add(loop, spelling.trip_end(Origin("next trip", body[-1].origin.line)))
+    add_sections(rest, *program.loop[: plan.steps % plan.unroll], program.epilogue)
+    add(rest, spelling.exit(Origin("end", program.epilogue[-1].origin.line)))
+    return prologue, loop, rest
 
 
 def _only(operation: Operation) -> range | None:
@@ -136,19 +137,15 @@ class _Accesses:
         self.numbers: dict[Hashable, int] = {}
         self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
 
-    def segment(self, stretches: Iterable[_Stretch], wave: int, repeats: int = 1, trip: int = 0) -> Segment:
-        """A wave's way through some stretches, starting in a given trip of the loop."""
-        all_steps, all_accesses = [], []
-        for stretch in stretches:
-            accesses = np.full(len(stretch.steps), NO_ACCESS, np.int32)
-            for position, operation in stretch.touching:
-                accesses[position] = self._number(operation, wave, trip, stretch.retries.get(position, ()))
-            taken = np.ones(len(accesses), bool)
-            for steps, waves in stretch.only:
-                taken[steps] = wave in waves
-            all_steps.append(np.array(stretch.steps, np.int32)[taken])
-            all_accesses.append(accesses[taken])
-        return Segment(np.concatenate(all_steps), np.concatenate(all_accesses), repeats)
+    def segment(self, stretch: _Stretch, wave: int, repeats: int = 1, trip: int = 0) -> Segment:
+        """A wave's way through a stretch, starting in a given trip of the loop."""
+        accesses = np.full(len(stretch.steps), NO_ACCESS, np.int32)
+        for position, operation in stretch.touching:
+            accesses[position] = self._number(operation, wave, trip, stretch.retries.get(position, ()))
+        taken = np.ones(len(accesses), bool)
+        for steps, waves in stretch.only:
+            taken[steps] = wave in waves
+        return Segment(np.array(stretch.steps, np.int32)[taken], accesses[taken], repeats)
 
     def _number(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> int:
         key: Hashable
@@ -162,7 +159,7 @@ class _Accesses:
         elif isinstance(operation, Load):
             key = operation.tile.buffer
         else:
-            key = Store if isinstance(operation, Store) else (id(operation), trip)
+            key = Store if isinstance(operation, Store) else (id(operation), trip, retry)
         if key not in self.numbers:
             self.numbers[key] = len(self.table)
             self.table.append(self._access(operation, wave, trip, retry))

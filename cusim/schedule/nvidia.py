@@ -90,8 +90,8 @@ class NvidiaCode:
     def skip(self, origin: Origin) -> list[Instruction]:
         return [_made(origin, "isetp", Kind.VALU), _made(origin, "bra", Kind.BRANCH, detail="skip")]
 
-    def step_end(self, origin: Origin, last: bool) -> list[Instruction]:
-        branch = _made(origin, "bra", Kind.BRANCH, detail="loop" if last else "epilogue")
+    def trip_end(self, origin: Origin) -> list[Instruction]:
+        branch = _made(origin, "bra", Kind.BRANCH, detail="loop")
         return [_made(origin, "uiadd", Kind.SALU), _made(origin, "isetp", Kind.VALU), branch]
 
     def exit(self, origin: Origin) -> list[Instruction]:
