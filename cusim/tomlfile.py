@@ -22,9 +22,13 @@ _TOKEN = re.compile(
     r'#[^\n]*|"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?\'{3,5}|"(?:\\.|[^"\\])*"|\'[^\']*\'|[\[\]{}=,.\n]|[^\s\[\]{}=,.#]+',
     re.DOTALL,
 )
-_TYPE_NAMES = {"`int`": "a whole number", "`float`": "a number", "`str`": "text", "`bool`": "true or false"} | {
-    "`array`": "a list",
-    "`object`": "a table",
+_TYPE_NAMES = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
 }
 
 
@@ -95,9 +99,12 @@ def explain(data: object, kind: type, error: msgspec.ValidationError) -> tuple[K
         return (*keys, match[1]), f"unknown key '{match[1]}'{inside}. {suggestion(match[1], fields)}"
     if match := re.match(r"Object missing required field `(.*)`", cause):
         return keys, f"the key '{match[1]}' is missing{inside}. Add it."
-    for technical, plain in _TYPE_NAMES.items():
-        cause = cause.replace(technical, plain)
+    cause = re.sub(r"`([a-z| ]+)`", _plain_types, cause)
     return keys, f"`{name}`: {cause[0].lower()}{cause[1:]}."
+
+
+def _plain_types(match: re.Match[str]) -> str:
+    return " or ".join(_TYPE_NAMES.get(name, name) for name in match[1].split(" | ") if name != "null")
 
 
 def _narrow(data: Any, kind: Any, cause: str) -> tuple[Keys, str, Sequence[str]]:

@@ -57,32 +57,35 @@ class Busy(Quiet):
         super().__init__(latency, memory.l2_rate if memory.demand_window else share)
         self.random = bool(memory.loaded_spread or memory.demand_window)
         self._share, self._window, self._fastest = share, memory.demand_window, min(memory.l2_latency, latency)
-        self._congestion = congestion
+        self._congestion, self._queueing = congestion, memory.queueing
         self._load, self._seen = 0.0, 0
         self._earned = 0.0  # when the share will have paid for all that was asked
 
     def latency(self, now: int, size: int) -> int:
-        latency = self._latency * self._congestion.factor(now)
+        factor = self._congestion.factor(now)
+        latency = self._latency * factor
         if self._window:
             cycles = size / self._share
             self._load = self._load * math.exp((self._seen - now) / self._window) + cycles / self._window
             self._seen = now
             self._earned = max(self._earned, now - self._window) + cycles
-            latency = max(latency / (1 - min(self._load, _FULLEST)), self._earned - now)
+            load = min(self._load, _FULLEST)
+            latency = max(latency + factor * self._queueing * load / (1 - load), self._earned - now)
         return max(round(latency), self._fastest)
 
 
 def levels(memory: Memory, setting: str | int, seed: int) -> tuple[Quiet, Quiet, Quiet]:
     """What serves each Source."""
     l2 = Quiet(memory.l2_latency, memory.l2_rate)
+    scratch = Quiet(memory.scratch_latency or memory.l2_latency, memory.l2_rate)
     if setting == "loaded":
         congestion = Congestion(memory, seed)
         shared = stream = Busy(memory.loaded_latency, memory.loaded_rate, memory, congestion)
-        if memory.streaming_latency and memory.streaming_rate:
-            stream = Busy(memory.streaming_latency, memory.streaming_rate, memory, congestion)
-        return shared, stream, l2
+        if memory.streaming_rate:
+            stream = Busy(memory.hbm_latency, memory.streaming_rate, memory, congestion)
+        return shared, stream, scratch
     if isinstance(setting, int):
         level = Quiet(setting, memory.l2_rate)
     else:
         level = Quiet(memory.hbm_latency, memory.hbm_rate) if setting == "hbm" else l2
-    return level, level, l2
+    return level, level, scratch

@@ -210,8 +210,8 @@ class Simd:
             if len(pending) > 2 * limit:
                 del pending[:limit]
         wave.retire(now, complete)
-        if self._clauses and wave.operation.port == MEMORY and pipe.queue[0] <= wave.at == now + self._period:
-            pipe.gate.keep(self.number, wave.at)
+        if self._clauses and wave.operation.port == MEMORY and wave.at == now + self._period and not wave.finished:
+            pipe.gate.keep(self.number, round_up(max(wave.at, pipe.queue[0]), self._period))
         return None
 
     def _barrier(self, wave: RunningWave, operation: Operation, now: int) -> None:

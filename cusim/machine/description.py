@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=1, le=1 << 40)]
 Cycles = Annotated[int, Meta(ge=0, le=1_000_000)]
-Rate = Annotated[float, Meta(gt=0)]
+Rate = Annotated[float, Meta(ge=1e-3, le=1e12)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
@@ -109,11 +109,13 @@ class Memory(Section, frozen=True, kw_only=True):
     l2_rate: Rate  # bytes a cycle for one unit
     loaded_rate: Rate
     hbm_rate: Rate
-    # With the whole chip busy, every unit asks for as much as this one, and latency grows as 1 / (1 - demand / rate).
+    # With the whole chip busy, every unit asks for as much as this one, and at a demand of u times its rate
+    # latency grows by `queueing` * u / (1 - u).
+    queueing: Cycles = 0
     demand_window: Cycles = 0  # over which the demand is averaged; 0 leaves this queueing out
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
-    streaming_latency: Cycles = 0  # as `loaded_latency` and `loaded_rate`, for non-temporal loads; 0 if no different
-    streaming_rate: Annotated[float, Meta(ge=0)] = 0
+    streaming_rate: Annotated[float, Meta(ge=0, le=1e12)] = 0  # `loaded_rate` for non-temporal loads, which all miss
+    scratch_latency: Cycles = 0  # if not `l2_latency`
     wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`
     idle_after: Cycles = 0
     clauses: bool = False  # a wave that issues in successive turns keeps the address path
@@ -137,10 +139,10 @@ class Chip(Section, frozen=True, kw_only=True):
     llc_hit: Share = 0.0  # of what misses L2, for a problem of up to `llc_reach` bytes
     llc_reach: Amount = 0.0
     llc_falloff: Amount = 0.0  # past `llc_reach` the hit rate goes as the problem's bytes to minus this power
-    # The cycles that "loaded" memory adds to a quiet L2 are multiplied by these, weighted by where the bytes come from.
-    l2_wait: Amount = 1.0
-    llc_wait: Amount = 1.0
-    hbm_wait: Amount = 1.0
+    # With the chip busy, the round trip of an access is the mean of these, weighted by where its bytes come from.
+    l2_ns: Amount = 0.0
+    llc_ns: Amount = 0.0
+    hbm_ns: Amount = 0.0
 
 
 class Provenance(Section, frozen=True, kw_only=True):
