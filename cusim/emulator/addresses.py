@@ -7,7 +7,6 @@ import numpy as np
 
 from cusim.emulator.operands import Reader, lane_reader, number, row_of, scalar_reader
 from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State
-from cusim.isa.effects import effects
 from cusim.isa.instruction import M0, VGPR, Instruction, Kind, Operand
 
 # Compilers switch a lane off by sending it this far beyond any LDS; the hardware drops such an access.
@@ -41,7 +40,7 @@ def lds_place(instruction: Instruction) -> LdsPlace:
     opcode, width, offset = instruction.opcode, instruction.width, number(instruction, "offset")
     if instruction.kind is Kind.LOAD_LDS or "addtid" in opcode:
         return LdsPlace(M0, offset + LANE[None] * (16 if width > 4 else 4), max(width, 4))
-    register = VGPR + row_of(instruction.operands[effects(opcode).destinations])
+    register = VGPR + row_of(instruction.operands[bool(instruction.writes)])
     if not opcode.startswith(("ds_read2", "ds_write2")):
         return LdsPlace(register, np.array([[offset]]), width)
     step = width // 2 * (64 if "st64" in opcode else 1)

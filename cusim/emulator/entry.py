@@ -8,6 +8,7 @@ import numpy as np
 
 from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State, mask_of
 from cusim.errors import InputError
+from cusim.isa.instruction import VGPR, Instruction
 from cusim.isa.kernel import Kernel
 
 Size = tuple[int, int, int]
@@ -23,6 +24,16 @@ def workitem_ids(block: Size, wave: int) -> Lanes:
     x, y, z = flat % block[0], flat // block[0] % block[1], flat // (block[0] * block[1])
     ids: Lanes = (x | y << 10 | z << 20).astype(np.uint32)
     return ids
+
+
+def guess_block(code: Sequence[Instruction], waves: int) -> Size:
+    """A kernel that unpacks a y from v0 before it changes v0 is taken to have one row of its block for each wave."""
+    for step in code:
+        if step.opcode == "v_bfe_u32" and [operand.text for operand in step.operands[1:]] == ["v0", "10", "10"]:
+            return LANES, waves, 1
+        if VGPR in step.writes:
+            break
+    return LANES * waves, 1, 1
 
 
 def wave_count(block: Size) -> int:

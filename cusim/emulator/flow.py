@@ -14,9 +14,13 @@ from cusim.isa.kernel import Kernel
 Edges = Mapping[int, Iterable[int]]
 
 
-def endless(kernel: Kernel, index: int, limit: str) -> InputError:
+class EndlessError(InputError):
+    """A wave reached a limit on the length of its path."""
+
+
+def endless(kernel: Kernel, index: int, limit: str) -> EndlessError:
     message = f"a wave is still in this loop at the limit of {limit}. Is the loop endless, or an argument wrong?"
-    return InputError(message, kernel.file, kernel.code[index].line)
+    return EndlessError(message, kernel.file, kernel.code[index].line)
 
 
 def indirect_jump(kernel: Kernel, index: int) -> Callable[[State], int]:
@@ -56,7 +60,7 @@ def reachable(edges: Edges, starts: Iterable[int], within: Callable[[int], bool]
 
 class Loop(NamedTuple):
     body: frozenset[int]
-    has_inner: bool
+    own: frozenset[int]  # the part of the body that is in no inner loop
 
 
 class Flow:
@@ -90,7 +94,7 @@ class Flow:
                     entries = [node for node in body if not body.issuperset(self.predecessors[node])]
                     inner = list(self._loops(body - {min(entries or body)}))
                     yield from inner
-                    yield Loop(body, bool(inner))
+                    yield Loop(body, body.difference(*(loop.body for loop in inner)))
                     left -= body
 
     def loop_around(self, index: int) -> Loop | None:

@@ -8,10 +8,10 @@ from itertools import pairwise, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.emulator.entry import STAND_IN_VALUE, workitem_ids
+from cusim.emulator.entry import STAND_IN_VALUE, guess_block, workitem_ids
 from cusim.emulator.scalar import CONDITIONS
 from cusim.emulator.segments import Assembly, cache_lines
-from cusim.emulator.state import ALL_LANES, LANES
+from cusim.emulator.state import ALL_LANES
 from cusim.emulator.unknowns import stand_in
 from cusim.emulator.walk import Program, Walk
 from cusim.isa.instruction import VCC, VGPR, Instruction, Kind
@@ -51,7 +51,7 @@ def with_addresses(workload: Workload, machine: Machine) -> Workload:
             groups.append(
                 tuple(replace(wave, segments=path or wave.segments) for wave, path in zip(group, paths, strict=True))
             )
-    return replace(workload, groups=tuple(groups), accesses=tuple(assembly.accesses))
+    return replace(workload, code=assembly.code(), groups=tuple(groups), accesses=tuple(assembly.accesses))
 
 
 def _any_constant(address: int, _: int) -> tuple[int, int]:
@@ -84,18 +84,8 @@ def _start(program: Program, number: int, waves: int, arguments: set[int]) -> Wa
     for register in range(VCC):
         walk.s[register] = STAND_IN_VALUE if register in arguments else 0
         walk.unknown[register] = stand_in(register)
-    walk.v[0], walk.unknown[VGPR] = workitem_ids(_block(program.code, waves), number), 0
+    walk.v[0], walk.unknown[VGPR] = workitem_ids(guess_block(program.code, waves), number), 0
     return walk
-
-
-def _block(code: Sequence[Instruction], waves: int) -> tuple[int, int, int]:
-    """A kernel that unpacks a y from v0 before it changes v0 is taken to have one row of its block for each wave."""
-    for step in code:
-        if step.opcode == "v_bfe_u32" and [operand.text for operand in step.operands[1:]] == ["v0", "10", "10"]:
-            return LANES, waves, 1
-        if VGPR in step.writes:
-            break
-    return LANES * waves, 1, 1
 
 
 def _follow(walk: Walk, steps: NDArray[np.int32]) -> None:

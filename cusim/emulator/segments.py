@@ -8,6 +8,7 @@ from statistics import fmean
 import numpy as np
 
 from cusim.emulator.walk import NO_LDS, Flag, Program, Walk
+from cusim.isa.instruction import Instruction, Kind
 from cusim.workload import NO_ACCESS, Access, Poll, Segment, Signal
 
 _LONGEST_PERIOD = 96  # legs
@@ -72,6 +73,17 @@ def _runs(shapes: Sequence[object], values: Sequence[tuple[int, ...]]) -> Iterat
         yield plain, start - plain, 1
 
 
+def _without_value(flag: Flag) -> object:
+    return flag.operation if isinstance(flag, Signal) else (flag.until, flag.retry)
+
+
+def _as_lds(flat: Instruction) -> Instruction:
+    if "atomic" in flat.opcode:
+        return replace(flat, kind=Kind.LDS_ATOMIC, form="ds_atomic")
+    kind, verb = (Kind.LDS_READ, "read") if flat.kind is Kind.LOAD else (Kind.LDS_WRITE, "write")
+    return replace(flat, kind=kind, form=f"ds_{verb}_b{8 * max(flat.width, 4)}")
+
+
 class Assembly:
     """Collects the accesses of many walks, each distinct one once."""
 
@@ -81,12 +93,17 @@ class Assembly:
         self._numbers: dict[tuple[int, tuple[int, int] | None, Flag | None], int] = {}
         self.accesses: list[Access] = []
 
+    def code(self) -> tuple[Instruction, ...]:
+        """The code, in which flat instructions that reach LDS count as LDS instructions."""
+        flat = self._program.flat_in_lds
+        return tuple(_as_lds(step) if index in flat else step for index, step in enumerate(self._program.code))
+
     def segments(self, walk: Walk, lines: Lines) -> tuple[Segment, ...]:
         """A wave's path, with its loops folded."""
         shapes: list[object] = list(walk.legs)
         values: list[tuple[int, ...]] = [()] * len(shapes)
         for at, flags in walk.flags.items():
-            shapes[at] = (shapes[at], [(offset, replace(flag, value=0)) for offset, flag in flags])
+            shapes[at] = (shapes[at], [(offset, _without_value(flag)) for offset, flag in flags])
             values[at] = tuple(flag.value for _, flag in flags)
         return tuple(self._segment(walk, lines, *run) for run in _runs(shapes, values))
 

@@ -16,6 +16,7 @@ from cusim.isa.instruction import EXEC, REGISTERS, VGPR, Instruction, Kind
 
 NO_VALUE = ALL_LANES
 STAND_INS = ~NO_VALUE
+_APERTURES = range(235, 239)
 _HOLDS_SPILLS = 1 << LANES  # of a vector register whose lanes were written one by one
 
 
@@ -36,7 +37,8 @@ class TrackedState(State):
     def __init__(self) -> None:
         super().__init__()
         self.unknown = [NO_VALUE] * REGISTERS
-        self.unknown[EXEC] = self.unknown[EXEC + 1] = 0
+        for register in (EXEC, EXEC + 1, *_APERTURES):
+            self.unknown[register] = 0
         self.scratch: dict[int, Lanes] = {}  # by byte offset
         self.spills: dict[int | tuple[int, int], int] = {}  # `unknown` for scratch offsets and (register, lane)
         self.tests: dict[int, int] = {}  # how often each loop with an unknown end has been asked to end

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
-from cusim.emulator.operands import lane_writer, row_of
+from cusim.emulator.operands import SHARED_BASE, lane_writer, row_of
 from cusim.emulator.semantics import decoding
 from cusim.emulator.state import LANE, Lanes, UnsupportedError
 from cusim.emulator.unknowns import NO_VALUE, STAND_INS, DivergedError, TrackedState, alu_rule, data_rule
@@ -71,6 +71,7 @@ class Program:
     line_bytes: int
     constants: Constants
     lds_uses: list[LdsUse] = field(default_factory=lambda: [LdsUse(None, 0, 0)])
+    flat_in_lds: set[int] = field(default_factory=set)  # the flat instructions that turned out to reach LDS
     legs: list[Leg] = field(default_factory=list)
     rules: "dict[int, Callable[[Walk], None] | None]" = field(default_factory=dict)
     _numbers: dict[Hashable, int] = field(default_factory=dict)
@@ -95,6 +96,7 @@ class Walk(TrackedState):
         self.length = self.barriers = 0
         self.steps: list[int] = []  # of the present leg
         self.uses: list[tuple[int, int]] = []
+        self.leg_flags: list[tuple[int, Flag]] = []
         self._knowledge: list[tuple[Any, ...]] = []
         self._knowledge_numbers: dict[Hashable, int] = {}
         self._known = -1  # index into `_knowledge` at the start of the present leg
@@ -111,10 +113,6 @@ class Walk(TrackedState):
         if rule := rules[index]:
             rule(self)
 
-    def flag(self, flag: Flag) -> None:
-        """Say that the last step is a signal or a poll."""
-        self.flags.setdefault(len(self.legs), []).append((len(self.steps) - 1, flag))
-
     def end_leg(self, start: Hashable, goes_to: int) -> None:
         """Close the leg of the steps taken since the last one. `start` is what `replay` will be asked for."""
         program, leg = self.program, Leg(tuple(self.steps), tuple(self.uses))
@@ -124,7 +122,7 @@ class Walk(TrackedState):
         if self._known == len(self._knowledge):
             self._knowledge.append(knowledge)
         recording = None
-        if (began, number) in self._met and len(self.legs) not in self.flags:
+        if (began, number) in self._met:
             code = [program.code[index] for index in leg.steps]
             changed = {row - VGPR for step in code if step.kind is not Kind.MFMA for row in step.writes if row >= VGPR}
             barriers = sum(step.kind is Kind.BARRIER for step in code)
@@ -159,11 +157,13 @@ class Walk(TrackedState):
                 effect(self)
         except DivergedError:
             self.s, self.active, self.scratch, self.tests = before
-            self.v[recording.rows] = vectors
+            self.v[recording.rows], self.leg_flags = vectors, []
             return False
         return True
 
     def _add(self, leg: int, recording: Recording | None) -> None:
+        if self.leg_flags:
+            self.flags[len(self.legs)], self.leg_flags = self.leg_flags, []
         self.legs.append(leg)
         self.length += len(self.program.legs[leg].steps)
         if self._last:
@@ -229,6 +229,26 @@ def _memory_rule(instruction: Instruction) -> WalkRule:
                 _load_constant(walk, instruction, int(addresses[0]), place.registers)
                 return
         walk.mark(writes, NO_VALUE)
+
+    return rule
+
+
+def points_into_lds(walk: Walk, register: int) -> bool:
+    """Whether the flat address that starts at `register` is known to be in the LDS aperture."""
+    high = register + 1
+    return not walk.unknown[high] & walk.exec and walk.v[high - VGPR, walk.first_lane] == SHARED_BASE >> 32
+
+
+def _flat_rule(instruction: Instruction) -> WalkRule:
+    """Compilers reach volatile shared variables through flat addresses."""
+    in_lds, in_memory, register = _lds_rule(instruction), _memory_rule(instruction), lds_place(instruction).register
+
+    def rule(walk: Walk) -> None:
+        if points_into_lds(walk, register):
+            walk.program.flat_in_lds.add(walk.steps[-1])
+            in_lds(walk)
+        else:
+            in_memory(walk)
 
     return rule
 
@@ -328,6 +348,8 @@ def _rule(instruction: Instruction, target: str) -> WalkRule | None:
             return _barrier
         if kind in (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC):
             return _lds_rule(instruction)
+        if opcode.startswith("flat_"):
+            return _flat_rule(instruction)
         if kind in (Kind.LOAD, Kind.LOAD_LDS, Kind.STORE) and instruction.width:
             spills = opcode.startswith("scratch_") and kind is not Kind.LOAD_LDS
             return _scratch_rule(instruction) if spills else _memory_rule(instruction)

@@ -1,0 +1,179 @@
+"""Finds the path of each wave of a workgroup, deciding the branches that depend on what nobody knows."""
+
+from collections.abc import Callable
+
+from cusim import limits
+from cusim.emulator.flow import Flow, Loop, endless, indirect_jump, reachable
+from cusim.emulator.given import Given
+from cusim.emulator.scalar import CONDITIONS
+from cusim.emulator.semantics import refusal
+from cusim.emulator.spin import Spins
+from cusim.emulator.state import UnsupportedError
+from cusim.emulator.unknowns import NO_VALUE, STAND_INS, DivergedError, TrackedState
+from cusim.emulator.walk import Program, Walk
+from cusim.errors import InputError
+from cusim.isa.instruction import EXEC, VGPR, Kind
+from cusim.isa.kernel import Kernel
+from cusim.workload import Poll
+
+ASSUMED_TRIPS = 64  # of a hot loop whose end depends on data
+_OTHER_TRIPS = 2
+
+Decision = Callable[[TrackedState], bool]  # whether a branch is taken
+
+
+class Explorer:
+    """Walks waves of one kernel, and keeps note of what it had to take for granted."""
+
+    def __init__(self, kernel: Kernel, given: Given, line_bytes: int) -> None:
+        self.kernel, self.given, self.flow = kernel, given, Flow(kernel)
+        self.program = Program(kernel.code, kernel.target, line_bytes, given.constant)
+        self.assumed = 0  # the stand-ins that decided a branch
+        self.guesses: dict[int, str] = {}  # by instruction
+        self._spins = Spins(kernel, self.flow)
+        self._decisions: dict[int, Decision] = {}
+        self._multiplies = {index for index, step in enumerate(kernel.code) if step.kind is Kind.MFMA}
+        self._sets_exec = {index for index, step in enumerate(kernel.code) if EXEC in step.writes}
+        self._loop_starts = [target for index, target in kernel.branches.items() if target <= index]
+
+    @property
+    def has_matrix_loop(self) -> bool:
+        return any(loop.body & self._multiplies for loop in self.flow.loops)
+
+    def walk(self, number: int) -> Walk:
+        kernel, walk = self.kernel, Walk(self.program, number)
+        is_bare_body = kernel.fragment and not self._loop_starts
+        if not kernel.fragment:
+            self.given.start(walk, number)
+        elif self._starts_from_ids():
+            self.guesses[-2] = "v0 is taken to hold the work-item id, as it does when a kernel starts."
+            self.given.start(walk, number)
+        if is_bare_body and walk.unknown[VGPR]:
+            self.guesses[-1] = f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
+        for _ in range(ASSUMED_TRIPS if -1 in self.guesses else 1):
+            self._to_the_end(walk)
+        return walk
+
+    def _starts_from_ids(self) -> bool:
+        """Whether a fragment computes from v0, with integer instructions, before any loop and any other work."""
+        for step in self.kernel.code[: min(self._loop_starts, default=None)]:
+            if step.kind not in (Kind.SALU, Kind.SMEM, Kind.VALU, Kind.WAIT, Kind.NOP):
+                break
+            if VGPR in (*step.reads, *step.writes):
+                return VGPR in step.reads and not step.opcode.endswith(("f16", "f32"))
+        return False
+
+    def _to_the_end(self, walk: Walk) -> None:
+        kernel, at = self.kernel, self.kernel.entry.start
+        while at < len(kernel.code):
+            if len(walk.legs) > limits.EMULATED_TRIPS:
+                raise endless(kernel, at, f"{limits.EMULATED_TRIPS:,} trips")
+            if walk.length > limits.EMULATED_INSTRUCTIONS:
+                raise endless(kernel, at, f"{limits.EMULATED_INSTRUCTIONS:,} instructions")
+            following = walk.replay(at)
+            at = self._leg(walk, at) if following is None else following
+
+    def _leg(self, walk: Walk, start: int) -> int:
+        """Go on up to a backward jump or the end, and say where that leads."""
+        code, at, watched = self.kernel.code, start, self._spins.watched
+        while at < len(code):
+            index, kind = at, code[at].kind
+            if index in watched:
+                self._spins.execute(walk, index)
+            else:
+                walk.execute(index)
+            at = self._branch(walk, index) if kind is Kind.BRANCH else len(code) if kind is Kind.END else index + 1
+            if index in self._sets_exec and walk.unknown[EXEC] & NO_VALUE:
+                line = code[index].line
+                self.guesses.setdefault(index, f"Unknown values switch lanes off at line {line}. All are taken to run.")
+            if at <= index:
+                break
+        walk.end_leg(start, at)
+        return at
+
+    def _branch(self, walk: Walk, index: int) -> int:
+        condition = CONDITIONS.get(self.kernel.code[index].opcode)
+        if condition is None or index not in self.kernel.branches:
+            return self._jump(walk, index)
+        lacking, decide = walk.lacks(condition.registers), condition.holds
+        if not lacking & NO_VALUE:
+            self.assumed |= lacking & STAND_INS
+            taken = self._decide(walk, decide) if condition.registers else True
+        else:
+            if index not in self._decisions:
+                self._decisions[index] = self._guess(index)
+            taken = self._decide(walk, self._decisions[index])
+        return self.kernel.branches[index] if taken else index + 1
+
+    @staticmethod
+    def _decide(walk: Walk, decide: Decision) -> bool:
+        taken = decide(walk)
+
+        def same_way(wave: TrackedState) -> None:
+            if decide(wave) != taken:
+                raise DivergedError
+
+        walk.effects.append(same_way)
+        return taken
+
+    def _jump(self, walk: Walk, index: int) -> int:
+        kernel, instruction = self.kernel, self.kernel.code[index]
+        try:
+            jump = indirect_jump(kernel, index)
+        except UnsupportedError as error:
+            raise refusal(instruction, error, kernel.file) from None
+        if index in kernel.branches:
+            return kernel.branches[index]
+        if walk.lacks(instruction.reads) & NO_VALUE:
+            message = f"cannot tell where '{instruction.text}' goes. Inline the functions that the kernel calls."
+            raise InputError(message, kernel.file, instruction.line)
+        for register in instruction.reads:
+            walk.rely_on(register)
+        target = jump(walk)
+        walk.effects.append(jump)
+        walk.mark(instruction.writes, 0)
+        return target
+
+    def _guess(self, index: int) -> Decision:
+        """Stay in a loop for a stated number of trips; otherwise go where the work is."""
+        instruction, target = self.kernel.code[index], self.kernel.branches[index]
+        loop, place = self.flow.loop_around(index), f"The branch at line {instruction.line} depends on unknown values."
+        if loop and (target in loop.body) != (index + 1 in loop.body):
+            trips, stays = self._trips(loop), target in loop.body
+            self.guesses[index] = f"{place} Its loop is taken to run {'once' if trips == 1 else f'{trips} times'}."
+
+            def count(wave: TrackedState) -> bool:
+                wave.tests[index] = tests = (wave.tests.get(index, 0) + 1) % trips
+                return stays == (tests != 0)
+
+            return count
+        if "exec" in instruction.opcode:
+            return CONDITIONS[instruction.opcode].holds
+        taken = self._work(index, target) > self._work(index, index + 1)
+        self.guesses[index] = f"{place} It is assumed {'taken' if taken else 'not taken'}."
+        return lambda _: taken
+
+    def _trips(self, loop: Loop) -> int:
+        if not loop.own & self._multiplies and loop.own & self._spins.reads:
+            return 1
+        kinds = {self.kernel.code[index].kind for index in loop.own}
+        feeds_lds = bool(kinds & {Kind.LOAD_LDS, Kind.LDS_WRITE}) and (Kind.BARRIER in kinds or loop.own != loop.body)
+        inner_work = (loop.body - loop.own) & self._multiplies
+        if self.has_matrix_loop:
+            return ASSUMED_TRIPS if (Kind.MFMA in kinds or feeds_lds) and not inner_work else _OTHER_TRIPS
+        return ASSUMED_TRIPS if loop.own == loop.body else _OTHER_TRIPS
+
+    def _work(self, branch: int, start: int) -> tuple[int, int]:
+        """The MFMAs and the loops that lie ahead."""
+        ahead = reachable(self.flow.successors, [start], lambda index: index != branch)
+        return len(ahead & self._multiplies), len(ahead.intersection(self._loop_starts))
+
+
+def keep_polled_signals(walks: list[Walk]) -> None:
+    """Drop the signals that nobody waits for: those were ordinary writes."""
+    polled = {
+        flag.address for walk in walks for flags in walk.flags.values() for _, flag in flags if isinstance(flag, Poll)
+    }
+    for walk in walks:
+        kept = {leg: [entry for entry in flags if entry[1].address in polled] for leg, flags in walk.flags.items()}
+        walk.flags = {leg: flags for leg, flags in kept.items() if flags}
