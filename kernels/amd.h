@@ -69,6 +69,15 @@ DEVICE void clear(Sums& sums) {
     keep(sums);
 }
 
+// `bound`, with only its lower limit known to the compiler, so that a loop of one trip stays a loop. Outside a loop the
+// compiler lets accumulators wander into the fragments' registers, with no wait states before a read refills them.
+DEVICE int at_least(int bound) {
+    int hidden = bound;
+    asm volatile("" : "+s"(hidden));
+    __builtin_assume(hidden >= bound);
+    return hidden;
+}
+
 // ---- Global memory ----
 
 // A buffer descriptor with no upper bound.

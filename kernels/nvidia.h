@@ -44,6 +44,8 @@ template <int W> DEVICE void keep(Vector<W>& vector) {
     for (u32& word : vector.word) asm volatile("" : "+r"(word));
 }
 
+DEVICE int at_least(int bound) { return bound; }
+
 DEVICE void keep(Sums& sums) {
 #pragma unroll
     for (float& value : sums.value) asm volatile("" : "+f"(value));

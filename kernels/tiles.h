@@ -1,6 +1,8 @@
 // What a kernel needs on any GPU: its tile of the grid, the edges of the matrices, and the stopwatch.
 
 #define REPEAT(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#define FOR_TRIPS(first, end) \
+    if ((first) < (end)) _Pragma("unroll 1") for (int trip = (first), stop = at_least(end); trip < stop; ++trip)
 #define INLINE __attribute__((always_inline))
 
 DEVICE u32 least(u32 a, u32 b) { return a < b ? a : b; }
@@ -62,6 +64,7 @@ template <int STEPS, int UNROLL> struct Stopwatch {
     DEVICE int start_lap() {
         cycles = (u32)clock_now() - (lap == 2 ? cycles : 0);
         ++lap;
+        if (!MARGIN) return TRIPS ? at_least(TRIPS) : 0;
         return lap == LAPS ? TRIPS : lap == 1 ? MARGIN : TRIPS - MARGIN;
     }
 

@@ -8,6 +8,7 @@ from cusim.schedule import operations as ops
 from cusim.schedule.generate.statements import Statement, block, indented, rolled
 from cusim.schedule.generate.unused import UnusedLoads
 from cusim.schedule.index import Index
+from cusim.schedule.nvidia import is_fenced
 from cusim.schedule.registers import address_of
 
 
@@ -34,15 +35,12 @@ def program_lines(plan: ops.Plan, program: ops.Program, timed: bool) -> list[str
     unused = UnusedLoads(program)
     writer = _Writer(plan, program, unused)
     prologue = writer.section(program.prologue)
-    loop = _loop([writer.section(body, in_loop=True) for body in program.loop], timed)
+    sums = " ".join(f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator")
+    loop = _loop([[*writer.section(body, in_loop=True), *filter(None, [sums])] for body in program.loop], timed)
     epilogue = [
         *writer.section(program.epilogue[:1]),
         *_hold_unused(unused),
-        *(
-            f"keep_all({array.name});"
-            for array in program.arrays
-            if array.use == "accumulator"
-        ),
+        *(f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"),
         *(["watch.stop(cycles, WAVES);"] if timed else []),
         *writer.section(program.epilogue[1:]),
     ]
@@ -61,10 +59,12 @@ def _hold_unused(unused: UnusedLoads) -> list[str]:
 
 def _steps(operations: Sequence[ops.Operation]) -> Iterator[Sequence[ops.Operation]]:
     """The operations of each step of the scenario. Woven strands make one step."""
-    last = {id(operation.origin): at for at, operation in enumerate(operations)}  # equal steps can share a line
+    # Two barriers on one line of the scenario have the same origin, and are still two steps.
+    single = ops.Barrier | ops.Priority | ops.Wait
+    last = {each.origin: at for at, each in enumerate(operations) if not isinstance(each, single)}
     start = end = 0
     for at, operation in enumerate(operations):
-        end = max(end, last[id(operation.origin)])
+        end = max(end, at, last.get(operation.origin, at))
         if at == end:
             yield operations[start : at + 1]
             start = at + 1
@@ -81,8 +81,11 @@ def _loop(bodies: list[list[str]], timed: bool) -> list[str]:
         lap = [rolled_up, *block("for (const int end = watch.start_lap(); trip < end; ++trip)", calls)]
         lines += ["Stopwatch<STEPS, UNROLL> watch;", rolled_up, *block("for (int trip = 0; watch.running();)", lap)]
     else:
-        lines += [rolled_up, *block("for (int trip = 0; trip < TRIPS; ++trip)", calls)]
-    return lines + [f"if (STEPS % UNROLL > {number}) step{number}(TRIPS);" for number in range(len(bodies) - 1)]
+        lines += block("FOR_TRIPS(0, TRIPS)", calls)
+    if len(bodies) > 1:
+        left_over = [calls[0], *(f"if (STEPS % UNROLL > {at}) {calls[at]}" for at in range(1, len(bodies) - 1))]
+        lines += block("if (STEPS % UNROLL) FOR_TRIPS(TRIPS, TRIPS + 1)", left_over)
+    return lines
 
 
 def _declaration(array: ops.Array) -> str:
@@ -103,8 +106,15 @@ class _Writer:
         """A prologue, an epilogue, or a K step of the loop, where `t` and `trip` are defined."""
         self._in_loop = in_loop
         lines: list[str] = []
+        previous = None
         for step in _steps(operations):
-            code = rolled([statement for operation in step for statement in self._statements(operation)])
+            statements = []
+            for operation in step:
+                if self._plan.machine.issue.scoreboard and is_fenced(previous, operation):
+                    statements.append(Statement("stay_in_order();"))
+                statements += self._statements(operation)
+                previous = operation
+            code = rolled(statements)
             note = comment(" | ".join(dict.fromkeys(operation.origin.text for operation in step)))
             if len(code) > 1 or len(code[0]) + len(note) > 108:
                 lines += [note, *code]

@@ -37,7 +37,7 @@ def rolled(statements: Sequence[Statement]) -> list[str]:
     """The same statements in the same order, with each run whose values step evenly written as a `REPEAT` loop."""
     lines, start = [], 0
     while start < len(statements):
-        counts = {period: _passes(statements, start, period) for period in range(1, _LONGEST_PERIOD + 1)}
+        counts = {period: _worthy_passes(statements, start, period) for period in range(1, _LONGEST_PERIOD + 1)}
         period = max(counts, key=lambda period: (counts[period] - 1) * period)  # the statements that the loop saves
         if counts[period] == 1:
             lines.append(str(statements[start]))
@@ -63,6 +63,16 @@ def indented(lines: Sequence[str]) -> list[str]:
 def block(opening: str, lines: Sequence[str]) -> list[str]:
     """`lines` in braces after `opening`."""
     return [f"{opening} {{", *indented(lines), "}"]
+
+
+def _worthy_passes(statements: Sequence[Statement], start: int, period: int) -> int:
+    """Any two runs of like statements differ evenly. Such a loop is kept only where it reads as one."""
+    count = _passes(statements, start, period)
+    if count != 2:
+        return count
+    body = range(start, start + period)
+    forward = all(min(_difference(statements[at], statements[at + period]), default=0) >= 0 for at in body)
+    return 2 if forward and len({statements[at].template for at in body}) == 1 else 1
 
 
 def _passes(statements: Sequence[Statement], start: int, period: int) -> int:

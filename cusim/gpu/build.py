@@ -1,0 +1,55 @@
+"""From a plan to a kernel that is known to run it: generate, compile, and check what the compiler made."""
+
+from dataclasses import dataclass
+
+from cusim.analysis.races.check import check_workload
+from cusim.analysis.races.findings import Finding
+from cusim.emulator.paths import kernel_workload
+from cusim.gpu.compile import Compiled, compile_kernel
+from cusim.gpu.sass import check_sass, is_sass
+from cusim.gpu.survived import ScheduleLostError, check_survived
+from cusim.isa.read import parse_kernel
+from cusim.schedule.generate.source import KernelSource, generate, is_nvidia
+from cusim.schedule.lower import lower
+from cusim.schedule.operations import Plan
+from cusim.workload import Resources, Workload
+
+
+@dataclass(frozen=True, slots=True)
+class Built:
+    """A compiled kernel. `resources` are read from AMD code only. `remarks` are sentences for the user."""
+
+    source: KernelSource
+    compiled: Compiled
+    resources: Resources | None = None
+    remarks: tuple[str, ...] = ()
+
+
+def build_kernel(plan: Plan, *, timed: bool = False) -> Built:
+    """Generate and compile the plan's kernel. Raises ScheduleLostError if the compiler changed the schedule."""
+    source = generate(plan, timed=timed)
+    return verified(plan, source, compile_kernel(source.text, source.target, source.name), f"{source.name}.s")
+
+
+def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) -> Built:
+    """The kernel, once its assembly is seen to hold the plan. Messages call the assembly `file`."""
+    if is_nvidia(source.target):
+        if not is_sass(compiled.assembly):
+            return Built(source, compiled, remarks=("Without nvdisasm, the order of the compiled code is unchecked.",))
+        check_sass(plan, compiled.assembly, file)
+        return Built(source, compiled)
+    workload = kernel_workload(parse_kernel(compiled.assembly, file=file), plan.machine)
+    remarks = check_survived(plan, workload)
+    # The order can be right and a register still be copied while a load to it is pending.
+    if findings := check_workload(workload, plan.machine).findings:
+        if not check_workload(lower(plan), plan.machine).findings:
+            raise ScheduleLostError(
+                f"the compiler brought in a fault that the scenario does not have: {_told(findings[0], workload)}"
+            )
+        remarks.append("The scenario has races or missing waits, and so has its kernel: `cusim check` lists them.")
+    return Built(source, compiled, workload.resources, tuple(remarks))
+
+
+def _told(finding: Finding, workload: Workload) -> str:
+    instructions = [workload.code[site.index] for site in (finding.first, finding.second) if site]
+    return " ".join([finding.cause, *(f"See `{each.text}` at {workload.file}:{each.line}." for each in instructions)])
