@@ -132,6 +132,11 @@ def test_what_does_not_fit_is_refused_with_the_numbers(name, overrides, message)
         planned(name, **overrides)
 
 
+def test_a_step_with_too_many_instructions_is_refused_at_once():
+    with pytest.raises(InputError, match="over the limit of 20,000 instructions"):
+        planned("pingpong", **{"roles.all.loop": [" | ".join(["20000 v_exp_f32"] * 10_000)]})
+
+
 def test_a_problem_need_not_fill_its_last_tiles():
     assert planned("pingpong", m=257, n=512).problem.workgroups == 4
 
