@@ -52,7 +52,7 @@ def predict(
     quiet = simulate(workload, machine, "l2", seed=seed) if ranged else None
     ends = quiet and {"l2": _cycles(quiet), "hbm": _cycles(simulate(workload, machine, "hbm", seed=seed))}
     timeline = simulate(workload, machine, memory, seed=seed, skip=skip)
-    return Result(summarize(timeline), timeline, estimate_chip(timeline, quiet=quiet, **chip), ends)
+    return Result(summarize(timeline), timeline, estimate_chip(timeline, **chip), ends)
 
 
 def _cycles(timeline: Timeline) -> float:

@@ -129,7 +129,7 @@ class Chip(Section, frozen=True, kw_only=True):
     peak_mhz: Rate
     hbm_tb_per_s: Rate
     hbm_efficiency: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of that peak that can be reached
-    l2_rate: Amount = 0.0  # bytes a cycle from the L2 of each die; 0 if its limit is unknown
+    l2_tb_per_s: Amount = 0.0  # of all dies together; 0 if it is unknown
     llc_tb_per_s: Amount = 0.0  # 0 if there is no cache behind L2
     launch_us: Amount = 0.0
     # By input type, the clock that the power limit allows with the matrix pipes always busy; empty for the peak clock.

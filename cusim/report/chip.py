@@ -25,6 +25,9 @@ def chip_facts(estimate: ChipEstimate) -> Facts:
         ),
         ("traffic", ", ".join(f"{_LEVELS[level]} {estimate.tb_per_s[level]:.2f} TB/s" for level in levels) or "none"),
     ]
+    if estimate.round_trip_ns and estimate.unit_gb_per_s:
+        memory = f"{estimate.unit_gb_per_s:,.0f} GB/s for each unit, {estimate.round_trip_ns:,.0f} ns a round trip"
+        rows.append(("memory at those rates", memory))
     if estimate.limit in _LEVELS:
         rows.append(("limited by", f"the bandwidth of the chip's {_LEVELS[estimate.limit]}"))
     return Facts(rows, title="Whole chip (an estimate)")
