@@ -64,6 +64,8 @@ def main() -> None:
     machine = load_machine(args.gpu)
     opened = (open_traced(args.traces, name) for name in scored_names(args.traces) if name not in HELD_OUT)
     traces = [traced for traced in opened if traced.machine.target == machine.target]
+    # A loop whose iterations never vary was not recorded on a busy chip.
+    traces = [traced for traced in traces if loop(traced.measured).deviation]
     fitted = [name for name, note in machine.provenance.items() if note.basis == "fitted" and note.source == SOURCE]
     print("Fitting to", ", ".join(traced.name for traced in traces))
     for name, value in fit(traces, {name: parameters(machine)[name] for name in fitted}).items():

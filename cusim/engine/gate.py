@@ -1,4 +1,6 @@
-"""Fair arbitration among the SIMDs that share an issue path."""
+"""Fair arbitration among the SIMDs that share an issue path and the queue behind it."""
+
+from collections import deque
 
 
 class Gate:
@@ -7,35 +9,44 @@ class Gate:
     SIMDs take their turns in a fixed order, so without this the lowest would starve the others.
     """
 
-    __slots__ = ("_period", "_waiting", "free")
+    __slots__ = ("_period", "claims", "free", "queue")
 
-    def __init__(self, period: int) -> None:
+    def __init__(self, period: int, depth: int) -> None:
         self.free = 0
+        # When each of the last instructions gives up its place in the queue; the oldest decides if there is room.
+        self.queue = deque([0] * depth, depth)
+        self.claims: dict[int, tuple[int, int]] = {}  # SIMD: when it will come back, and when it will have finished
         self._period = period
-        self._waiting: dict[int, int] = {}  # SIMD: the turn in which it will ask again
 
-    def ask(self, simd: int, now: int, earliest: int) -> int:
-        """`now` if the SIMD may go, which cannot be before `earliest`; otherwise the turn in which to ask again."""
-        waiting = self._waiting
-        if self.free > earliest:
-            earliest = self.free
-        if earliest <= now:
-            for other, turn in waiting.items():
-                if other == simd:
-                    break
-                # A claim lapses if its SIMD does not come back for it.
-                if turn >= now:
-                    earliest = now + 1
-                    break
-            if earliest <= now:
-                waiting.pop(simd, None)
-                return now
-        waiting[simd] = earliest = earliest + -earliest % self._period
-        return earliest
+    def ask(self, simd: int, now: int, turn: int, cycles: int) -> int:
+        """The first turn from `turn` on in which a SIMD may take the path for `cycles`. A later one is held for it."""
+        claims, queue = self.claims, self.queue
+        wanted = turn
+        if self.free > turn:
+            turn = self.free
+        ahead = 0
+        for other, (start, end) in claims.items():
+            if other == simd:
+                break
+            if start >= now:  # a claim lapses if its SIMD does not come back for it
+                ahead += 1
+                if end > turn:
+                    turn = end
+        room = queue[ahead] if ahead < len(queue) else queue[-1]
+        if room > turn:
+            turn = room
+        if turn > wanted:
+            turn += -turn % self._period
+            claims[simd] = (turn, turn + cycles)
+        elif turn == now:
+            claims.pop(simd, None)
+        return turn
 
     def keep(self, simd: int, turn: int) -> None:
         """Put a SIMD that will ask again in `turn` ahead of all others."""
-        self._waiting = {simd: turn} | self._waiting
+        turn = max(turn, self.queue[0] + -self.queue[0] % self._period)
+        self.claims = {simd: (turn, turn + self._period)} | self.claims
 
     def state(self, now: int) -> tuple[object, ...]:
-        return max(self.free - now, 0), tuple((simd, max(turn - now, -1)) for simd, turn in self._waiting.items())
+        claims = tuple((simd, start >= now and (start - now, end - now)) for simd, (start, end) in self.claims.items())
+        return claims, tuple(max(time - now, 0) for time in (self.free, *self.queue))

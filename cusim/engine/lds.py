@@ -16,10 +16,8 @@ class LdsBus:
     """The way from some SIMDs to the banks and back."""
 
     def __init__(self, machine: Machine) -> None:
-        self.inbound = Gate(machine.issue.period)
+        self.inbound = Gate(machine.issue.period, machine.lds.queue)
         self.reply = Usage()
-        # When each of the last instructions gives up its place in the queue; the oldest decides if there is room.
-        self.queue = deque([0] * machine.lds.queue, machine.lds.queue)
 
 
 class LdsUnit:
@@ -43,9 +41,8 @@ class LdsUnit:
         end = banks.book(sent, operation.banks, wave)
         if operation.reply:
             # Data leaves while later phases are still being read, so the two overlap.
-            reply = operation.reply
-            end = bus.reply.book(end - min(reply, operation.banks), reply, wave)
-        bus.queue.append(end + self._release)
+            end = bus.reply.book(end - operation.overlap, operation.reply, wave)
+        bus.inbound.queue.append(end + self._release)
         return end + self._latency
 
     def expect(self, time: int, cycles: int, wave: int) -> None:
@@ -67,10 +64,7 @@ class LdsUnit:
 
     def state(self, now: int) -> tuple[object, ...]:
         self.write_arrivals(now)
-        buses = [
-            (bus.inbound.state(now), max(bus.reply.free - now, 0), tuple(max(time - now, 0) for time in bus.queue))
-            for bus in self.buses
-        ]
+        buses = [(bus.inbound.state(now), max(bus.reply.free - now, 0)) for bus in self.buses]
         return (
             *buses,
             max(self.banks.free - now, 0),

@@ -31,8 +31,7 @@ class MemoryPipe:
 
     def __init__(self, machine: Machine, setting: str | int, seed: int) -> None:
         memory = machine.memory
-        self.gate = Gate(machine.issue.period)
-        self.queue = deque([0] * memory.queue, memory.queue)
+        self.gate = Gate(machine.issue.period, memory.queue)
         self.address = Usage()
         self.path = Usage()
         self._memory = memory
@@ -48,7 +47,7 @@ class MemoryPipe:
         """`now` if the pipe takes an instruction from this SIMD, or else the turn in which to ask again."""
         if self._memory.wake and now > self._active + self._memory.idle_after:
             self._active = self.gate.free = now + self._memory.wake
-        return self.gate.ask(simd, now, self.queue[0])
+        return self.gate.ask(simd, now, now, self._period)
 
     def serve(self, operation: Operation, now: int, wave: int) -> int:
         """Accept an instruction now, and return when it completes."""
@@ -60,7 +59,7 @@ class MemoryPipe:
             arrival, size = in_flight.popleft()
             start, self._bytes = max(start, arrival), self._bytes - size
         self._active = self.address.book(start, operation.address, wave)
-        self.queue.append(start)
+        self.gate.queue.append(start)
         arrival = start + memory.l1_latency
         if missed:
             level = self._levels[operation.source]
@@ -72,7 +71,7 @@ class MemoryPipe:
         return arrival
 
     def state(self, now: int) -> tuple[object, ...]:
-        times = (self.address.free, self.path.free, self._returned, *self.queue)
+        times = (self.address.free, self.path.free, self._returned)
         in_flight = tuple((arrival - now, size) for arrival, size in self._in_flight if arrival > now)
         asleep = max(self._active - now, -self._memory.idle_after - 1) if self._memory.wake else 0
         return asleep, self.gate.state(now), tuple(max(time - now, 0) for time in times), in_flight

@@ -64,12 +64,14 @@ class Operation:
         "latency",
         "matrix",
         "missed",
+        "overlap",
         "poll",
         "port",
         "prefix",
         "reply",
         "signal",
         "source",
+        "streak",
         "tag",
         "to_memory",
         "to_scalar",
@@ -90,7 +92,8 @@ class Operation:
         self.latency = self.prefix = 0
         self.source = Source.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
-        self.banks = self.reply = 0
+        self.banks = self.reply = self.overlap = 0
+        self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
         self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
         block = machine.issue.fetch_block
         self.crosses = bool(block) and address % block + instruction.size > block
@@ -102,6 +105,7 @@ class Operation:
             self.busy, self.reply = form.send, form.reply
             self.hold = max(self.hold, round_up(form.send, machine.issue.period))
             self.banks = bank_cycles(machine.lds, instruction.form, touched.lds, touched.size)[0]
+            self.overlap = min(self.reply, self.banks)
         elif self.kind in MEMORY_KINDS:
             self._price_memory(instruction, touched, machine)
         elif self.kind is Kind.NOP:
@@ -162,6 +166,10 @@ class Operations:
             address = instruction.address if instruction.address >= 0 else address
             self._addresses.append(address)
             address += instruction.size
+        self._streaks = [0] * len(workload.code)
+        for index in range(len(workload.code) - 2, -1, -1):
+            if workload.code[index].form == workload.code[index + 1].form:
+                self._streaks[index] = self._streaks[index + 1] + 1
 
     def get(self, index: int, access: int = NO_ACCESS) -> Operation:
         operation = self._made.get((index, access))
@@ -169,7 +177,14 @@ class Operations:
             operation = Operation(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
             self._made[index, access] = operation
             self.all.append(operation)
+            if operation.port == Port.MATRIX and self._streams(operation):
+                operation.streak = self._streaks[index]
         return operation
+
+    def _streams(self, mfma: Operation) -> bool:
+        issue = self.machine.issue
+        slowest = max(issue.fetch_interval, mfma.hold)
+        return not (issue.scoreboard or issue.single or mfma.prefix or mfma.busy % issue.period or mfma.busy < slowest)
 
     def path(self, segment: Segment) -> list[Operation]:
         """One repeat of a segment."""

@@ -8,7 +8,6 @@ import simpy
 from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
 from cusim.engine.operations import Operation
-from cusim.engine.usage import Usage
 from cusim.engine.wave import END, LDS, MATRIX, MEMORY, NEVER, RunningWave
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
@@ -49,7 +48,7 @@ class Simd:
         self.waves: list[RunningWave] = []  # in the order in which they win
         self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
         self.next_turn = NEVER
-        self.matrix = Usage()
+        self.matrix_at = 0
         self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
         self._period = issue.period
         self._single = issue.single
@@ -87,7 +86,7 @@ class Simd:
             synced = self.exposed or unit.pause is not None
             if synced:
                 try:
-                    yield env.event() if now == NEVER else env.timeout(now * turns + number - env.now)
+                    yield env.event() if now == NEVER else simpy.Timeout(env, now * turns + number - env.now)
                 except simpy.Interrupt:
                     continue
                 if unit.pause:
@@ -98,8 +97,8 @@ class Simd:
                 port = END if wave.finished else wave.operation.port
                 if port >= LDS and not synced:
                     synced = True
-                    yield env.timeout(now * turns + number - env.now)
-                if self._single and port < LDS + 2:
+                    yield simpy.Timeout(env, now * turns + number - env.now)
+                if self._single and port <= MEMORY:
                     self._alone(ports[port], wave, now)
                 else:
                     ports[port](wave, wave.operation, now)
@@ -123,21 +122,28 @@ class Simd:
             wave.stall = state
 
     def _matrix(self, wave: RunningWave, operation: Operation, now: int) -> None:
-        pipe = self.matrix
-        if pipe.free > now:
-            return self._refuse(wave, pipe.free, _MATRIX_BUSY)
+        if self.matrix_at > now:
+            return self._refuse(wave, self.matrix_at, _MATRIX_BUSY)
         if self._vector_at > now:
             return self._refuse(wave, self._vector_at, _VALU_BUSY)
+        if operation.streak and not self.exposed:
+            # Until another wave stirs, nothing can come between these MFMAs.
+            until = NEVER
+            for other in self.waves:
+                if other.at < until and other is not wave:
+                    until = other.at
+            if until > now + operation.busy:
+                now = wave.stream(now, (until - now - 1) // operation.busy)
         start = now + operation.prefix if now == wave.ready else now
-        end = pipe.book(start, operation.busy, wave.number)
+        self.matrix_at = end = start + operation.busy
         group = operation.matrix
-        self._vector_at = start + self._period
+        self._vector_at = held = start + self._period
         self._valu_after = start + group.valu_after
         self._packed_after = start + group.packed_after
         self._memory_after = start + group.memory_after
-        wave.retire(now, start + operation.latency, start + self._period)
+        wave.retire(now, start + operation.latency, held)
         if wave.operation.port == MATRIX and wave.at < end and not wave.finished:
-            self._refuse(wave, end, _MATRIX_BUSY)
+            wave.at, wave.stall = end + -end % self._period, _MATRIX_BUSY
         return None
 
     def _vector(self, wave: RunningWave, operation: Operation, now: int) -> None:
@@ -146,7 +152,7 @@ class Simd:
             return self._refuse(wave, shadow, _MATRIX_BUSY)
         if self._vector_at > now:
             return self._refuse(wave, self._vector_at, _VALU_BUSY)
-        if self.matrix.free <= now:
+        if self.matrix_at <= now:
             # A ready MFMA beats a VALU instruction whatever their ages.
             for other in self.waves:
                 if other.at <= now and other.operation.port == MATRIX and other.priority >= wave.priority:
@@ -175,11 +181,11 @@ class Simd:
     def _lds(self, wave: RunningWave, operation: Operation, now: int) -> None:
         if self._memory_after > now:
             return self._refuse(wave, self._memory_after, _MATRIX_BUSY)
-        bus, lds = self.bus, self.unit.lds
-        turn = bus.inbound.ask(self.number, now, bus.queue[0])
+        gate, lds = self.bus.inbound, self.unit.lds
+        turn = gate.ask(self.number, now, now, operation.busy)
         if turn > now:
             return self._refuse(wave, turn, _LDS_QUEUE)
-        complete = lds.serve(bus, operation, now, wave.number)
+        complete = lds.serve(self.bus, operation, now, wave.number)
         pending = wave.lds
         if pending and pending[-1] > complete:
             complete = pending[-1]
@@ -190,7 +196,13 @@ class Simd:
             lds.signal(wave.group, operation.signal, wave.path.repeat)
         if operation.poll:
             self.unit.poll(wave)
-        return wave.retire(now, complete)
+        wave.retire(now, complete)
+        # Behind another SIMD's claim a refusal is certain, so the wave joins the line without spending a turn on it.
+        if gate.claims and wave.operation.port == LDS and wave.at == now + operation.hold and not wave.finished:
+            turn = gate.ask(self.number, now, wave.at, wave.operation.busy)
+            if turn > wave.at:
+                wave.at, wave.stall = turn, _LDS_QUEUE
+        return None
 
     def _memory(self, wave: RunningWave, operation: Operation, now: int) -> None:
         if self._memory_after > now:
@@ -211,7 +223,7 @@ class Simd:
                 del pending[:limit]
         wave.retire(now, complete)
         if self._clauses and wave.operation.port == MEMORY and wave.at == now + self._period and not wave.finished:
-            pipe.gate.keep(self.number, round_up(max(wave.at, pipe.queue[0]), self._period))
+            pipe.gate.keep(self.number, wave.at)
         return None
 
     def _barrier(self, wave: RunningWave, operation: Operation, now: int) -> None:
@@ -225,6 +237,6 @@ class Simd:
         return wave.retire(wave.drained(now, 0, 0), 0)
 
     def state(self, now: int) -> tuple[object, ...]:
-        ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix.free)
+        ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at)
         shadows = (self._valu_after, self._packed_after, self._memory_after)
         return tuple(max(time - now, 0) for time in (*ports, *shadows))

@@ -6,13 +6,13 @@ import numpy as np
 
 from cusim import limits
 from cusim.engine.memory import memory_setting
-from cusim.engine.operations import TAG_SHIFT
+from cusim.engine.operations import TAG_SHIFT, Port
 from cusim.engine.skip import Skipper
 from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import RECORD
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
-from cusim.timeline import Timeline, WaveTimeline
+from cusim.timeline import Busy, Timeline, WaveTimeline
 from cusim.workload import Workload
 
 
@@ -27,12 +27,13 @@ def simulate(
     unit = ComputeUnit(workload, machine, setting, seed)
     skipper = Skipper(unit) if skip else None
     unit.run()
-    usages = {f"matrix{simd.number}": simd.matrix for simd in unit.simds} | {"lds": unit.lds.banks}
+    usages = {"lds": unit.lds.banks}
     usages |= {f"lds_bus{number}": bus.reply for number, bus in enumerate(unit.lds.buses)}
     usages |= {"address": unit.memory.address, "memory": unit.memory.path}
-    units = {name: usage.busy() for name, usage in usages.items()}
+    waves = _wave_timelines(unit)
+    units = _matrix_pipes(unit, waves) | {name: usage.busy() for name, usage in usages.items()}
     folds = tuple(skipper.folds) if skipper else ()
-    return Timeline(workload, machine, _wave_timelines(unit), units, memory=str(setting), folds=folds)
+    return Timeline(workload, machine, waves, units, memory=str(setting), folds=folds)
 
 
 def fill_unit(workload: Workload, machine: Machine, rounds: int = 1) -> Workload:
@@ -60,3 +61,21 @@ def _wave_timelines(unit: ComputeUnit) -> tuple[WaveTimeline, ...]:
         timelines.append(WaveTimeline(wave, *place, code[number], access[number], *times, gap, stall))
         del tags, ready, issue, complete, running.log
     return tuple(timelines)
+
+
+def _matrix_pipes(unit: ComputeUnit, waves: tuple[WaveTimeline, ...]) -> dict[str, Busy]:
+    busy, latency = np.zeros((2, len(unit.workload.code)), np.int64)
+    for operation in unit.operations.all:
+        if operation.port == Port.MATRIX:
+            busy[operation.index], latency[operation.index] = operation.busy, operation.latency
+    rows = [[np.zeros((3, 0), np.int64)] for _ in unit.simds]
+    for number, wave in enumerate(waves):
+        mfmas = np.flatnonzero(busy[wave.code])
+        start = wave.complete[mfmas] - latency[wave.code[mfmas]]
+        rows[wave.simd].append(np.stack([start, start + busy[wave.code[mfmas]], np.full(len(mfmas), number)]))
+    pipes = {}
+    for simd, parts in enumerate(rows):
+        table = np.concatenate(parts, axis=1)
+        start, end, owner = table[:, np.argsort(table[0], kind="stable")]
+        pipes[f"matrix{simd}"] = Busy(start, end, owner.astype(np.int32))
+    return pipes

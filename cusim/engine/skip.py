@@ -58,7 +58,7 @@ class Skipper:
         if self._done:
             return
         now, turn = divmod(int(unit.env.now), len(unit.simds))
-        horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix.free for simd in unit.simds))
+        horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix_at for simd in unit.simds))
         mark = Mark(now, horizon, [wave.path.repeat for wave in waves])
         self._marks.append(mark)
         if not unit.memory.random and len(self._marks) <= _PATIENCE:

@@ -1,10 +1,12 @@
 """The record of when a unit was busy."""
 
-from array import array
+from struct import Struct
 
 import numpy as np
 
 from cusim.timeline import Busy
+
+_pack = Struct("3q").pack
 
 
 class Usage:
@@ -14,13 +16,13 @@ class Usage:
 
     def __init__(self) -> None:
         self.free = 0
-        self.log = array("q")
+        self.log = bytearray()
 
     def book(self, earliest: int, cycles: int, wave: int) -> int:
         """Take the unit for `cycles` as soon as it is free from `earliest`, and return the end."""
         start = earliest if earliest > self.free else self.free
         self.free = end = start + cycles
-        self.log.extend((start, end, wave))
+        self.log += _pack(start, end, wave)
         return end
 
     def busy(self) -> Busy:

@@ -1,8 +1,9 @@
 """A resident wave: its instruction buffer, interlocks and counters."""
 
-from array import array
 from collections.abc import Iterator
+from itertools import islice
 from operator import length_hint
+from struct import Struct
 
 from cusim.engine.operations import Operation, Operations, Port
 from cusim.engine.path import Path
@@ -13,10 +14,12 @@ from cusim.timeline import State
 
 NEVER = 1 << 62
 RECORD = 4  # numbers for each instruction in a log: tag and states, ready, issue, complete
+_pack = Struct(f"{RECORD}q").pack
 
 # Plain integers, because an enum member costs a look-up on each use in the inner loop.
 INTERNAL, MATRIX, VECTOR, SCALAR, BRANCH, LDS, MEMORY, BARRIER, END = map(int, Port)
 _FETCH, _INTERLOCK, _POLL = State.FETCH << 4, State.INTERLOCK << 4, int(State.POLL)
+_MATRIX_BUSY = int(State.MATRIX_BUSY)
 _WAIT, _PRIORITY = Kind.WAIT, Kind.PRIORITY
 
 
@@ -65,7 +68,7 @@ class RunningWave:
         self.simd = self.slot = self.begin = 0
         self.priority = 0
         self.reranked = self.finished = False
-        self.log = array("q")
+        self.log = bytearray()
         self.at = self.ready = NEVER
         self.gap = self.stall = 0
         # When each outstanding access completes, in issue order.
@@ -115,7 +118,7 @@ class RunningWave:
         while True:
             states = _POLL << 4 | _POLL if self._detour else self.gap | self.stall
             ready = now + operation.hold
-            self.log.extend((operation.tag | states, self.ready, now, complete or ready))
+            self.log += _pack(operation.tag | states, self.ready, now, complete or ready)
             if operation.to_memory:
                 self._operands_at = now + operation.to_memory
             if operation.to_scalar:
@@ -150,6 +153,21 @@ class RunningWave:
             if port != INTERNAL:
                 return
             operation, now, complete = following, self._internal(following, self.at), 0
+
+    def stream(self, now: int, most: int) -> int:
+        """Issue up to `most` MFMAs of a streak back to back from now, and return when the one after them issues."""
+        operation, log = self.operation, self.log
+        busy, hold, latency = operation.busy, operation.hold, operation.latency
+        if self._fetched_next > now + busy or self._detour:
+            return now
+        states, ready = self.gap | self.stall, self.ready
+        for following in islice(self._steps, min(most, operation.streak)):
+            log += _pack(operation.tag | states, ready, now, now + latency)
+            if operation.finishes:
+                self._fetched, self._fetched_next = self._fetched_next, now + self._fetch_latency
+            operation, states, ready, now = following, _MATRIX_BUSY, now + hold, now + busy
+        self.operation, self.ready, self.gap, self.stall = operation, ready, states & 0xF0, states & 0x0F
+        return now
 
     def state(self, now: int) -> tuple[object, ...]:
         """All that decides this wave's future, with times counted from `now`, apart from its count of repeats."""
