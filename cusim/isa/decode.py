@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from cusim.errors import InputError
 from cusim.isa.effects import effects
-from cusim.isa.instruction import EXEC, M0, VCC, Instruction, Kind, Operand
+from cusim.isa.instruction import EXEC, M0, VCC, VGPR, Instruction, Kind, Operand
 from cusim.isa.matrix import matrix_form
 from cusim.isa.opcodes import TARGETS, Opcode, opcodes, split_mnemonic
 from cusim.isa.operands import EXECZ, VCCZ, operand, split_operands
@@ -151,6 +151,10 @@ def _require_valid(
     for given, width in zip(operands, widths, strict=True):
         if width and given.count and given.count != width and given.register not in _APERTURES:
             raise InputError(f"in '{text}', '{given.text}' should be {width} register{'s' * (width > 1)} wide")
+        if width and opcode.startswith("ds_") and given.register < VGPR:
+            raise InputError(f"in '{text}', '{given.text}' should be a register of the vector file")
+        if width and opcode[0] == "v" and not given.count and given.value is None and "@" not in given.text:
+            raise InputError(f"in '{text}', '{given.text}' is no register or number. Is a symbol undefined?")
     if effects(opcode).destinations and not operands[0].count and "lds" not in modifiers:
         raise InputError(f"in '{text}', the destination '{operands[0].text}' is not a register")
     for name, value in modifiers.items():

@@ -65,7 +65,7 @@ def split_mnemonic(mnemonic: str) -> tuple[str, str]:
 def require_target(named: Sequence[str], wanted: str | None, file: object) -> str:
     """The one to read of the targets that a file holds code for."""
     usable = [name for name in dict.fromkeys(named) if name in TARGETS]
-    listed = " and ".join(dict.fromkeys(named))
+    listed = " and ".join(sorted(set(named)))
     if not usable:
         raise InputError(f"is compiled for {listed}. cusim models {' and '.join(TARGETS)}: compile for one.", file)
     if wanted is None and len(usable) > 1:

@@ -4,6 +4,7 @@ import re
 
 from cusim.errors import InputError
 from cusim.isa.expression import evaluate
+from cusim.isa.instruction import Instruction
 
 # The largest value of each field means that the instruction does not wait on that counter.
 FIELD_LIMITS = {"vmcnt": 63, "lgkmcnt": 15, "expcnt": 7}
@@ -25,3 +26,14 @@ def wait_counts(text: str) -> tuple[int | None, int | None]:
         counts[counter] = min(count, limit)
     vmcnt, lgkmcnt = (None if counts[name] == FIELD_LIMITS[name] else counts[name] for name in ("vmcnt", "lgkmcnt"))
     return vmcnt, lgkmcnt
+
+
+def outstanding_after(wait: Instruction) -> tuple[int | None, int | None]:
+    """The most that vmcnt and lgkmcnt can be once a wait has passed; None where it says nothing.
+
+    A wait with every field at its largest never blocks, since a wave stalls before a counter overflows. AMD's library
+    kernels write it where they rely on that.
+    """
+    if wait.vmcnt is None and wait.lgkmcnt is None:
+        return FIELD_LIMITS["vmcnt"], FIELD_LIMITS["lgkmcnt"]
+    return wait.vmcnt, wait.lgkmcnt

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+from cusim.analysis.races.copies import Copies
 from cusim.analysis.races.findings import Edit, Fault, Finding, Site, Verdict, name_runs, name_waves
 from cusim.isa.operands import name_registers
 from cusim.report.tables import Block, Facts, counted
@@ -121,9 +122,14 @@ def _place(index: int, workload: Workload) -> str:
     instruction = workload.code[index]
     if workload.compiled:
         return f"line {instruction.line} (`{instruction.text}`)"
-    previous = workload.code[max(index - 1, 0)]
-    follows = previous.line == instruction.line and previous.source != instruction.source
-    return f"the `{instruction.source}` {f'after `{previous.source}` ' if follows else ''}on line {instruction.line}"
+    step, code, copies = (instruction.line, instruction.source), workload.code, Copies(workload.code)
+    alike = {copies.of_step(at) for at, each in enumerate(code) if (each.line, each.source) == step}
+    previous = code[max(copies.of_step(index)[0] - 1, 0)]
+    if len(alike) == 1:
+        return f"`{instruction.source}` on line {instruction.line}"
+    if previous.line != instruction.line:
+        return f"the first `{instruction.source}` on line {instruction.line}"
+    return f"the `{instruction.source}` after `{previous.source}` on line {instruction.line}"
 
 
 def _involved(finding: Finding) -> list[int]:

@@ -26,10 +26,11 @@ class Cure(NamedTuple):
 
 
 def add_barrier(race: Race, races: Sequence[Race], group: Workgroup, machine: Machine) -> Cure | None:
-    """Try a barrier before the second access, then also one after the first for waves that have code of their own."""
+    """Try a barrier before the second access or after the first, or both for waves that have code of their own."""
     first, second = race.first, race.second
     before = group.copies.of_step(group.steps[second.wave][second.position])
-    for places in ([before], [before, _after_accesses(first.wave, first.position, group)]):
+    after = _after_accesses(first.wave, first.position, group)
+    for places in ([before], [after], [before, after]):
         if cure := _try_barriers(places, race, races, group, machine):
             return cure
     return None
@@ -55,8 +56,8 @@ def unequal_barriers(group: Workgroup) -> Finding | None:
         f"The waves execute different numbers of barriers ({tally}), so a barrier waits for waves to end.",
         Site(unmatched, long),
         Site(group.steps[short[0]][-1], short),
-        advice=f"Give {name_waves(short)} {missing:,} more barrier{'s' * (missing > 1)}, as at the end of a stagger, "
-        f"or {name_waves(long)} as many fewer.",
+        advice=f"Give {name_waves(short)} {missing:,} more barrier{'s' * (missing > 1)}, or "
+        f"{name_waves(long)} as many fewer. Do this first, as it changes which barriers pair.",
     )
 
 
@@ -72,11 +73,13 @@ def _after_accesses(wave: int, position: int, group: Workgroup) -> tuple[int, ..
 def _try_barriers(
     places: Sequence[tuple[int, ...]], race: Race, races: Sequence[Race], group: Workgroup, machine: Machine
 ) -> Cure | None:
-    """Put the barriers in and order the waves again. They must keep the waves in step and order `race`."""
+    """Put the barriers in and order the waves again. They must order `race`, and keep or bring the waves in step."""
     indexes = [index for place in places for index in place]
     code = group.counted.code
     marks = [np.isin(wave.steps, indexes) for wave in group.waves]
-    if len({int(mark.sum()) for mark in marks}) > 1:
+    gained = [int(mark.sum()) for mark in marks]
+    evened = {wave.barriers + count for wave, count in zip(group.waves, gained, strict=True)}
+    if len(set(gained)) > 1 and (len(evened) > 1 or max(gained) > 1):
         return None
     added = np.zeros(len(code), np.int32)
     for barrier, place in enumerate(places, len(code)):

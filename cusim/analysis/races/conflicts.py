@@ -1,5 +1,6 @@
 """Pairs of LDS accesses that share bytes, of which one writes, and that nothing orders."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -169,10 +170,8 @@ def _meant_first(group: Workgroup, write: Moment, access: Moment) -> bool:
     for one, two in ((write, access), (access, write)):
         # Where one wave executes both instructions, its own order says it.
         index = group.steps[two.wave][two.position]
-        turn = int(np.searchsorted(group.executions(two.wave, index), two.position))
+        turn = bisect_left(group.executions(two.wave, index), two.position)
         if turn < len(own := group.executions(one.wave, index)):
-            return bool(one.position <= own[turn]) == (one is write)
+            return (one.position <= own[turn]) == (one is write)
     # If the writer hands over to the other wave and is never waited for in return, the return is what is missing.
-    hands_over = group.orders[access.wave].at(np.array([len(group.steps[access.wave])]))[0, write.wave]
-    hands_back = group.orders[write.wave].at(np.array([len(group.steps[write.wave])]))[0, access.wave]
-    return not (hands_over > write.position and hands_back <= access.position)
+    return group.signals_to[access.wave][write.wave] or not group.signals_to[write.wave][access.wave]

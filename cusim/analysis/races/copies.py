@@ -1,9 +1,10 @@
 """Which instructions are copies of the same thing that the user wrote. A fix applies to all of them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import groupby
 
-from cusim.isa.instruction import Instruction, Kind
+from cusim.isa.instruction import Instruction
 
 
 class Copies:
@@ -12,21 +13,19 @@ class Copies:
     def __init__(self, code: Sequence[Instruction]) -> None:
         self.offsets: list[int] = []  # of each instruction within its step
         self._keys: list[Hashable] = []
+        for line, members in groupby(code, key=lambda instruction: instruction.line):
+            steps = [(source, len(list(run))) for source, run in groupby(each.source for each in members)]
+            sources = [*(source for source, _ in steps), ""]
+            for number, (source, length) in enumerate(steps):
+                # A line may have the same step twice, and may itself be unrolled. Neighbours tell the two apart.
+                neighbour = sources[number + 1] if source == sources[0] else sources[number - 1]
+                start = len(self._keys)
+                self._keys += (
+                    (line, source, neighbour, offset) if line else start + offset for offset in range(length)
+                )
+                self.offsets += range(length) if line else [0] * length
         self._indexes: dict[Hashable, list[int]] = defaultdict(list)
-        seen: Counter[str] = Counter()  # a line of a scenario may have the same step twice
-        step, offset, branched = (0, "", 0), 0, False
-        for index, instruction in enumerate(code):
-            if instruction.line and (instruction.line, instruction.source) == step[:2]:
-                offset += 1
-            else:
-                if branched or instruction.line != step[0]:
-                    seen.clear()
-                seen[instruction.source] += 1
-                step, offset, branched = (instruction.line, instruction.source, seen[instruction.source]), 0, False
-            branched |= instruction.kind == Kind.BRANCH
-            key = (step, offset) if instruction.line else index
-            self.offsets.append(offset)
-            self._keys.append(key)
+        for index, key in enumerate(self._keys):
             self._indexes[key].append(index)
 
     def of(self, index: int) -> tuple[int, ...]:

@@ -52,11 +52,6 @@ def count_code(code: Sequence[Instruction], machine: Machine) -> Counted:
     )
 
 
-def waited(instruction: Instruction) -> tuple[int | None, int | None]:
-    """The counts of a wait, by counter."""
-    return instruction.vmcnt, instruction.lgkmcnt
-
-
 def register_mask(registers: Iterable[int]) -> int:
     return sum(1 << number for number in set(registers))
 

@@ -34,7 +34,7 @@ class Edit:
 
     text: str
     before: tuple[int, ...]  # indexes into Workload.code
-    tightens: bool = False  # the instruction there is a wait on the same counter, and this can take its count's place
+    tightens: bool = False  # the instruction there is a wait on the same counter, and this is to replace it
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.analysis.races.counters import LGKM, NO_COUNTER, VM, Counted, waited
+from cusim.analysis.races.counters import LGKM, NO_COUNTER, VM, Counted
 from cusim.isa.instruction import Kind
+from cusim.isa.waitcnt import outstanding_after
 
 
 class EarlyUse(NamedTuple):
@@ -39,7 +40,7 @@ def follow_path(steps: NDArray[np.int32], counted: Counted) -> Path:
     issued = np.zeros((2, len(steps) + 1), np.int64)
     done = np.arange(len(steps), dtype=np.int64)
     waits = np.flatnonzero(counted.kinds[steps] == Kind.WAIT)
-    counts = [waited(counted.code[index]) for index in steps[waits].tolist()]
+    counts = [outstanding_after(counted.code[index]) for index in steps[waits].tolist()]
     drains = []
     for counter in (VM, LGKM):
         np.cumsum(queues == counter, out=issued[counter, 1:])

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.analysis.races.counters import Counted, waited
+from cusim.analysis.races.counters import Counted
 from cusim.isa.instruction import Kind
+from cusim.isa.waitcnt import outstanding_after
 from cusim.workload import Access, Segment, Wave
 
 _SPARE_TRIPS = 3  # one to enter the steady state, one in it, and one to leave it
@@ -100,7 +101,7 @@ def _stretch(segment: Segment, accesses: Sequence[Access], is_flag: NDArray[np.b
     kinds, settling = counted.kinds[segment.steps], 1
     if segment.repeats > 1:
         queues = counted.queues[segment.steps]
-        counts = [waited(counted.code[index]) for index in segment.steps[kinds == Kind.WAIT].tolist()]
+        counts = [outstanding_after(counted.code[index]) for index in segment.steps[kinds == Kind.WAIT].tolist()]
         for counter, loosest in enumerate(counted.loosest):
             # With no wait in the loop, its instructions still push older ones out of reach of a wait after it.
             depth = min((count for each in counts if (count := each[counter]) is not None), default=loosest)

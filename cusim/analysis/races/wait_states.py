@@ -22,6 +22,9 @@ from cusim.machine.description import Machine
 
 LONGEST_NOP = 16
 _PASS_CYCLES = 4
+# LLVM looks no further back than this, one short of what gfx950's longest MFMAs need. Another MFMA in between has
+# made up for that by waiting for the pipe; with none, the shortfall is real and is reported.
+_COMPILER_HORIZON = 19
 _AFTER_VALU_WRITE = 2
 _AFTER_EXEC_WRITE = 4
 _VECTOR_REGISTERS = register_mask(range(VGPR, REGISTERS))
@@ -80,8 +83,12 @@ def _hazards(
 ) -> Iterator[Hazard]:
     reads, writes = counted.reads[index] & _VECTOR_REGISTERS, counted.writes[index] & _VECTOR_REGISTERS
     user, live = mfmas.get(index), reads | writes
+    behind_mfma = False
     for earlier, then in reversed(recent):
+        if behind_mfma and now - then >= _COMPILER_HORIZON:
+            return
         made, maker = counted.writes[earlier], mfmas.get(earlier)
+        behind_mfma |= maker is not None
         if maker is None:
             if user is None or now - then >= _AFTER_EXEC_WRITE:
                 continue

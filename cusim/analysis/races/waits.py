@@ -1,16 +1,18 @@
 """The loosest waits that complete each access in time."""
 
+from bisect import bisect_right
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from cusim.analysis.races.counters import COUNTER_NAMES, NO_COUNTER, waited
+from cusim.analysis.races.counters import COUNTER_NAMES, NO_COUNTER
 from cusim.analysis.races.findings import Edit
 from cusim.analysis.races.pending import Path
 from cusim.analysis.races.workgroup import Workgroup
 from cusim.isa.instruction import Kind
+from cusim.isa.waitcnt import outstanding_after
+
+_MOST_COMPARED = 200  # waits; each is set against each
 
 
 class Need(NamedTuple):
@@ -21,7 +23,7 @@ class Need(NamedTuple):
     deadline: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Wait:
     """One wait to add, and the needs that it meets. The first of them is one that no looser wait would meet."""
 
@@ -29,10 +31,21 @@ class Wait:
     counts: dict[int, int] = field(default_factory=dict)  # by counter
     needs: list[Need] = field(default_factory=list)
 
+    def require(self, need: Need, counts: dict[int, int]) -> None:
+        """Be at least as tight as `counts`, for `need`."""
+        tighter = {counter: count for counter, count in counts.items() if count < self.counts.get(counter, count + 1)}
+        self.counts.update(tighter)
+        self.needs.insert(0 if tighter else len(self.needs), need)
+
     def edit(self, group: Workgroup) -> Edit:
-        counts = " ".join(f"{COUNTER_NAMES[counter]}({count})" for counter, count in sorted(self.counts.items()))
-        tightens = group.counted.code[self.indexes[0]].kind == Kind.WAIT
-        return Edit(f"s_waitcnt {counts}", self.indexes, tightens)
+        counts, present = dict(self.counts), group.counted.code[self.indexes[0]]
+        # A scenario's wait for a tile has no count of its own to change.
+        tightens = present.kind == Kind.WAIT and (present.address >= 0 or "cnt(" in present.source)
+        for counter, count in enumerate((present.vmcnt, present.lgkmcnt)):
+            if tightens and count is not None:
+                counts[counter] = min(count, counts.get(counter, count))
+        text = " ".join(f"{COUNTER_NAMES[counter]}({count})" for counter, count in sorted(counts.items()))
+        return Edit(f"s_waitcnt {text}", self.indexes, tightens)
 
 
 def loosest_waits(needs: Sequence[Need], group: Workgroup) -> list[Wait]:
@@ -40,24 +53,16 @@ def loosest_waits(needs: Sequence[Need], group: Workgroup) -> list[Wait]:
     by_place: dict[tuple[int, ...], Wait] = {}
     for need, position, counts in _placed(needs, group):
         indexes = group.copies.of(int(need.path.steps[position]))
-        wait = by_place.setdefault(indexes, Wait(indexes))
-        decides = any(count < wait.counts.get(counter, count + 1) for counter, count in counts.items())
-        wait.counts.update({counter: min(count, wait.counts.get(counter, count)) for counter, count in counts.items()})
-        wait.needs.insert(0 if decides else len(wait.needs), need)
+        by_place.setdefault(indexes, Wait(indexes)).require(need, counts)
 
-    # A wait is in the code for every trip and wave, so it may make another needless.
+    # A wait is in the code for every trip and wave. It may do another's work as it is, or if it is made tighter.
     waits = list(by_place.values())
-    for wait in waits[::-1]:
-        others = [other for other in waits if other is not wait]
-        covers = []
-        for need in wait.needs:
-            if (cover := next((other for other in others if _meets(other, need, group)), None)) is None:
-                break
-            covers.append(cover)
-        else:
-            for cover, need in zip(covers, wait.needs, strict=True):
-                cover.needs.append(need)
-            waits = others
+    for may_tighten in (False, True):
+        for wait in waits[::-1] if len(waits) <= _MOST_COMPARED else ():
+            for other in waits:
+                if other is not wait and _take_over(other, wait, group, may_tighten):
+                    waits.remove(wait)
+                    break
     return waits
 
 
@@ -74,7 +79,7 @@ def _placed(needs: Sequence[Need], group: Workgroup) -> list[tuple[Need, int, di
             counts = _counts(path, access, deadline, group)
             # Until the wave issues more on that counter or meets a barrier, one wait does as well as several.
             run = tuple((counter, int(path.issued[counter, deadline])) for counter in counts)
-            key = path, run, int(np.searchsorted(path.barriers, deadline))
+            key = path, run, int(path.barriers.searchsorted(deadline))
             if shared.get(key, 0) <= access:
                 shared[key] = _existing_wait(path, access, deadline, counts, group) or deadline
             earliest[path, access] = shared[key], counts
@@ -93,21 +98,35 @@ def _existing_wait(path: Path, access: int, deadline: int, counts: dict[int, int
     """A wait on the same counter just before `deadline`, which need only be made tighter."""
     for position in range(deadline - 1, access, -1):
         instruction = group.counted.code[path.steps[position]]
-        if instruction.kind == Kind.WAIT and any(waited(instruction)[counter] is not None for counter in counts):
+        if instruction.kind == Kind.WAIT and any(
+            outstanding_after(instruction)[counter] is not None for counter in counts
+        ):
             return position
         if instruction.kind not in (Kind.WAIT, Kind.NOP, Kind.PRIORITY, Kind.SALU):
             break
     return None
 
 
-def _meets(wait: Wait, need: Need, group: Workgroup) -> bool:
-    path, access, deadline = need
-    wave = group.distinct[path][0]
-    for index in wait.indexes:
-        positions = group.executions(wave, index)
-        last = int(np.searchsorted(positions, deadline, side="right")) - 1
-        if last >= 0 and positions[last] > access:
-            counts = _counts(path, access, int(positions[last]), group)
-            if all(wait.counts.get(counter, count + 1) <= count for counter, count in counts.items()):
-                return True
-    return False
+def _take_over(taker: Wait, wait: Wait, group: Workgroup, may_tighten: bool) -> bool:
+    """Give the needs of `wait` to `taker`, if that is executed between the access and the deadline of each."""
+    required = []
+    for need in wait.needs:
+        path, access, deadline = need
+        executions = (group.executions(group.distinct[path][0], index) for index in taker.indexes)
+        last = max((each[at - 1] for each in executions if (at := bisect_right(each, deadline))), default=-1)
+        if last <= access:
+            return False
+        counts = _counts(path, access, last, group)
+        tighter = any(count < taker.counts.get(counter, count + 1) for counter, count in counts.items())
+        if tighter and (not may_tighten or _just_issued(path, access, last, group)):
+            return False
+        required.append((need, counts))
+    for need, counts in required:
+        taker.require(need, counts)
+    return True
+
+
+def _just_issued(path: Path, access: int, position: int, group: Workgroup) -> bool:
+    """Whether a loop has issued the access since its last barrier. To wait for that early would undo a prefetch."""
+    in_loop = len(group.executions(group.distinct[path][0], int(path.steps[access]))) > 1
+    return in_loop and bool(path.barriers.searchsorted(access) == path.barriers.searchsorted(position))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cusim.analysis.races.copies import Copies
 from cusim.analysis.races.counters import Counted
@@ -38,16 +37,24 @@ class Workgroup:
     def copies(self) -> Copies:
         return Copies(self.counted.code)
 
-    def executions(self, wave: int, index: int) -> NDArray[np.intp]:
+    def executions(self, wave: int, index: int) -> list[int]:
         """The positions at which a wave executes one instruction."""
-        key = self.paths[wave], index
-        if key not in self._executions:
-            self._executions[key] = np.flatnonzero(self.paths[wave].steps == index)
-        return self._executions[key]
+        return self._executions[self.paths[wave]].get(index, [])
 
     @cached_property
-    def _executions(self) -> dict[tuple[Path, int], NDArray[np.intp]]:
-        return {}
+    def signals_to(self) -> list[list[bool]]:
+        """[one][other]: whether a flag write of the one, after its last barrier, ever holds up the other."""
+        ends = [order.at(np.array([len(steps)]))[0] for order, steps in zip(self.orders, self.steps, strict=True)]
+        last_barriers = [path.barriers.max(initial=0) for path in self.paths]
+        return [[bool(end[wave] > last) for end in ends] for wave, last in enumerate(last_barriers)]
+
+    @cached_property
+    def _executions(self) -> dict[Path, dict[int, list[int]]]:
+        positions: dict[Path, dict[int, list[int]]] = {path: {} for path in self.distinct}
+        for path, waves in self.distinct.items():
+            for position, index in enumerate(self.steps[waves[0]]):
+                positions[path].setdefault(index, []).append(position)
+        return positions
 
 
 def order_workgroup(waves: Sequence[Unrolled], counted: Counted) -> Workgroup:

@@ -228,3 +228,34 @@ def test_mfma_wait_states(first, second, gfx942, gfx950):
 
 def test_wait_states_are_counted_round_the_loop():
     assert Program([], ["v_add_f32 v8, v3, v3", MFMA, "s_nop 2"], trips=9).found() == [("wait-states", "s_nop 4 @1")]
+
+
+def test_the_twentieth_wait_state_that_llvm_omits_counts_only_with_no_mfma_between():
+    first, other = (f"v_mfma_f32_32x32x64_f8f6f4 a[{at}:{at + 15}], v[0:7], v[0:7], 0" for at in (0, 16))
+    use = "v_accvgpr_read_b32 v8, a0"
+    assert Program([first, "s_nop 15", "s_nop 2", use]).found() == [("wait-states", "s_nop 0 @4")]
+    assert Program([first, other, "s_nop 15", "s_nop 1", use]).found() == []
+    assert Program([first, other, "s_nop 15", "s_nop 0", use]).found() == [("wait-states", "s_nop 1 @5")]
+
+
+def test_a_wait_at_the_counters_limit_covers_what_could_not_still_be_counted():
+    def program(younger):
+        return Program([read(0), *[read(0, into=3)] * younger, wait("lgkmcnt(15)"), USE])
+
+    assert program(15).check().clean
+    assert program(14).found() == [("register", "s_waitcnt lgkmcnt(14) @16")]
+
+
+def test_one_missing_wait_is_one_finding():
+    program = Program([fetch(0), fetch(1), fetch(2), barrier(), read(0), barrier(), read(1)])
+    assert program.found() == [(RAW, "s_waitcnt vmcnt(1) @4")]
+
+
+def test_a_tightened_wait_keeps_its_other_count():
+    program = Program([fetch(0), wait("vmcnt(1) lgkmcnt(3)"), barrier(), read(0)])
+    assert program.found() == [(RAW, "s_waitcnt vmcnt(0) lgkmcnt(3) @2")]
+
+
+def test_a_barrier_that_one_role_lacks_is_put_where_it_orders_the_race():
+    program = Program([write(0, only=[0]), wait("lgkmcnt(0)"), barrier(only=[0]), read(0, only=[1])])
+    assert program.found() == [("barrier-count",), (RAW, "s_barrier @4")]
