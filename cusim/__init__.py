@@ -12,6 +12,8 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from cusim.api.build import Build as Build
     from cusim.api.build import build as build
+    from cusim.api.calibrate import Calibration as Calibration
+    from cusim.api.calibrate import calibrate as calibrate
     from cusim.api.catalogue import Catalogue as Catalogue
     from cusim.api.catalogue import catalogue as catalogue
     from cusim.api.catalogue import copy as copy
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from cusim.api.check import check as check
     from cusim.api.compare import Comparison as Comparison
     from cusim.api.compare import compare as compare
+    from cusim.api.emulate import emulate as emulate
     from cusim.api.replay import Accuracy as Accuracy
     from cusim.api.replay import Replay as Replay
     from cusim.api.replay import accuracy as accuracy
@@ -36,9 +39,11 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "cusim.api.build": ("Build", "build"),
+    "cusim.api.calibrate": ("Calibration", "calibrate"),
     "cusim.api.catalogue": ("Catalogue", "catalogue", "copy"),
     "cusim.api.check": ("Check", "check"),
     "cusim.api.compare": ("Comparison", "compare"),
+    "cusim.api.emulate": ("emulate",),
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
     "cusim.api.result": ("Result",),
     "cusim.api.run": ("run",),

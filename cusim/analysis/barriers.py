@@ -1,8 +1,7 @@
 """Which waves meet at each barrier, and which of them comes last."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from cusim.analysis.iterations import kinds_of
@@ -10,8 +9,7 @@ from cusim.isa.instruction import Kind
 from cusim.timeline import Timeline, Times
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Rounds:
+class Rounds(Struct, frozen=True, eq=False):
     """The barriers of one workgroup. They count arrivals, so round r is every wave's r-th, wherever it stands."""
 
     waves: tuple[int, ...]  # indexes into Timeline.waves

@@ -1,8 +1,7 @@
 """The LDS instructions whose lanes collide in the banks."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from cusim.analysis.iterations import Steady, kinds_of
 from cusim.analysis.profile import Stretch, stretches, whole_stretches
@@ -14,8 +13,7 @@ from cusim.workload import NO_ACCESS
 _BANKED = (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC)
 
 
-@dataclass(frozen=True, slots=True)
-class Conflict:
+class Conflict(Struct, frozen=True):
     """One instruction with bank conflicts."""
 
     instruction: int  # index into Workload.code
@@ -32,7 +30,7 @@ def bank_conflicts(timeline: Timeline, steady: Steady) -> tuple[Conflict, ...]:
     found = costs.conflicts(list(whole_stretches(timeline)), in_loop=False)
     if steady.pacers and found:
         found |= costs.conflicts(list(stretches(timeline, steady)), in_loop=True)
-    return tuple(sorted(found.values(), key=lambda each: (not each.in_loop, -round(each.cycles, 3), each.instruction)))
+    return tuple(sorted(found.values(), key=lambda each: (not each.in_loop, -each.cycles, each.instruction)))
 
 
 class _Costs:
@@ -59,7 +57,7 @@ class _Costs:
             cycles, free = self._cycles(instruction, number)
             if cycles > free:
                 so_far = found.get(instruction, Conflict(instruction, 1.0, 0.0, in_loop))
-                degree, lost = max(so_far.degree, cycles / free), so_far.cycles + often * (cycles - free)
+                degree, lost = max(so_far.degree, cycles / free), round(so_far.cycles + often * (cycles - free), 6)
                 found[instruction] = Conflict(instruction, degree, lost, in_loop)
         return found
 

@@ -1,8 +1,7 @@
 """Where two runs of the same code part: by instruction, and by the stretch between two barriers."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from cusim.analysis.iterations import Steady, kinds_of, steady_state
 from cusim.analysis.profile import Profile, profile_of, stretches
@@ -10,8 +9,7 @@ from cusim.isa.instruction import Kind
 from cusim.timeline import Timeline
 
 
-@dataclass(frozen=True, slots=True)
-class Interval:
+class Interval(Struct, frozen=True):
     """The mean cycles from leaving one barrier to leaving the next."""
 
     start: int  # the two barriers, as indexes into the code
@@ -20,8 +18,7 @@ class Interval:
     predicted: float
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Difference:
+class Difference(Struct, frozen=True, eq=False):
     """Two profiles over the same code."""
 
     measured: Profile

@@ -6,10 +6,10 @@ one's wave has started, it goes to the resident wave that ends last.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from cusim.analysis.barriers import Rounds, barrier_rounds
@@ -77,8 +77,7 @@ def cause_of(state: State, kind: Kind) -> Cause:
 _CAUSES = np.array([[cause_of(state, kind) for kind in Kind] for state in State])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Idle:
+class Idle(Struct, frozen=True, eq=False):
     """Idle time as shares of the pipes' time, by [Cause, instruction]. With the utilization each table adds up to 1.
 
     The last column is for no instruction, and holds only Cause.NO_WAVE.
@@ -113,7 +112,7 @@ def _blamed(timeline: Timeline, simd: int) -> Iterator[tuple[int | None, Spans]]
     gaps, owners = gaps.where(idle), np.append(pipe.wave, -1)[idle]
     residents = [number for number, wave in enumerate(timeline.waves) if wave.simd == simd]
     unowned = [gaps.where(owners < 0)]
-    for number in np.unique(owners[owners >= 0]).tolist():
+    for number in np.flatnonzero(np.bincount(owners[owners >= 0])).tolist():
         own, life = gaps.where(owners == number), _life(timeline.waves[number])
         yield number, intersection(own, life)
         unowned.append(intersection(own, complement(life, end)))
@@ -165,7 +164,7 @@ class _Ledger:
         passed, round_ = cut(spans, held)
         self.passed_on += total(passed, self._timeline)
         last = rounds.last[round_]
-        for other in np.unique(last).tolist():
+        for other in np.flatnonzero(np.bincount(last)).tolist():
             theirs, begin = passed.where(last == other), self._timeline.waves[other].begin
             self.charge(other, intersection(theirs, _life(self._timeline.waves[other])))
             self.charge(None, intersection(theirs, between(0, begin)))

@@ -1,8 +1,9 @@
 """The steady state of the hot loop: which trips belong to it, and how long they take."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from cusim.analysis.spans import Spans, between, union
@@ -11,8 +12,7 @@ from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import Timeline, Times, WaveTimeline
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Trips:
+class Trips(Struct, frozen=True, eq=False):
     """One wave's steady trips. Trip k is the records after `heads[k]` up to and including `heads[k + 1]`."""
 
     heads: NDArray[np.int64]
@@ -24,8 +24,7 @@ class Trips:
         return slice(int(self.heads[0]) + 1, int(self.heads[-1]) + 1)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Steady:
+class Steady(Struct, frozen=True, eq=False):
     """The part of a run that counts as its loop."""
 
     trips: tuple[Trips | None, ...]  # for each wave of the timeline; None if it does not go round a loop
@@ -33,8 +32,7 @@ class Steady:
     windows: dict[int, Spans]  # for each SIMD that holds a pacer; the whole run if there is no loop
 
 
-@dataclass(frozen=True, slots=True)
-class Loop:
+class Loop(Struct, frozen=True):
     """Cycles per iteration in the steady state, as one wave sees them."""
 
     cycles_per_iteration: float  # the mean
@@ -84,6 +82,13 @@ def _trips(wave: WaveTimeline, timeline: Timeline) -> Trips | None:
     return Trips(heads, wave.issue[heads], weights)
 
 
+def percentiles(values: NDArray[Any], weights: NDArray[np.float64], *percents: float) -> list[float]:
+    """The least values with so many percent of the weight at or below them. (np.percentile would import numpy.ma.)"""
+    order = np.argsort(values)
+    reached = np.cumsum(weights[order])
+    return [float(values[order[np.searchsorted(reached, reached[-1] * percent / 100)]]) for percent in percents]
+
+
 def loop_of(timeline: Timeline, steady: Steady | None = None) -> Loop | None:
     """The statistics of the hot loop, or None if no wave goes round one."""
     steady = steady or steady_state(timeline)
@@ -94,7 +99,7 @@ def loop_of(timeline: Timeline, steady: Steady | None = None) -> Loop | None:
     cycles = np.concatenate([np.diff(own.times) for _, own in paced]) / per_trip
     weights = np.concatenate([own.weights for _, own in paced])
     mean = float(np.average(cycles, weights=weights))
-    p5, median, p95 = np.percentile(cycles, (5, 50, 95), weights=weights, method="inverted_cdf").tolist()
+    p5, median, p95 = percentiles(cycles, weights, 5, 50, 95)
 
     holds = mfma_cycles(timeline.workload.code, timeline.machine)
     mfmas = pipe = 0.0

@@ -35,6 +35,16 @@ CAUSE_NAMES = {
 }
 # The same causes as a share of a wave's own time, where nothing is passed on through barriers.
 WAVE_TIME_NAMES = CAUSE_NAMES | {Cause.BARRIER: "waiting at barriers", Cause.OTHER_MFMA: "the matrix pipe"}
+# Causes with one remedy. Time that is spread over several of them is still one limit.
+_FAMILIES = {
+    "memory": (Cause.MEMORY_WAIT, Cause.MEMORY_QUEUE, Cause.MEMORY_ISSUE, Cause.SCALAR_WAIT),
+    "LDS": (Cause.LDS_WAIT, Cause.LDS_QUEUE, Cause.LDS_ISSUE),
+    "VALU work": (Cause.VALU,),
+    "instruction issue": (Cause.SCALAR, Cause.INTERLOCK, Cause.FETCH, Cause.ARBITRATION, Cause.NOP),
+    "synchronization": (Cause.BARRIER, Cause.FLAG, Cause.OTHER_MFMA),
+    "empty SIMDs": (Cause.NO_WAVE,),
+    "gaps with no recorded cause": (Cause.UNKNOWN,),
+}
 _UNIT_NAMES = {"lds": "LDS banks", "lds_bus": "LDS buses", "address": "address unit", "memory": "memory bandwidth"}
 
 
@@ -71,20 +81,27 @@ def limit_sentence(
     conflicts: Sequence[Conflict],
 ) -> str:
     """`shares` is by [Cause, instruction]: of the matrix pipes' time, or of the waves' if `matrix` is 0."""
-    by_cause = shares.sum(axis=1)
-    first, second = (Cause(int(cause)) for cause in np.argsort(-by_cause, kind="stable")[:2])
-    names = CAUSE_NAMES if matrix else WAVE_TIME_NAMES
+    by_cause, names = shares.sum(axis=1), CAUSE_NAMES if matrix else WAVE_TIME_NAMES
     if matrix >= SATURATED:
-        rest = f"; the largest loss is {names[first]} ({by_cause[first]:.1%})" if by_cause[first] > 5e-4 else ""
+        cause = Cause(int(by_cause.argmax()))
+        rest = f"; the largest loss is {names[cause]} ({by_cause[cause]:.1%})" if by_cause[cause] > 5e-4 else ""
         return f"Limited by the matrix pipe itself, which is busy {matrix:.1%} of the time{rest}."
+    colliding = " with bank conflicts" if any(conflict.in_loop for conflict in conflicts) else ""
     loads = unit_loads(units)
     if loads and loads[unit := max(loads, key=loads.__getitem__)] >= SATURATED:
-        colliding = sum(conflict.in_loop for conflict in conflicts) if unit == _UNIT_NAMES["lds"] else 0
-        why = f", with bank conflicts in {colliding} instruction{'s' * (colliding > 1)}" if colliding else ""
+        why = f", by accesses{colliding}" if colliding and unit == _UNIT_NAMES["lds"] else ""
         return f"Limited by the {unit}, in use {loads[unit]:.0%} of the time{why}."
-    worst = int(shares[first].argmax())
-    where = f", most at {place(code[worst])}" if worst < len(code) else ""
-    then = f"; next is {names[second]} ({by_cause[second]:.0%})" if by_cause[second] > by_cause[first] / 2 else ""
-    effect = "leaves the matrix pipe idle {:.0%} of the time" if matrix else "takes {:.0%} of the waves' time"
-    verb = effect.format(by_cause[first])
-    return f"Limited by {names[first]}: that {verb}{where}{then}."
+
+    lost = {family: float(by_cause[list(causes)].sum()) for family, causes in _FAMILIES.items()}
+    first, second = sorted(lost, key=lambda family: -lost[family])[:2]
+    cause = max(_FAMILIES[first], key=lambda each: by_cause[each])
+    worst = int(shares[cause].argmax())
+    effect = (
+        f"the matrix pipe idles {lost[first]:.0%} of the time"
+        if matrix
+        else f"a wave spends {lost[first]:.0%} of its time"
+    )
+    what = f"{names[cause]} at" if len(_FAMILIES[first]) > 1 else "at"
+    where = f", and the largest part is {what} {place(code[worst])}" if worst < len(code) else ""
+    then = f"; next is {second} ({lost[second]:.0%})" if lost[second] > lost[first] / 2 else ""
+    return f"Limited by {first}{colliding * (first == 'LDS')}: {effect} on that{where}{then}."

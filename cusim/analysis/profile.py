@@ -1,20 +1,19 @@
 """Where the waves spend their cycles, by instruction and by source line."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from cusim.analysis.iterations import Steady, steady_state
+from cusim.analysis.iterations import Steady, percentiles, steady_state
 from cusim.isa.instruction import Instruction
 from cusim.timeline import State, Timeline, WaveTimeline
 
 FASTEST_PERCENT = 10
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Profile:
+class Profile(Struct, frozen=True, eq=False):
     """For each instruction of the code, the mean over the waves that run it, in one iteration or in one whole run.
 
     An instruction is charged from the end of the one before, so the cycles along one wave's loop add up to its
@@ -38,8 +37,7 @@ class Profile:
         return State(int(lost.argmax())) if lost.any() else None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Stretch:
+class Stretch(Struct, frozen=True, eq=False):
     """The records of one wave that a figure is taken over."""
 
     wave: WaveTimeline
@@ -63,7 +61,7 @@ def stretches(timeline: Timeline, steady: Steady, *, fastest: bool = False) -> I
     if fastest:
         cycles = np.concatenate([np.diff(own.times) for _, own in looping])
         weights = np.concatenate([own.weights for _, own in looping])
-        slowest = float(np.percentile(cycles, FASTEST_PERCENT, weights=weights, method="inverted_cdf"))
+        slowest = percentiles(cycles, weights, FASTEST_PERCENT)[0]
     for wave, own in looping:
         weights = own.weights * (np.diff(own.times) <= slowest)
         iterations = float(weights.sum()) * timeline.workload.iterations_per_trip

@@ -1,15 +1,15 @@
 """How many waves share the compute unit, and what stops there being more."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cusim.machine.occupancy import occupancy
 from cusim.timeline import Timeline
 from cusim.workload import Resources
 
 
-@dataclass(frozen=True, slots=True)
-class Residency:
+class Residency(Struct, frozen=True):
     """The most that were resident at once. A trace has no register or LDS sizes, and so no limiter."""
 
     workgroups: int

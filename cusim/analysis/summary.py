@@ -1,6 +1,6 @@
 """Everything that a report says about one run."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from cusim.analysis.conflicts import Conflict, bank_conflicts
 from cusim.analysis.idle import Idle, idle_causes
@@ -14,8 +14,7 @@ from cusim.isa.instruction import Instruction
 from cusim.timeline import Timeline
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Summary:
+class Summary(Struct, frozen=True, eq=False):
     """Figures are for the loop, or for the whole run if there is none. None is what the input cannot tell."""
 
     name: str

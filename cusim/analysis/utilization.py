@@ -1,8 +1,7 @@
 """How busy each unit is, and how much of the memory traffic hides under matrix work."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from cusim.analysis.iterations import Steady, kinds_of
 from cusim.analysis.spans import Spans, between, intersection, total, union
@@ -10,8 +9,7 @@ from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS
 from cusim.timeline import Timeline
 
 
-@dataclass(frozen=True, slots=True)
-class Utilization:
+class Utilization(Struct, frozen=True):
     """Shares from 0 to 1, in the loop unless named otherwise. Matrix figures are over the SIMDs that run the loop."""
 
     matrix: float

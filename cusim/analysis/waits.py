@@ -1,9 +1,9 @@
 """What each wait and barrier costs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from cusim.analysis.idle import Cause, Idle
 from cusim.analysis.profile import Profile
@@ -13,8 +13,7 @@ from cusim.timeline import State
 _WAITING = [Cause.MEMORY_WAIT, Cause.LDS_WAIT, Cause.SCALAR_WAIT, Cause.BARRIER, Cause.FLAG]
 
 
-@dataclass(frozen=True, slots=True)
-class WaitCost:
+class WaitCost(Struct, frozen=True):
     """A wave can wait long and cost nothing, if another keeps the matrix pipe busy meanwhile."""
 
     instruction: int  # index into the code

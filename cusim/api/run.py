@@ -49,8 +49,7 @@ def predict(
 ) -> Result:
     """Fill a compute unit with copies of a workgroup, and run it. `chip` is what the whole-chip estimate assumes."""
     workload, machine = fill_unit(*loaded), loaded.machine
-    quiet = simulate(workload, machine, "l2", seed=seed) if ranged else None
-    ends = quiet and {"l2": _cycles(quiet), "hbm": _cycles(simulate(workload, machine, "hbm", seed=seed))}
+    ends = {end: _cycles(simulate(workload, machine, end, seed=seed)) for end in ("l2", "hbm")} if ranged else None
     timeline = simulate(workload, machine, memory, seed=seed, skip=skip)
     return Result(summarize(timeline), timeline, estimate_chip(timeline, **chip), ends)
 

@@ -53,4 +53,8 @@ def traced_workload(recorded: Trace, machine: Machine, waves: int | None, unknow
     """The waves' paths, with the addresses that the emulator can work out along them."""
     from cusim.emulator.follow import with_addresses
 
-    return with_addresses(trace_workload(recorded, machine, waves=waves, unknown_cost=unknown_cost), machine)
+    workload = with_addresses(trace_workload(recorded, machine, waves=waves, unknown_cost=unknown_cost), machine)
+    if not any(access.lds is not None for access in workload.accesses):
+        return workload
+    note = "A trace holds no addresses. Those of LDS are emulated, with stand-ins for the kernel's arguments."
+    return replace(workload, assumptions=(*workload.assumptions, note))

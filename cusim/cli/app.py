@@ -24,6 +24,7 @@ COMMANDS = {
     "build": "Turn a scenario into a HIP kernel.",
     "check": "Find races and missing waits.",
     "validate": "Run scenarios as real kernels, beside their predictions.",
+    "calibrate": "Measure the GPU at hand, and write its machine file.",
     "list": "Show the built-in scenarios and GPUs.",
     "copy": "Copy a built-in scenario or GPU out for editing.",
 }

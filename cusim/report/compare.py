@@ -17,8 +17,9 @@ def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | 
     settings = dict.fromkeys(f"{each.gpu} ({evidence(each)})" for each in summaries)
     names = [each.name for each in summaries]
     rows = [row for row in _rows(summaries, chips) if set(row[1:]) != {"-"}]
-    if len(settings) > 1:
-        rows.insert(0, ["GPU", *(each.gpu for each in summaries)])
+    gpus = ["GPU", *(each.gpu for each in summaries)]
+    memories = ["Memory", *("as measured" if each.measured else each.memory for each in summaries)]
+    rows[:0] = [row for row in (gpus, memories) if len(set(row[1:])) > 1]
     idle = Table(["cause", *names], _idle_rows(summaries), title="Why the matrix pipe is idle, as a share of the loop")
     notes: dict[str, list[str]] = {}
     for each in summaries:

@@ -38,13 +38,13 @@ def parse_object(data: bytes, path: Path) -> dict[str, Any]:
 
 
 def read_code(path: Path) -> tuple[Row, ...]:
-    """The rows of code.json. Traces from before ROCm 7 lack the last two totals, which then read 0."""
+    """The rows of code.json. Older traces lack the last two totals, which then read 0."""
     content = parse_object(read_json_bytes(path), path)
     if "code" not in content:
         raise InputError("is not a code.json of `rocprofv3 --att`: it has no 'code'", path)
     if not content["code"]:
         raise InputError(NOTHING_TRACED, path)
-    if "top_n" in content:
+    if "top_n" in content and "version" not in content:
         raise InputError(OLD_LAYOUT, path)
     try:
         limits.require_within(len(content["code"]), limits.STATIC_INSTRUCTIONS, "rows of code", path)

@@ -25,6 +25,11 @@ def trace_workload(
     heads = _heads(trace, code, segments)
     if cut := sum(code.instructions[segments[wave].steps[-1]].kind != Kind.END for wave in trace.waves):
         notes.append(f"{cut} of {len(trace.waves)} waves stop before s_endpgm. Did the trace buffer fill up?")
+    if not trace.timed and not trace.origin:
+        notes.append(
+            "No instruction in this trace ever stalls, so its times are not to be trusted. Only its paths are. "
+            "Is it from rocprofv2, or were the times blanked?"
+        )
     return Workload(
         name=trace.name,
         target=machine.target,

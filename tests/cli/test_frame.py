@@ -1,0 +1,104 @@
+"""What holds for every command: help, errors, streams, signals and start-up."""
+
+import signal
+import subprocess
+import sys
+from importlib.metadata import version
+
+import pytest
+
+from cusim.cli import options
+from cusim.cli.app import COMMANDS
+from cusim.errors import InputError
+from tests.cli.invoke import invoke
+from tests.traces.synthetic import write_loop
+
+CUSIM = [sys.executable, "-m", "cusim"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_is_listed_and_its_help_has_an_example(command):
+    assert f"\n  {command} " in invoke("--help").out
+    shown = invoke(command, "--help")
+    assert shown.code == 0
+    assert f"\n    cusim {command}" in shown.out.partition("Example")[2]
+
+
+def test_the_version_is_the_package_s():
+    assert invoke("--version").out == f"cusim {version('cusim')}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("rnu pingpong", "Did you mean 'run'?"),
+        ("run", "Missing argument"),
+        ("run pingpong --memroy l2", "--memory"),
+        ("run pingpnog", "Did you mean 'pingpong'?"),
+        ("run absent.s", "absent.s: cannot read it"),
+        ("run absent.toml", "absent.toml: cannot read it"),
+        ("run .", "cusim trace"),
+        ("run pingpong --gpu mi355", "Did you mean 'mi355x'?"),
+        ("run pingpong --memory hmb", "Did you mean 'hbm'?"),
+        ("run pingpong --set k", "as in --set k=4096"),
+        ("run pingpong --set stagse=3", "Did you mean 'stages'?"),
+        ("run pingpong --set ldz.latency=3", "Did you mean 'lds'?"),
+        ("run pingpong --set lds.latancy=3", "Did you mean 'lds.latency'?"),
+        ("run pingpong --waves 4", "has 8 waves"),
+        ("run pingpong --arg K=1", "--arg is for assembly"),
+        ("run pingpong --plot out.bmp", ".png"),
+        ("run pingpong --zoom 3", "--plot"),
+        ("run pingpong --seed -1", "--seed"),
+        ("compare pingpong absent.s", "absent.s"),
+        ("trace absent", "no such folder"),
+        ("replay a b --write-trace out", "takes one trace"),
+        ("copy pingpnog", "Did you mean 'pingpong'?"),
+        ("copy pingpong mine.txt", ".toml"),
+    ],
+)
+def test_bad_input_exits_2_with_a_remedy_and_writes_nothing(line, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    outcome = invoke(*line.split())
+    assert (outcome.code, outcome.out) == (2, "")
+    assert message in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+def test_arguments_are_numbers_by_name_or_position():
+    assert options.arguments(["K=010", "3=0x10", "scale = -1.5e2"]) == {"K": 10, 3: 16, "scale": -150.0}
+    with pytest.raises(InputError, match="not a number"):
+        options.arguments(["K=many"])
+
+
+def test_ctrl_c_leaves_without_a_traceback_or_a_file(tmp_path):
+    short, long = write_loop(tmp_path / "short"), write_loop(tmp_path / "long", trips=5000)
+    command = [*CUSIM, "replay", short, *[long] * 50, "--plot", tmp_path / "accuracy.png"]
+    with subprocess.Popen(
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a job in the background would ignore it
+    ) as process:
+        while "2 of 51" not in process.stderr.readline():
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+        out, err = process.communicate()
+    assert (process.returncode, out) == (130, "")
+    assert "Traceback" not in err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["long", "short"]
+
+
+def test_a_closed_pipe_is_no_error_to_report():
+    with subprocess.Popen([*CUSIM, "list"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_predicting_a_scenario_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "cusim", "run", "pingpong", "--memory", "l2", "--set", "k=256"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    heavy = {"matplotlib", "scipy", "elftools", "orjson", "rich", "pydantic", "cusim.emulator", "cusim.gpu", "numpy.ma"}
+    assert "simpy" in imported
+    assert heavy & imported == set()
