@@ -1,6 +1,7 @@
 """Where the waves spend their cycles, by instruction and by source line."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -89,8 +90,9 @@ def _profile(timeline: Timeline, parts: Iterator[Stretch]) -> Profile:
         iterations += (runs > 0) * part.iterations
         edges = (np.append(wave.begin, wave.done[:-1]), wave.ready, wave.issue, wave.done)
         code *= len(State)
-        for state, start, end in zip((wave.gap[records], wave.stall[records], 0), edges, edges[1:], strict=False):
-            states += np.bincount(code + state, (end[records] - start[records]) * part.weights, len(states))
+        cells = (code + wave.gap[records], code + wave.stall[records], code + int(State.ISSUE))
+        for cell, (start, end) in zip(cells, pairwise(edges), strict=True):
+            states += np.bincount(cell, (end[records] - start[records]) * part.weights, len(states))
     iterations[iterations == 0] = 1
     return Profile(hits / iterations, states.reshape(size, len(State)) / iterations[:, None])
 

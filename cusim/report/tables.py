@@ -78,7 +78,9 @@ def _columns(table: Table) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
     pads = [str.ljust if side == "l" else str.rjust for side in _sides(table)]
-    return [_GAP.join(pad(*cell) for pad, *cell in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
+    return [
+        _GAP.join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)).rstrip() for row in rows
+    ]
 
 
 def _sides(table: Table) -> str:

@@ -35,7 +35,7 @@ def executed_rows(trace: Trace) -> NDArray[np.bool_]:
 def decode_rows(trace: Trace, machine: Machine, unknown_cost: int | None) -> Code:
     """Decode from the first executed address to the last. Only an executed opcode has to be known."""
     rows, executed = trace.rows, executed_rows(trace)
-    for number in np.flatnonzero(executed):
+    for number in np.flatnonzero(executed).tolist():
         if rows[number].is_symbol:
             raise InputError(
                 f"a wave executes row {number} of code.json, which is no instruction: rocprofv3 could not match the "

@@ -44,7 +44,7 @@ def read_code(path: Path) -> tuple[Row, ...]:
         raise InputError("is not a code.json of `rocprofv3 --att`: it has no 'code'", path)
     if not content["code"]:
         raise InputError(NOTHING_TRACED, path)
-    if "top_n" in content and "version" not in content:
+    if "top_n" in content and not str(content.get("version")).startswith("3"):
         raise InputError(OLD_LAYOUT, path)
     try:
         limits.require_within(len(content["code"]), limits.STATIC_INSTRUCTIONS, "rows of code", path)

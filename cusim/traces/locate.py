@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cusim.errors import InputError
+from cusim.traces.listing import OLD_LAYOUT
 
 WAVE_FILE = re.compile(r"se(\d+)_sm(\d+)_sl(\d+)_wv(\d+)\.json")
 _DEPTH = 4
@@ -58,6 +59,8 @@ def _symbol(path: Path) -> str:
 def _why_none(files: list[Path]) -> str:
     if any(WAVE_FILE.fullmatch(file.name) for file in files):
         return "has wave files but no code.json, which says what they executed. Copy the whole ui_output folder"
+    if any(re.fullmatch(r"se\d+_sm\d+_wv\d+\.json", file.name) for file in files):
+        return OLD_LAYOUT
     if any(file.suffix == ".att" for file in files):
         return (
             "holds raw .att data that was never decoded. Install rocprof-trace-decoder and record again: "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cusim import limits
 from cusim.errors import InputError
-from cusim.traces.listing import NOTHING_TRACED, OLD_LAYOUT, parse_object, read_code, read_json_bytes, read_stats
+from cusim.traces.listing import NOTHING_TRACED, parse_object, read_code, read_json_bytes, read_stats
 from cusim.traces.locate import WAVE_FILE, find_dispatch
 from cusim.traces.trace import TICK, Category, Origin, Row, Trace, TracedWave
 
@@ -131,8 +131,6 @@ def _read_header(path: Path) -> dict[str, Any]:
     if header.get("gfxip", 9) != 9 or header.get("gfxv", "vega") != "vega":
         family = f"gfx{header.get('gfxip', '')} ({header.get('gfxv')})"
         raise InputError(f"was recorded on {family}. cusim models CDNA: gfx942 and gfx950", path)
-    if "wave_filenames" not in header and "filenames" in header:
-        raise InputError(OLD_LAYOUT, path)
     return header
 
 
