@@ -55,7 +55,7 @@ def parse_listing(text: str, file: str) -> Listing:
         listing.metadata = parse_metadata(block[1], file, first_line)
         text = text[: block.start()] + "\n" * block[0].count("\n") + text[block.end() :]
     # A disassembly's first line holds a file name, which may have anything in it.
-    text, headers = re.subn(r"(?m)^.*:\s+file format elf64-amdgpu\s*$(?<!\n)", "", text)
+    text, headers = re.subn(r"(?m)^.*[ \t]file format elf64-amdgpu[ \t]*$", "", text)
     sorter = _Sorter(listing)
     for line in preprocess(text, file):
         sorter.take(line)

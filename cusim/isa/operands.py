@@ -36,6 +36,7 @@ _FLAGS = frozenset(
     {"offen", "idxen", "lds", "gds", "sc0", "sc1", "nt", "nv", "glc", "slc", "clamp", "row_mirror", "row_half_mirror"}
 )
 _OLD_FLAGS = {"glc": "sc0", "slc": "nt"}
+_MOST_WRAPPERS = 3
 
 _REGISTER = re.compile(r"(s|v|a|acc|ttmp)(?:(\d+)|\[([^:\]]+)(?::([^\]]+))?\])")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?", re.IGNORECASE)
@@ -104,7 +105,7 @@ def operand(text: str) -> Operand:
     if (number := _number(text)) is not None:
         return Operand(text, value=number)
     inner, wrappers = text, set()
-    while True:
+    for _ in range(_MOST_WRAPPERS):
         if wrapped := _WRAPPED.fullmatch(inner):
             wrapper, inner = wrapped.groups()
         elif inner[:1] == "-" and _number(inner) is None:

@@ -68,7 +68,7 @@ def _outcome(verdict: Verdict) -> str:
         return "clean. No race, missing wait or unmatched barrier at any timing."
     unchecked = sum(finding.fault == Fault.UNCHECKED for finding in verdict.findings)
     faults = len(verdict.findings) - unchecked
-    text = counted(faults, "finding") if faults else "no fault found"
+    text = counted(faults, "finding") if faults else "no fault found" if unchecked else "no findings"
     text += f", {len(verdict.waived)} waived" if verdict.waived else ""
     return text + (f", {'and' if faults else 'but'} not everything could be checked." if unchecked else ".")
 

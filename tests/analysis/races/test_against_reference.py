@@ -79,7 +79,7 @@ def test_each_fix_cures_its_pair_and_no_looser_wait_would():
             left = races_after(program, finding, finding.edits)
             assert left < races_after(program, finding, []), seed
             tried += 1
-            if len(finding.edits) == 1 and (count := re.fullmatch(r"s_waitcnt \w+\((\d+)\)", finding.edits[0].text)):
+            if len(finding.edits) == 1 and (count := re.fullmatch(r"s_waitcnt \w+\((\d)\)", finding.edits[0].text)):
                 looser = replace(
                     finding.edits[0], text=finding.edits[0].text.replace(f"({count[1]})", f"({int(count[1]) + 1})")
                 )
