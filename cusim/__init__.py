@@ -28,7 +28,11 @@ if TYPE_CHECKING:
     from cusim.api.replay import replay as replay
     from cusim.api.result import Result as Result
     from cusim.api.run import run as run
+    from cusim.api.sweep import Sweep as Sweep
+    from cusim.api.sweep import sweep as sweep
     from cusim.api.trace import trace as trace
+    from cusim.api.tune import Tuning as Tuning
+    from cusim.api.tune import tune as tune
     from cusim.api.validate import Validation as Validation
     from cusim.api.validate import validate as validate
     from cusim.api.validate import validate_saved as validate_saved
@@ -47,7 +51,9 @@ _EXPORTS = {
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
     "cusim.api.result": ("Result",),
     "cusim.api.run": ("run",),
+    "cusim.api.sweep": ("Sweep", "sweep"),
     "cusim.api.trace": ("trace",),
+    "cusim.api.tune": ("Tuning", "tune"),
     "cusim.api.validate": ("Validation", "validate", "validate_saved"),
     "cusim.errors": ("CusimError", "DeadlockError", "InputError", "MissingToolError"),
 }

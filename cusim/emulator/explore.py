@@ -18,8 +18,13 @@ from cusim.workload import Poll
 
 ASSUMED_TRIPS = 64  # of a hot loop whose end depends on data
 _OTHER_TRIPS = 2
+_PLAUSIBLE_TRIPS = 1024  # a stand-in that leads to more is not the size that it was taken for
 
 Decision = Callable[[TrackedState], bool]  # whether a branch is taken
+
+
+class ImplausibleError(Exception):
+    """The stand-ins lead to a very long path."""
 
 
 class Explorer:
@@ -28,9 +33,10 @@ class Explorer:
     def __init__(self, kernel: Kernel, given: Given, line_bytes: int) -> None:
         self.kernel, self.given, self.flow = kernel, given, Flow(kernel)
         self.program = Program(kernel.code, kernel.target, line_bytes, given.constant)
-        self.assumed = 0  # the stand-ins that decided a branch
+        self.assumed = 0  # the stand-ins that decided a branch, or which lanes run
         self.guesses: dict[int, str] = {}  # by instruction
         self._spins = Spins(kernel, self.flow)
+        self._assumed_trips = False  # whether a stand-in has decided that a loop goes on
         self._decisions: dict[int, Decision] = {}
         self._multiplies = {index for index, step in enumerate(kernel.code) if step.kind is Kind.MFMA}
         self._sets_exec = {index for index, step in enumerate(kernel.code) if EXEC in step.writes}
@@ -66,6 +72,8 @@ class Explorer:
     def _to_the_end(self, walk: Walk) -> None:
         kernel, at = self.kernel, self.kernel.entry.start
         while at < len(kernel.code):
+            if self._assumed_trips and len(walk.legs) > _PLAUSIBLE_TRIPS:
+                raise ImplausibleError
             if len(walk.legs) > limits.EMULATED_TRIPS:
                 raise endless(kernel, at, f"{limits.EMULATED_TRIPS:,} trips")
             if walk.length > limits.EMULATED_INSTRUCTIONS:
@@ -83,13 +91,21 @@ class Explorer:
             else:
                 walk.execute(index)
             at = self._branch(walk, index) if kind is Kind.BRANCH else len(code) if kind is Kind.END else index + 1
-            if index in self._sets_exec and walk.unknown[EXEC] & NO_VALUE:
-                line = code[index].line
-                self.guesses.setdefault(index, f"Unknown values switch lanes off at line {line}. All are taken to run.")
+            if index in self._sets_exec:
+                self._note_lanes(walk, index)
             if at <= index:
                 break
         walk.end_leg(start, at)
         return at
+
+    def _note_lanes(self, walk: Walk, index: int) -> None:
+        if walk.unknown[EXEC] & NO_VALUE:
+            line = self.kernel.code[index].line
+            self.guesses[index] = (
+                f"Unknown values choose the lanes that run at line {line}. Their tests are taken as true."
+            )
+        else:
+            self.assumed |= walk.unknown[EXEC] & STAND_INS
 
     def _branch(self, walk: Walk, index: int) -> int:
         condition = CONDITIONS.get(self.kernel.code[index].opcode)
@@ -98,6 +114,7 @@ class Explorer:
         lacking, decide = walk.lacks(condition.registers), condition.holds
         if not lacking & NO_VALUE:
             self.assumed |= lacking & STAND_INS
+            self._assumed_trips |= self.given.is_guessed_number(lacking) and self._left_by(index) is not None
             taken = self._decide(walk, decide) if condition.registers else True
         else:
             if index not in self._decisions:
@@ -134,11 +151,16 @@ class Explorer:
         walk.mark(instruction.writes, 0)
         return target
 
+    def _left_by(self, index: int) -> Loop | None:
+        """The loop that a branch either leaves or stays in."""
+        loop = self.flow.loop_around(index)
+        return loop if loop and (self.kernel.branches[index] in loop.body) != (index + 1 in loop.body) else None
+
     def _guess(self, index: int) -> Decision:
         """Stay in a loop for a stated number of trips; otherwise go where the work is."""
         instruction, target = self.kernel.code[index], self.kernel.branches[index]
-        loop, place = self.flow.loop_around(index), f"The branch at line {instruction.line} depends on unknown values."
-        if loop and (target in loop.body) != (index + 1 in loop.body):
+        loop, place = self._left_by(index), f"The branch at line {instruction.line} depends on unknown values."
+        if loop:
             trips, stays = self._trips(loop), target in loop.body
             self.guesses[index] = f"{place} Its loop is taken to run {'once' if trips == 1 else f'{trips} times'}."
 

@@ -14,13 +14,9 @@ from cusim.isa.kernel import Kernel
 Edges = Mapping[int, Iterable[int]]
 
 
-class EndlessError(InputError):
-    """A wave reached a limit on the length of its path."""
-
-
-def endless(kernel: Kernel, index: int, limit: str) -> EndlessError:
+def endless(kernel: Kernel, index: int, limit: str) -> InputError:
     message = f"a wave is still in this loop at the limit of {limit}. Is the loop endless, or an argument wrong?"
-    return EndlessError(message, kernel.file, kernel.code[index].line)
+    return InputError(message, kernel.file, kernel.code[index].line)
 
 
 def indirect_jump(kernel: Kernel, index: int) -> Callable[[State], int]:

@@ -22,6 +22,7 @@ _FNUZ = {"fp8": "float8_e4m3fnuz", "bf8": "float8_e5m2fnuz"}
 _NAMES = {"gfx942": _OCP | _FNUZ, "gfx950": _OCP}
 
 
+@cache
 def _dtype(name: str, target: str) -> np.dtype[Any]:
     import ml_dtypes  # only results need it, and most runs want only addresses
 

@@ -7,13 +7,12 @@ from cusim.emulator.arguments import number_bytes, with_hidden
 from cusim.emulator.entry import (
     ARGUMENTS_ADDRESS,
     PACKET_ADDRESS,
-    STAND_IN_VALUE,
     Size,
     dispatch_packet,
     hidden_arguments,
     start_wave,
 )
-from cusim.emulator.unknowns import NO_VALUE, TrackedState, stand_in
+from cusim.emulator.unknowns import NO_VALUE, STAND_INS, TrackedState, stand_in
 from cusim.errors import InputError, suggestion
 from cusim.isa.instruction import VGPR
 from cusim.isa.kernel import Argument, Kernel
@@ -29,13 +28,14 @@ _PACKET_GRID = range(12, 24)
 class Given:
     """Constant memory, and the registers with which waves start.
 
-    Unless `plausible`, the numbers that nobody gave have no value at all, and only pointers have stand-ins.
+    `number` stands in for the numbers that nobody gave. If it is None they have no value, and only pointers have one.
     """
 
-    def __init__(self, kernel: Kernel, values: Values, block: Size, lds: int, *, plausible: bool) -> None:
-        self._kernel, self._block, self._plausible = kernel, block, plausible
+    def __init__(self, kernel: Kernel, values: Values, block: Size, lds: int, number: int | None) -> None:
+        self._kernel, self._block, self._number = kernel, block, number
         self._declared = [argument for argument in kernel.arguments if not argument.hidden]
         self._assumptions: list[str] = []  # by the number of the stand-in
+        self._numbers = 0  # the stand-ins that are not pointers
         size = kernel.kernarg_bytes or _UNDECLARED_BYTES
         self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(_GRID, block, lds)))
         self._lacks = [0] * len(self._segment)  # for each byte
@@ -48,16 +48,18 @@ class Given:
         for key, value in values.items():
             self._give(str(key), value)
 
-    def _stand_in(self, assumption: str, *, always: bool = False) -> int:
+    def _stand_in(self, assumption: str, *, pointer: bool = False) -> int:
         self._assumptions.append(assumption)
-        return stand_in(len(self._assumptions) - 1) if self._plausible or always else NO_VALUE
+        bit = stand_in(len(self._assumptions) - 1)
+        self._numbers |= 0 if pointer else bit
+        return bit if self._number or pointer else NO_VALUE
 
     def _put(self, offset: int, data: bytes, lacking: int) -> None:
         self._segment[offset : offset + len(data)] = data
         self._lacks[offset : offset + len(data)] = [lacking] * len(data)
 
     def _leave_open(self, argument: Argument) -> None:
-        offset, size = argument.offset, argument.size
+        offset, size, number = argument.offset, argument.size, self._number or 0
         if argument.hidden:
             if argument.kind.startswith("hidden_block_count"):
                 self._lacks[offset : offset + size] = [self._grid] * size
@@ -65,15 +67,15 @@ class Given:
         index = self._declared.index(argument) if argument in self._declared else -1
         key = argument.name or index
         if argument.kind == "global_buffer":
-            lacking = self._stand_in(f"argument {key} is an aligned pointer", always=True)
+            lacking = self._stand_in(f"argument {key} is an aligned pointer", pointer=True)
             self._put(offset, number_bytes(index + 1 << 40, 8)[:size], lacking)
         elif index >= 0 and 0 < size <= 8:
-            value = STAND_IN_VALUE if size > 1 else 1
+            value = number if size > 1 else 1
             self._put(offset, number_bytes(value, size), self._stand_in(f"argument {key} is {value} (--arg {key}=N)"))
         else:
             for at in range(offset, min(offset + size, offset + _UNDECLARED_BYTES), 4):
-                lacking = self._stand_in(f"the argument at byte {at} is {STAND_IN_VALUE} (--arg @{at}=N)")
-                self._put(at, number_bytes(STAND_IN_VALUE, 4)[: offset + size - at], lacking)
+                lacking = self._stand_in(f"the argument at byte {at} is {number} (--arg @{at}=N)")
+                self._put(at, number_bytes(number, 4)[: offset + size - at], lacking)
 
     def _give(self, key: str, value: float) -> None:
         try:
@@ -131,6 +133,9 @@ class Given:
     def _argument(self, offset: int) -> tuple[int, int]:
         return self.constant(ARGUMENTS_ADDRESS + offset, 0)
 
+    def is_guessed_number(self, lacking: int) -> bool:
+        return bool(lacking & self._numbers & STAND_INS)
+
     def assumptions(self, stand_ins: int) -> Iterator[str]:
         """A clause for each of `stand_ins`."""
-        return (clause for number, clause in enumerate(self._assumptions) if stand_ins & stand_in(number))
+        return (clause for index, clause in enumerate(self._assumptions) if stand_ins & stand_in(index) & STAND_INS)

@@ -30,6 +30,7 @@ from cusim.emulator.transfers import transfer_of
 from cusim.errors import DeadlockError, InputError, suggestion
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
+from cusim.isa.waitcnt import outstanding_after
 from cusim.machine.load import load_machine
 
 _SPIN_LENGTH = 64  # instructions in the longest loop that may be waiting for another wave
@@ -200,7 +201,7 @@ def _end(wave: RunningWave) -> Stop:
 
 
 def _wait(instruction: Instruction) -> Step:
-    vmcnt, lgkmcnt = instruction.vmcnt, instruction.lgkmcnt
+    vmcnt, lgkmcnt = outstanding_after(instruction)
 
     def step(wave: RunningWave) -> None:
         if lgkmcnt is not None:

@@ -1,14 +1,14 @@
 """A Workload from a compiled kernel."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from cusim import limits
-from cusim.emulator.entry import guess_block, wave_count
-from cusim.emulator.explore import Explorer, keep_polled_signals
-from cusim.emulator.flow import EndlessError
+from cusim.emulator.entry import STAND_IN_VALUE, guess_block, wave_count
+from cusim.emulator.explore import ASSUMED_TRIPS, Explorer, ImplausibleError, keep_polled_signals
 from cusim.emulator.given import Given, Values
 from cusim.emulator.roles import Part, part_of, role_names
 from cusim.emulator.segments import Assembly, cache_lines
@@ -78,27 +78,21 @@ def kernel_workload(
 
 
 def _workgroup(kernel: Kernel, machine: Machine, waves: int, args: Values, lds: int) -> _Workgroup:
-    """Tries plausible values for the arguments that nobody gave. If they miss the work or never end, it does without."""
+    """Takes the numbers that nobody gave for sizes, then for trip counts, then for unknown, until a loop does work."""
     required = kernel.workgroup_size
     block = required if required and wave_count(required) == waves else guess_block(kernel.code, waves)
-
-    def explorer(plausible: bool) -> Explorer:
-        return Explorer(kernel, Given(kernel, args, block, lds, plausible=plausible), machine.memory.line)
-
-    def walked(explorer: Explorer) -> _Workgroup:
-        walks = [explorer.walk(number) for number in range(waves)]
-        return _Workgroup(explorer, walks, [part_of(walk) for walk in walks])
-
-    first = explorer(True)
-    try:
-        group = walked(first)
-    except EndlessError:
-        if not first.assumed:
-            raise
-        return walked(explorer(False))
-    if first.assumed and group.matrix_trips < _STEADY_TRIPS and first.has_matrix_loop:
-        return max(group, walked(explorer(False)), key=lambda tried: tried.matrix_trips >= _STEADY_TRIPS)
-    return group
+    tried = []
+    for number in (STAND_IN_VALUE, ASSUMED_TRIPS, None):
+        explorer = Explorer(kernel, Given(kernel, args, block, lds, number), machine.memory.line)
+        with suppress(ImplausibleError):
+            walks = [explorer.walk(index) for index in range(waves)]
+            group = _Workgroup(explorer, walks, [part_of(walk) for walk in walks])
+            if group.matrix_trips >= _STEADY_TRIPS:
+                return group
+            tried.append(group)
+            if not explorer.assumed or not explorer.has_matrix_loop:
+                break
+    return tried[0]
 
 
 def _wave_count(kernel: Kernel, machine: Machine, asked: int | None, args: Values, notes: list[str]) -> int:
@@ -130,7 +124,7 @@ def _assumptions(group: _Workgroup) -> Iterator[str]:
     if clauses := list(explorer.given.assumptions(explorer.assumed)):
         trips = max(part.trips for part in group.parts)
         result = f" The hot loop then runs {trips} times." if trips else ""
-        yield f"Branches depend on values that were not given. Assumed: {'; '.join(clauses)}.{result}"
+        yield f"The path depends on values that were not given. Assumed: {'; '.join(clauses)}.{result}"
     yield from (guess for _, guess in sorted(explorer.guesses.items()))
     code, legs = explorer.program.code, explorer.program.legs
     unknown = {

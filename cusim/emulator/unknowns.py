@@ -1,8 +1,11 @@
 """Registers whose values may be unknown, and how that spreads through ALU instructions.
 
-Each register has one integer that says what it lacks. Bits 0-63 are the lanes that hold no meaningful value: data from
-memory, or anything computed from it. A scalar has all of them or none. Each higher bit names one stand-in, such as a
-kernel argument that nobody gave, from which the value was computed: the value is then plausible, but not known.
+Each register has one integer that says what it lacks, so that a result lacks the OR of what its sources lack.
+
+- Bits 0-63 are the lanes that hold no meaningful value: data from memory, or anything computed from it.
+- Bits 64-127 are the lanes whose value is plausible but not known, because it was computed from a stand-in, such as
+  that for a kernel argument which nobody gave. In both fields a scalar has all lanes or none.
+- Each higher bit names one of those stand-ins.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,14 +18,28 @@ from cusim.emulator.state import ALL_LANES, LANES, Effect, Lanes, State, Unsuppo
 from cusim.isa.instruction import EXEC, REGISTERS, VGPR, Instruction, Kind
 
 NO_VALUE = ALL_LANES
-STAND_INS = ~NO_VALUE
+STAND_INS = -1 << 2 * LANES + 1
+_PLAUSIBLE = ALL_LANES << LANES
+_HOLDS_SPILLS = 1 << 2 * LANES  # of a vector register whose lanes were written one by one
 _APERTURES = range(235, 239)
-_HOLDS_SPILLS = 1 << LANES  # of a vector register whose lanes were written one by one
 
 
 def stand_in(number: int) -> int:
-    """The bit that marks values computed from stand-in `number`."""
-    return 2 << LANES + number
+    """What a value lacks that is stand-in `number`."""
+    return 2 << 2 * LANES + number | _PLAUSIBLE
+
+
+def in_lanes(lacking: int, lanes: int) -> int:
+    """What a value lacks that is computed from all of `lanes`."""
+    stand_ins = lacking & STAND_INS | _PLAUSIBLE if lacking >> LANES & lanes else 0
+    return stand_ins | NO_VALUE if lacking & lanes else stand_ins
+
+
+def merged(old: int, new: int, lanes: int) -> int:
+    """What a vector lacks after some of its lanes are overwritten."""
+    both_fields = lanes | lanes << LANES
+    lacking = old & ~both_fields | new & (both_fields | STAND_INS)
+    return lacking if lacking & _PLAUSIBLE else lacking & ~STAND_INS
 
 
 class DivergedError(Exception):
@@ -32,7 +49,7 @@ class DivergedError(Exception):
 class TrackedState(State):
     """A wave's registers, with what is unknown of each."""
 
-    __slots__ = ("effects", "scratch", "spills", "tests", "unknown")
+    __slots__ = ("effects", "relied", "scratch", "spills", "tests", "unknown")
 
     def __init__(self) -> None:
         super().__init__()
@@ -44,6 +61,7 @@ class TrackedState(State):
         self.tests: dict[int, int] = {}  # how often each loop with an unknown end has been asked to end
         # What has been run and what has been relied on, in order. Running these again repeats the work on new values.
         self.effects: list[Callable[[Any], None]] = []
+        self.relied: dict[int, bytes] = {}  # vector registers that were relied on since the last effect
 
     def lacks(self, registers: Sequence[int]) -> int:
         unknown, lacking = self.unknown, 0
@@ -53,24 +71,20 @@ class TrackedState(State):
 
     def mark(self, registers: Sequence[int], lacking: int) -> None:
         """Record what a result lacks. Inactive lanes keep what they had."""
-        unknown = self.unknown
-        if self.active is None and lacking & NO_VALUE in (0, NO_VALUE):
-            for register in registers:
-                unknown[register] = lacking
-            return
-        active = self.exec
+        unknown, active = self.unknown, self.active
         for register in registers:
-            if register >= VGPR:
-                unknown[register] = unknown[register] & ~active | lacking & (active | STAND_INS)
+            if register < VGPR:
+                unknown[register] = in_lanes(lacking, self.exec or ALL_LANES)
             else:
-                unknown[register] = lacking | NO_VALUE if lacking & (active or NO_VALUE) else lacking & STAND_INS
+                unknown[register] = lacking if active is None else merged(unknown[register], lacking, self.exec)
 
     def run(self, effect: Callable[[Any], None]) -> None:
         effect(self)
         self.effects.append(effect)
+        self.relied.clear()
 
     def rely_on(self, register: int) -> int | bytes:
-        """The value of a register, which a replay must find again."""
+        """The value of a register in the active lanes, which a replay must find again."""
         if register < VGPR:
             value = self.s[register]
 
@@ -80,11 +94,13 @@ class TrackedState(State):
 
             self.effects.append(same_scalar)
             return value
-        row = register - VGPR
-        lanes = self.v[row].tobytes()
+        if register in self.relied:
+            return self.relied[register]
+        where = register - VGPR if self.active is None else (register - VGPR, self.active)
+        lanes = self.relied[register] = self.v[where].tobytes()
 
         def same_lanes(wave: State) -> None:
-            if wave.v[row].tobytes() != lanes:
+            if wave.v[where].tobytes() != lanes:
                 raise DivergedError
 
         self.effects.append(same_lanes)
@@ -143,9 +159,9 @@ def _vector_rule(instruction: Instruction, target: str) -> Rule:
     def rule(wave: TrackedState) -> None:
         nonlocal effect
         lacks = [wave.lacks(sources) for _, sources in flows]
-        if mixes_lanes and lacks[0] & NO_VALUE:
-            lacks[0] |= NO_VALUE
         active = wave.exec
+        if mixes_lanes:
+            lacks[0] = in_lanes(lacks[0], active)
         computes = lacks[0] & active != active
         if computes and effect is None:
             try:
@@ -169,13 +185,10 @@ def _readlane_rule(instruction: Instruction, effect: Effect) -> Rule:
 
     def rule(wave: TrackedState) -> None:
         lane, lacking = selector(wave), wave.unknown[vector]
-        if lacking >> lane & 1:
-            lacking = NO_VALUE
-        elif lacking & _HOLDS_SPILLS:
-            lacking = wave.spills.get((vector, lane), lacking & STAND_INS)
-        else:
-            lacking &= STAND_INS
-        wave.unknown[result] = lacking & ~_HOLDS_SPILLS | wave.lacks(indexes)
+        lane_lacks = in_lanes(lacking, 1 << lane)
+        if lacking & _HOLDS_SPILLS and lane_lacks and not lane_lacks & NO_VALUE:
+            lane_lacks = wave.spills.get((vector, lane)) or lane_lacks
+        wave.unknown[result] = lane_lacks | wave.lacks(indexes)
         wave.run(effect)
 
     return rule
@@ -188,7 +201,7 @@ def _writelane_rule(instruction: Instruction, effect: Effect) -> Rule:
     def rule(wave: TrackedState) -> None:
         lane, lacking = selector(wave), wave.lacks(sources)
         wave.spills[vector, lane] = lacking
-        wave.unknown[vector] = wave.unknown[vector] & ~(1 << lane) | lacking & (1 << lane | STAND_INS) | _HOLDS_SPILLS
+        wave.unknown[vector] = merged(wave.unknown[vector], lacking, 1 << lane) | _HOLDS_SPILLS
         wave.run(effect)
 
     return rule

@@ -101,6 +101,10 @@ def _f16_toward_zero(a: Lanes) -> Lanes:
     return nearest.view(np.uint16).astype(np.uint32) - (np.abs(nearest) > np.abs(a))
 
 
+def _saturated_pair(a: Lanes, b: Lanes, low: int, high: int) -> Any:
+    return np.clip(a, low, high) & 0xFFFF | np.clip(b, low, high) << 16
+
+
 def _is_class(a: Lanes, classes: Lanes) -> Any:
     """Bits 0 and 1 are the NaNs, 2-5 run from -infinity to -0, and 6-9 from +0 to +infinity."""
     size = np.abs(a)
@@ -268,6 +272,7 @@ OPERATIONS: dict[str, VectorOp] = {
     "v_dot2c_f32_f16": VectorOp("f:uu=f", _DOT_F16),
     "v_dot2_f32_bf16": VectorOp("f:uuf", _DOT_BF16),
     "v_dot2c_f32_bf16": VectorOp("f:uu=f", _DOT_BF16),
+    "v_dot4_u32_u8": VectorOp("u:uuu", _dot(lambda a: a & 0xFF, 8)),
     "v_dot4_i32_i8": VectorOp("i:uui", _DOT_I8),
     "v_dot4c_i32_i8": VectorOp("i:uu=i", _DOT_I8),
     # Conversions. Storing a result converts it to the result's type.
@@ -279,6 +284,8 @@ OPERATIONS: dict[str, VectorOp] = {
     **{f"v_cvt_u32_{name}": VectorOp(f"u:{_LETTERS[name]}", _to_integer(0, DWORD)) for name in ("f32", "f64")},
     **{f"v_cvt_i32_{name}": VectorOp(f"i:{_LETTERS[name]}", _to_integer(-(2**31), 2**31 - 1)) for name in ("f32", "f64")},
     **{f"v_cvt_f32_ubyte{byte}": _byte_to_float(8 * byte) for byte in range(4)},
+    "v_cvt_pk_u16_u32": VectorOp("u:uu", lambda a, b: _saturated_pair(a, b, 0, 0xFFFF)),
+    "v_cvt_pk_i16_i32": VectorOp("u:ii", lambda a, b: _saturated_pair(a, b, -0x8000, 0x7FFF)),
     "v_cvt_u16_f16": VectorOp("w:h", _to_integer(0, 0xFFFF)),
     "v_cvt_i16_f16": VectorOp("s:h", _to_integer(-0x8000, 0x7FFF)),
     "v_cvt_f32_bf16": VectorOp("f:w", lambda a: from_bf16(a.astype(np.uint32))),

@@ -17,7 +17,16 @@ from cusim.emulator.addresses import DROPPED_LDS, lds_place, memory_place, scala
 from cusim.emulator.operands import SHARED_BASE, lane_writer, row_of
 from cusim.emulator.semantics import decoding
 from cusim.emulator.state import LANE, Lanes, UnsupportedError
-from cusim.emulator.unknowns import NO_VALUE, STAND_INS, DivergedError, TrackedState, alu_rule, data_rule
+from cusim.emulator.unknowns import (
+    NO_VALUE,
+    STAND_INS,
+    DivergedError,
+    TrackedState,
+    alu_rule,
+    data_rule,
+    in_lanes,
+    merged,
+)
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.workload import Poll, Signal
 
@@ -109,7 +118,9 @@ class Walk(TrackedState):
         self.steps.append(index)
         rules = self.program.rules
         if index not in rules:
-            rules[index] = _rule(self.program.code[index], self.program.target)
+            code = self.program.code
+            is_indexed = index > 0 and code[index - 1].opcode == "s_set_gpr_idx_on"  # it names other registers
+            rules[index] = data_rule(code[index]) if is_indexed else _rule(code[index], self.program.target)
         if rule := rules[index]:
             rule(self)
 
@@ -130,7 +141,7 @@ class Walk(TrackedState):
             rivals = self._recordings.setdefault((start, began), [])
             rivals[:] = [recording, *rivals[: _RIVALS - 1]]
         self._met.add((began, number))
-        self.steps, self.uses, self.effects = [], [], []
+        self.steps, self.uses, self.effects, self.relied = [], [], [], {}
         self._add(number, recording)
 
     def replay(self, start: Hashable) -> int | None:
@@ -184,10 +195,11 @@ def _lds_use(instruction: Instruction) -> Callable[[Walk], int]:
         return LdsUse(np.where(reached, addresses, -1).astype(np.int32), place.size, stand_ins)
 
     def use(walk: Walk) -> int:
-        lacking, active = walk.unknown[place.register], walk.exec
-        if lacking & active:
+        active = walk.exec
+        lacking = in_lanes(walk.unknown[place.register], active)
+        if lacking & NO_VALUE:
             return NO_LDS
-        key = (shape, walk.rely_on(place.register), active, lacking & STAND_INS)
+        key = (shape, active and walk.rely_on(place.register), active, lacking & STAND_INS)
         return walk.program.number(walk.program.lds_uses, key, lambda: measure(walk, lacking & STAND_INS))
 
     return use
@@ -218,8 +230,8 @@ def _memory_rule(instruction: Instruction) -> WalkRule:
 
     def rule(walk: Walk) -> None:
         walk.uses.append((len(walk.steps) - 1, lds_use(walk)))
-        lacking = walk.lacks(place.registers)
-        if not lacking & walk.exec:
+        lacking = in_lanes(walk.lacks(place.registers), walk.exec)
+        if not lacking & NO_VALUE:
             addresses, room = place.locate(walk)
             reached = walk.active
             if room is not None and (in_range := room > 0).any():  # a stand-in can put every lane out of range
@@ -236,7 +248,8 @@ def _memory_rule(instruction: Instruction) -> WalkRule:
 def points_into_lds(walk: Walk, register: int) -> bool:
     """Whether the flat address that starts at `register` is known to be in the LDS aperture."""
     high = register + 1
-    return not walk.unknown[high] & walk.exec and walk.v[high - VGPR, walk.first_lane] == SHARED_BASE >> 32
+    is_known = walk.exec and not walk.unknown[high] & walk.exec
+    return bool(is_known) and walk.v.item(high - VGPR, walk.first_lane) == SHARED_BASE >> 32
 
 
 def _flat_rule(instruction: Instruction) -> WalkRule:
@@ -248,7 +261,7 @@ def _flat_rule(instruction: Instruction) -> WalkRule:
             walk.program.flat_in_lds.add(walk.steps[-1])
             in_lds(walk)
         else:
-            in_memory(walk)
+            (in_memory if walk.exec else in_lds)(walk)  # with no lane active it touches nothing, wherever it points
 
     return rule
 
@@ -293,8 +306,7 @@ def _scratch_rule(instruction: Instruction) -> WalkRule:
 
 def _spill(walk: Walk, register: int, offset: int) -> None:
     active, lacking, row = walk.exec, walk.unknown[register], register - VGPR
-    kept = 0 if walk.active is None else walk.spills.get(offset, NO_VALUE) & ~active
-    walk.spills[offset] = kept | lacking & (active | STAND_INS)
+    walk.spills[offset] = merged(walk.spills.get(offset, NO_VALUE), lacking, active)
 
     def store(wave: TrackedState) -> None:
         lanes = wave.v[row]

@@ -8,14 +8,24 @@ import numpy as np
 import pytest
 
 from cusim.api.emulate import emulate
+from cusim.emulator.paths import kernel_workload
+from cusim.errors import InputError
+from cusim.isa.read import read_kernel
+from cusim.machine.load import load_machine
+from tests.cli.invoke import invoke
 
 FIXTURES = Path(__file__).parent / "fixtures"
 BF16 = ml_dtypes.bfloat16
 
 
+def dynamic_lds(path):
+    """As Triton reported it."""
+    return int(re.search(r"Dynamic LDS: (\d+)", path.read_text())[1])
+
+
 def run(name, args, **options):
     path = FIXTURES / f"{name}.amdgcn"
-    emulate(path, args, lds=int(re.search(r"Dynamic LDS: (\d+)", path.read_text())[1]), **options)
+    emulate(path, args, lds=dynamic_lds(path), **options)
 
 
 def normal(seed, shape, dtype):
@@ -76,3 +86,28 @@ def test_causal_attention(name, dtype):
     weights = np.tril(np.exp(q.astype(np.float64) @ k.astype(np.float64).T * scale))
     expected = weights / weights.sum(1, keepdims=True) @ v.astype(np.float64)
     np.testing.assert_allclose(out.astype(np.float64), expected, atol=2 * float(ml_dtypes.finfo(dtype).eps))
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.amdgcn")), ids=lambda path: path.stem)
+def test_every_address_role_and_size_is_found_with_no_options(path):
+    kernel = read_kernel(path)
+    found = kernel_workload(kernel, load_machine(kernel.target))
+    assert found.resources.lds_bytes == dynamic_lds(path)
+    assert all(access.exact for access in found.accesses)
+    assert not any("unknown" in sentence for sentence in found.assumptions)
+    assert all(found.code[wave.head].opcode.startswith("v_mfma") for wave in found.waves())
+    assert {wave.role for wave in found.waves()} == ({"leader", "follower"} if "pingpong" in path.name else {""})
+
+
+@pytest.mark.parametrize(
+    ("name", "mfmas"), [("pingpong-gfx942", 128), ("plain-gfx942", 128), ("pingpong-gfx950", 32), ("plain-gfx950", 64)]
+)
+def test_run_needs_no_options(name, mfmas):
+    result = invoke("run", str(FIXTURES / f"{name}.amdgcn"), "--json").json
+    assert result["mfma_per_iteration"] == pytest.approx(mfmas)  # the compiler unrolled the last of them by two
+    assert result["mfma_utilization"] == pytest.approx(2 * mfmas * 16 / result["cycles_per_iteration"], rel=0.05)
+
+
+def test_the_wrong_number_of_arguments_is_refused():
+    with pytest.raises(InputError, match=r"matmul takes 11 arguments \(pointer, pointer, pointer, 4 bytes.*not 1"):
+        run("fp8-gfx942", [None])
