@@ -37,11 +37,13 @@ template <int M, int N, int TILE_M, int TILE_N, int DIES> DEVICE Corner tile_cor
 
 // A workgroup's tile of C, whose elements have BYTES each.
 template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
-    char* corner;
+    char* first_element;
+
+    DEVICE OutputTile(char* c, Corner corner) : first_element(c + ((u64)corner.row * N + corner.column) * BYTES) {}
 
     // COUNT sums, from `first` on, to neighbouring columns. Only a matrix smaller than the tile needs masks.
     template <int COUNT> DEVICE void put(u32 row, u32 column, const Sums& sums, int first = 0) const {
-        char* address = corner + (row * N + column) * BYTES;
+        char* address = first_element + (row * N + column) * BYTES;
         if (M < TILE_M && row >= M) return;
         if constexpr (N % COUNT == 0) {
             if (N >= TILE_N || column < N) store<COUNT>(address, sums, first);

@@ -117,7 +117,7 @@ def build(
     rejected = {}
     try:
         rejected[folder / f"{stem}.rejected.hip"] = kernel.text
-        compiled = compile_kernel(kernel.text, kernel.target, f"{stem}.rejected")
+        compiled = compile_kernel(kernel.text, kernel.target, f"{stem}.rejected", exact_block=True)
         listing, binary = "s", "hsaco"
         if is_nvidia(kernel.target):
             listing, binary = "sass" if is_sass(compiled.assembly) else "ptx", "cubin"

@@ -28,7 +28,8 @@ class Built:
 def build_kernel(plan: Plan, *, timed: bool = False) -> Built:
     """Generate and compile the plan's kernel. Raises ScheduleLostError if the compiler changed the schedule."""
     source = generate(plan, timed=timed)
-    return verified(plan, source, compile_kernel(source.text, source.target, source.name), f"{source.name}.s")
+    compiled = compile_kernel(source.text, source.target, source.name, exact_block=True)
+    return verified(plan, source, compiled, f"{source.name}.s")
 
 
 def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) -> Built:
@@ -42,9 +43,10 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
     remarks = check_survived(plan, workload)
     # The order can be right and a register still be copied while a load to it is pending.
     if findings := check_workload(workload, plan.machine).findings:
-        if not check_workload(lower(plan), plan.machine).findings:
+        own = {finding.fault for finding in check_workload(lower(plan), plan.machine).findings}
+        if new := [finding for finding in findings if finding.fault not in own]:
             raise ScheduleLostError(
-                f"the compiler brought in a fault that the scenario does not have: {_told(findings[0], workload)}"
+                f"the compiled kernel has a fault that the scenario lacks. {_told(new[0], workload)}"
             )
         remarks.append("The scenario has races or missing waits, and so has its kernel: `cusim check` lists them.")
     return Built(source, compiled, workload.resources, tuple(remarks))

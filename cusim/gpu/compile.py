@@ -17,6 +17,7 @@ from cusim.schedule.generate.source import CLANG_FLAGS, NVCC_FLAGS, is_nvidia
 OLDEST_CLANG = 20
 _SECONDS = 600
 _MESSAGE_LINES = 40
+_THREAD_BOUND = re.compile(r"^( +)\.max_flat_workgroup_size: +(\d+)$", re.MULTILINE)
 _INSTALL = (
     f"Install ROCm or clang {OLDEST_CLANG} or later with its linker (apt install clang-22 lld-22 llvm-22), "
     "or set CUSIM_LLVM to the folder that holds them."
@@ -38,12 +39,15 @@ class Compiled:
     compiler: str  # its name and version
 
 
-def compile_kernel(text: str, target: str, name: str = "kernel") -> Compiled:
-    """Compile self-contained source for gfx942, gfx950 or sm_90. Messages call the file `name`.hip."""
+def compile_kernel(text: str, target: str, name: str = "kernel", *, exact_block: bool = False) -> Compiled:
+    """Compile self-contained source for gfx942, gfx950 or sm_90. Messages call the file `name`.hip.
+
+    With `exact_block`, an AMD kernel's metadata says that it needs just as many threads as its launch bounds allow.
+    """
     with tempfile.TemporaryDirectory(prefix="cusim-") as folder:
         source = Path(folder, f"{name}.hip")
         source.write_text(text, encoding="utf-8")
-        return _with_nvcc(source, target) if is_nvidia(target) else _with_clang(source, target)
+        return _with_nvcc(source, target) if is_nvidia(target) else _with_clang(source, target, exact_block)
 
 
 def find_clang(target: str) -> tuple[str, str]:
@@ -75,14 +79,18 @@ def _describe_clang(clang: str) -> tuple[str, frozenset[str]]:
     return version[0] if version else "unknown version", frozenset(re.findall(r"\bgfx\w+", output))
 
 
-def _with_clang(source: Path, target: str) -> Compiled:
+def _with_clang(source: Path, target: str, exact_block: bool) -> Compiled:
     clang, version = find_clang(target)
     assembly, binary = source.with_suffix(".s"), source.with_suffix(".hsaco")
     # A fixed unit id keeps the scratch folder's name out of the output, so that the same source gives the same bytes.
     _run([clang, *CLANG_FLAGS, f"--offload-arch={target}", "-cuid=cusim", "-S"], source, assembly)
+    text = assembly.read_text(encoding="utf-8", errors="replace")
+    if exact_block:  # HIP has no attribute for this, and a bound of 1024 threads cannot be told from no bound
+        text = _THREAD_BOUND.sub(r"\g<0>\n\1.reqd_workgroup_size:\n\1  - \2\n\1  - 1\n\1  - 1", text)
+        assembly.write_text(text, encoding="utf-8")
     # The code object is made from that assembly, so what is checked is what is launched.
     _run([clang, "--target=amdgcn-amd-amdhsa", f"-mcpu={target}", "-nogpulib"], assembly, binary)
-    return Compiled(assembly.read_text(encoding="utf-8", errors="replace"), binary.read_bytes(), version)
+    return Compiled(text, binary.read_bytes(), version)
 
 
 def _with_nvcc(source: Path, target: str) -> Compiled:

@@ -1,6 +1,6 @@
 """A plan as one self-contained HIP file, and what it takes to launch it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cusim.errors import InputError
 from cusim.files import shipped
@@ -49,28 +49,17 @@ def is_nvidia(target: str) -> bool:
 
 def generate(plan: ops.Plan, *, timed: bool = False) -> KernelSource:
     """The kernel that runs the plan's operations in the plan's order."""
+    _require_32_bit_offsets(plan)
     target, waves = plan.machine.target, plan.resources.waves
-    name = ("gemm_" if plan.exact else "timing_") + (identifier(plan.name) or "kernel")
     m, n, k = plan.size or (0, 0, 0)
     a_bytes, b_bytes = _input_bytes(plan)
-    c_bytes = m * n * ELEMENT_BYTES[plan.output]
-    _require_32_bit_offsets(plan)
-    dynamic_lds = plan.resources.lds_bytes if is_nvidia(target) else 0
-    primitives = shipped("kernels")
-    pieces = [
-        "\n".join(_introduction(plan, name, dynamic_lds, timed)),
-        "\n".join(_constants(plan)),
-        (primitives / ("nvidia.h" if is_nvidia(target) else "amd.h")).read_text(encoding="utf-8").strip(),
-        (primitives / "tiles.h").read_text(encoding="utf-8").strip(),
-        "\n".join(_kernel(plan, name, timed)),
-    ]
-    return KernelSource(
-        text="\n\n".join(pieces) + "\n",
-        name=name,
+    kernel = KernelSource(
+        text="",
+        name=("gemm_" if plan.exact else "timing_") + (identifier(plan.name) or "kernel"),
         target=target,
         grid=plan.problem.workgroups,
         block=waves * plan.machine.unit.lanes,
-        dynamic_lds=dynamic_lds,
+        dynamic_lds=plan.resources.lds_bytes if is_nvidia(target) else 0,
         waves=waves,
         m=m,
         n=n,
@@ -79,10 +68,18 @@ def generate(plan: ops.Plan, *, timed: bool = False) -> KernelSource:
         output_dtype=plan.output,
         a_bytes=a_bytes,
         b_bytes=b_bytes,
-        c_bytes=c_bytes,
+        c_bytes=m * n * ELEMENT_BYTES[plan.output],
         computes=plan.exact,
         timed=timed,
     )
+    headers = ("nvidia.h" if is_nvidia(target) else "amd.h", "tiles.h")
+    pieces = [
+        _introduction(plan, kernel),
+        _constants(plan),
+        *((shipped("kernels") / header).read_text(encoding="utf-8").splitlines() for header in headers),
+        _kernel(plan, kernel.name, timed),
+    ]
+    return replace(kernel, text="\n\n".join(map("\n".join, pieces)) + "\n")
 
 
 def _input_bytes(plan: ops.Plan) -> tuple[int, int]:
@@ -104,46 +101,39 @@ def _require_32_bit_offsets(plan: ops.Plan) -> None:
         raise InputError(message, plan.file)
 
 
-def _introduction(plan: ops.Plan, name: str, dynamic_lds: int, timed: bool) -> list[str]:
-    target, threads = plan.machine.target, plan.resources.waves * plan.machine.unit.lanes
-    a_bytes, b_bytes = _input_bytes(plan)
-    if plan.exact:
+def _introduction(plan: ops.Plan, kernel: KernelSource) -> list[str]:
+    if kernel.computes:
         does = [
-            f"It computes C[M, N] = A[M, K] x B[N, K]^T. The matrices are dense and row-major: A and B in {plan.dtype},",
-            f"C in {plan.output}, summed in f32.",
+            "It computes C[M, N] = A[M, K] x B[N, K]^T, summed in f32. The matrices are dense and row-major:",
+            f"A and B in {plan.dtype}, C in {plan.output}.",
         ]
     else:
         does = [
             "A TIMING KERNEL: it has the scenario's instruction mix, and computes nothing of use.",
-            f"Give it any {a_bytes:,} bytes as a and {b_bytes:,} bytes as b.",
+            f"Give it any {kernel.a_bytes:,} bytes as a, {kernel.b_bytes:,} as b and {kernel.c_bytes:,} as c.",
         ]
-    if is_nvidia(target):
-        command = f"nvcc {' '.join(NVCC_FLAGS)} -arch={target} -cubin THIS_FILE"
-        launch = [
-            f"cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, {dynamic_lds});",
-            f"cuLaunchKernel(kernel, {plan.problem.workgroups}, 1, 1, {threads}, 1, 1, {dynamic_lds}, stream, arguments, 0);",
-        ]
+    launch = f"(kernel, {kernel.grid}, 1, 1, {kernel.block}, 1, 1, {kernel.dynamic_lds}, stream, arguments, 0);"
+    if is_nvidia(kernel.target):
+        command = f"nvcc {' '.join(NVCC_FLAGS)} -arch={kernel.target} -cubin THIS_FILE"
+        allow = f"cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, {kernel.dynamic_lds});"
+        calls = [allow, f"cuLaunchKernel{launch}"]
     else:
-        command = (
-            f"clang {' '.join(CLANG_FLAGS)} --offload-arch={target} --no-gpu-bundle-output THIS_FILE -o {name}.hsaco"
-        )
-        launch = [
-            f"hipModuleLaunchKernel(kernel, {plan.problem.workgroups}, 1, 1, {threads}, 1, 1, 0, stream, arguments, 0);"
-        ]
-    cycles = (
-        "gets two u64 for each wave: the cycles of its steady K steps, and their number" if timed else "may be null"
-    )
+        output = f"--offload-arch={kernel.target} --no-gpu-bundle-output THIS_FILE -o kernel.hsaco"
+        command, calls = f"clang {' '.join(CLANG_FLAGS)} {output}", [f"hipModuleLaunchKernel{launch}"]
+    cycles = "Each wave writes two u64 to `cycles`: the cycles of its steady K steps, and how many those were."
+    lines = [
+        *does,
+        "",
+        "Compile it:",
+        f"    {command}",
+        f'Load the module, get the function "{kernel.name}", and launch it:',
+        *indented(["void* arguments[] = {&a, &b, &c, &cycles};", *calls]),
+        cycles if kernel.timed else "`cycles` is not used, and may be null.",
+    ]
     return [
-        comment(f"{name}, for {target}. cusim generated it from the scenario {plan.name}; the kernel is at the end."),
+        comment(f"Generated by cusim from the scenario {plan.name}, for {kernel.target}. The kernel is at the end."),
         *([comment(plan.description)] if plan.description else []),
-        "//",
-        *(f"// {line}" for line in does),
-        "//",
-        "// Compile it:",
-        f"//     {command}",
-        f'// Load the module, get the function "{name}", and launch it. `cycles` {cycles}.',
-        "//     void* arguments[] = {&a, &b, &c, &cycles};",
-        *(f"//     {line}" for line in launch),
+        *(f"// {line}".rstrip() for line in ["", *lines]),
     ]
 
 
@@ -155,7 +145,7 @@ def _constants(plan: ops.Plan) -> list[str]:
         *(f"#define MFMA_{letter} {size}" for letter, size in zip("MNK", plan.mfma, strict=True)),
     ]
     if is_nvidia(machine.target):
-        return lines
+        return [*lines, f"#define WORKGROUPS_PER_UNIT {occupancy(plan.resources, machine).workgroups}"]
     operand, builtin = _mfma_builtin(plan)
     crowded = allocated_registers(plan.resources, machine) > machine.unit.wave_registers
     return [
@@ -222,12 +212,11 @@ def _matrices(plan: ops.Plan) -> list[str]:
     names = [identifier(buffer.name) for buffer in plan.buffers]
     if plan.size is None:
         return [f"const Source source_{name.lower()} = source({'ab'[at % 2]});" for at, name in enumerate(names)]
-    element = ELEMENT_BYTES[plan.output]
     return [
         f"const Corner corner = tile_corner<M, N, TILE_M, TILE_N, {plan.machine.chip.dies}>();",
         f"const Source source_{names[0].lower()} = source(a + (u64)corner.row * {names[0]}_ROW);",
         f"const Source source_{names[1].lower()} = source(b + (u64)corner.column * {names[1]}_ROW);",
-        f"const OutputTile<M, N, TILE_M, TILE_N, {element}> out = {{c + ((u64)corner.row * N + corner.column) * {element}}};",
+        f"const OutputTile<M, N, TILE_M, TILE_N, {ELEMENT_BYTES[plan.output]}> out(c, corner);",
     ]
 
 
