@@ -12,6 +12,7 @@ from cusim.isa.llvm import find_tool, run_tool
 
 PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 COMPRESSED = b"CCOB"
+_MOST_TARGETS = 256
 
 
 def unbundle(data: bytes, file: str) -> Iterator[tuple[str, bytes]]:
@@ -29,10 +30,11 @@ def unbundle(data: bytes, file: str) -> Iterator[tuple[str, bytes]]:
 
 def _plain(data: bytes) -> tuple[list[tuple[str, bytes]], int]:
     (count,) = struct.unpack_from("<Q", data, len(PLAIN))
-    at, end, entries = len(PLAIN) + 8, 0, []
+    at, end = len(PLAIN) + 8, 0
+    entries: list[tuple[str, bytes]] = []
     for _ in range(count):
         offset, size, name_length = struct.unpack_from("<3Q", data, at)
-        if offset + size > len(data) or len(entries) > limits.NESTING:
+        if offset + size > len(data) or len(entries) > _MOST_TARGETS:
             raise struct.error
         at += 24 + name_length
         entries.append((data[at - name_length : at].decode(errors="replace"), data[offset : offset + size]))

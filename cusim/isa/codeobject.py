@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgpack
+import msgspec
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
@@ -23,7 +23,7 @@ from cusim.isa.llvm import find_tool, installed_tools, run_tool
 from cusim.isa.metadata import DESCRIPTOR_BYTES, Metadata, typed_metadata, unpack_descriptor
 from cusim.isa.opcodes import require_target
 
-_METADATA_NOTE = 32
+_METADATA_NOTE = ("32", "NT_AMDGPU_METADATA")  # pyelftools gives the number of a type that it has no name for
 # The low byte of the ELF flags, for targets that a user is likely to bring.
 _TARGETS = {
     0x2C: "gfx900",
@@ -37,6 +37,19 @@ _TARGETS = {
     0x4E: "gfx1201",
     0x4F: "gfx950",
 }
+# What the parsers raise on sizes and offsets that make no sense.
+_DAMAGE = (
+    ELFError,
+    ConstructError,
+    msgspec.DecodeError,
+    struct.error,
+    ValueError,
+    OverflowError,
+    AssertionError,
+    MemoryError,
+    TypeError,
+    RecursionError,
+)
 
 
 @dataclass(frozen=True)
@@ -77,7 +90,7 @@ def disassemble(data: bytes, file: str, kernel: str | None, target: str | None) 
 def _reading(file: str) -> Iterator[None]:
     try:
         yield
-    except (ELFError, ConstructError, struct.error, ValueError, OverflowError, AssertionError, MemoryError, TypeError):
+    except _DAMAGE:
         raise InputError("is a damaged ELF file. Is it cut short?", file) from None
 
 
@@ -107,8 +120,8 @@ def _open(data: bytes, file: str) -> _CodeObject:
         for section in elf.iter_sections():
             if isinstance(section, NoteSection):
                 for note in section.iter_notes():
-                    if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE:
-                        document = msgpack.unpackb(note["n_descdata"])
+                    if note["n_name"] == "AMDGPU" and str(note["n_type"]) in _METADATA_NOTE:
+                        document = msgspec.msgpack.decode(note["n_descdata"])
             elif isinstance(section, SymbolTableSection):
                 for symbol in section.iter_symbols():
                     if symbol["st_info"]["type"] == "STT_FUNC" and isinstance(symbol["st_shndx"], int):

@@ -101,7 +101,8 @@ class _Expansion:
 
     def _block(self, opener: Line, lines: Iterator[Line]) -> list[Line]:
         """The lines up to the directive that closes `opener`."""
-        closer, level, body = _closer(_first_word(opener)), 1, []
+        closer, level = _closer(_first_word(opener)), 1
+        body: list[Line] = []
         for line in lines:
             word = _first_word(line).replace(".endmacro", ".endm")
             level += (_closer(word) == closer) - (word == closer)

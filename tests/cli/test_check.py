@@ -68,8 +68,8 @@ def only_finding(check, faulty, twin):
     lines = faulty.split("\n")
     edits = [(edit["action"], edit["text"], lines[edit["line"] - 1]) for edit in finding["edits"]]
 
-    for edit in sorted(finding["edits"][::-1], key=lambda edit: -edit["line"]):
-        lines.insert(edit["line"] - 1, edit["text"])
+    for added, edit in enumerate(sorted(finding["edits"], key=lambda edit: edit["line"])):
+        lines.insert(edit["line"] - 1 + added, edit["text"])
     assert check("\n".join(lines)).code == 0
     return finding, edits
 

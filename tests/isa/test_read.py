@@ -113,8 +113,14 @@ def test_a_called_function_comes_with_its_kernel(built, name):
 @pytest.mark.parametrize("name", ["both.bundle", "both.packed", "both.s"])
 def test_a_bundle_gives_the_target_asked_for(built, name):
     assert read_kernel(built / name, kernel="reverse", target="gfx942").target == "gfx942"
-    with pytest.raises(InputError, match="gfx942 and gfx950. Pick one with --gpu"):
+    with pytest.raises(InputError, match=r"gfx942 and gfx950\. Pick one with --gpu"):
         read_kernel(built / name, kernel="reverse")
+
+
+def test_a_host_program_gives_the_kernels_in_it(built, clang):
+    (built / "host.s").write_text('.section .hip_fatbin,"a"\n.incbin "both.bundle"\n.p2align 12\n')
+    subprocess.run([clang, "-c", "host.s", "-o", "host.o"], cwd=built, check=True)
+    assert read_kernel(built / "host.o", kernel="reverse", target="gfx950").lds_bytes == 1024
 
 
 @pytest.mark.parametrize("name", ["two.s", "two.hsaco", "plain.dump"])
@@ -126,7 +132,7 @@ def test_several_kernels_need_a_choice(built, name):
 
 
 def test_the_wrong_target_is_named(built):
-    with pytest.raises(InputError, match="compiled for gfx90a. cusim models gfx942 and gfx950"):
+    with pytest.raises(InputError, match=r"compiled for gfx90a\. cusim models gfx942 and gfx950"):
         read_kernel(built / "old.hsaco")
     for name in ("two.s", "two.hsaco"):
         with pytest.raises(InputError, match="compiled for gfx950, but the GPU is a gfx942"):
@@ -291,10 +297,13 @@ def test_spacing_comments_and_debug_lines_change_nothing(styles):
     assert program(parse_kernel("\n".join(dressed))) == program(parse_kernel("\n".join(LINES)))
 
 
-WORDS = """s_mov_b32 v_add_f32 v_cmp_eq_u32 s_waitcnt s_branch s_nop ds_read_b32 buffer_load_dword v_mfma_f32_16x16x128_f8f6f4
-    s_load_dword s_setpc_b64 s_endpgm v0 s1 v[0:3] s[0:1] vcc off lds offset: cbsz:9 vmcnt( 0 -1 1.5 1e999 0x 1f 1b ² x x: <x>: , , [ ] ( ) | - + << =
-    .set .rept .endr .macro .endm .if .else .endif .irp \\x .p2align .fill .long .loc .file .type @function .section .text "
-    .amdhsa_kernel .end_amdhsa_kernel .amdhsa_next_free_vgpr .amdgcn_target gfx942 /* */ ; //""".split()  # noqa: SIM905
+WORDS = """
+    s_mov_b32 v_add_f32 v_cmp_eq_u32 s_waitcnt s_branch s_nop ds_read_b32 buffer_load_dword
+    v_mfma_f32_16x16x128_f8f6f4 s_load_dword s_setpc_b64 s_endpgm v0 s1 v[0:3] s[0:1] vcc off lds offset: cbsz:9
+    vmcnt( 0 -1 1.5 1e999 0x 1f 1b ² x x: <x>: , , [ ] ( ) | - + << = .set .rept .endr .macro .endm .if .else .endif
+    .irp \\x .p2align .fill .long .loc .file .type @function .section .text " .amdhsa_kernel .end_amdhsa_kernel
+    .amdhsa_next_free_vgpr .amdgcn_target gfx942 /* */ ; //
+""".split()  # noqa: SIM905
 
 
 @settings(seeded, max_examples=300)

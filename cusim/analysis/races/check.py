@@ -122,7 +122,8 @@ class _Check:
         merge: Callable[[Sequence[_Case]], Iterable[Finding]],
     ) -> None:
         """Waivers apply before merging, so that one for a line hides nothing on another."""
-        kept, waived = ([], []) if self.waivers else (list(cases), [])
+        kept: list[_Case] = [] if self.waivers else list(cases)
+        waived: list[_Case] = []
         for case in cases if self.waivers else ():
             fault, indexes = describe(case)
             lines = [self.workload.code[index].line for index in indexes]

@@ -75,7 +75,8 @@ def find_races(group: Workgroup, accesses: Sequence[Access], footprints: Footpri
     flags = np.array(sorted({each.poll.address for each in accesses if each.poll}), np.int64)
     on_flag = np.isin(footprints.start, flags) & (footprints.stop - footprints.start <= _FLAG_BYTES)
     tables = [_accesses(group, wave, footprints, on_flag, sets) for wave in range(len(group.waves))]
-    found, examined = [], 0
+    found: list[Race] = []
+    examined = 0
     for writer in tables:
         writes = np.flatnonzero(writer.modes >= _WRITE)
         for other in tables if len(writes) else ():
