@@ -41,7 +41,7 @@ template <int WORDS> struct Vector {
     }
 };
 
-// The accumulators of one MFMA.
+// The accumulators of one MFMA. SUMS_FILE says where they are: "v" for VGPRs, "a" for AGPRs.
 struct Sums {
     Packed<float, MFMA_M * MFMA_N / LANES> value;
 };
@@ -51,13 +51,7 @@ struct Sums {
 DEVICE void keep(u32& value) { asm volatile("" : "+v"(value)); }
 template <int W> DEVICE void keep(Vector<W>& vector) { asm volatile("" : "+v"(vector.word)); }
 
-DEVICE void keep(Sums& sums) {
-#if SUMS_IN_AGPRS
-    asm volatile("" : "+a"(sums.value));
-#else
-    asm volatile("" : "+v"(sums.value));
-#endif
-}
+DEVICE void keep(Sums& sums) { asm volatile("" : "+" SUMS_FILE(sums.value)); }
 
 template <int W> DEVICE void declare(Vector<W>& vector) {
     if constexpr (W == 1) asm volatile("" : "=v"(vector.word[0]));
@@ -167,6 +161,7 @@ DEVICE void mma(Sums& sums, const Vector<W1>& x, const Vector<W2>& y, int x_firs
     const Operand first = __builtin_bit_cast(Operand, x.template part<WORDS>(x_first));
     const Operand second = __builtin_bit_cast(Operand, y.template part<WORDS>(y_first));
     sums.value = MFMA(first, second, sums.value);
+    asm volatile("" : : SUMS_FILE(sums.value));  // an MFMA has no side effect, and would sink to its first use
     stay_in_order();
 }
 

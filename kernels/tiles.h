@@ -56,7 +56,7 @@ template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
 // Times a wave's steady K steps with no branch inside the loop, by running the loop in three laps: the first trips,
 // the timed ones, and the last, whose fetches find their lines in cache. A short loop is one lap, timed whole.
 template <int STEPS, int UNROLL> struct Stopwatch {
-    static constexpr int TRIPS = STEPS / UNROLL, MARGIN = TRIPS < 16 ? 0 : 2, LAPS = MARGIN ? 3 : 1;
+    static constexpr int TRIPS = STEPS / UNROLL, MARGIN = TRIPS < 8 ? 0 : 2, LAPS = MARGIN ? 3 : 1;
     int lap = 0;
     u32 cycles = 0;
 

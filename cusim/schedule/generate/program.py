@@ -35,17 +35,18 @@ def program_lines(plan: ops.Plan, program: ops.Program, timed: bool) -> list[str
     unused = UnusedLoads(program)
     writer = _Writer(plan, program, unused)
     prologue = writer.section(program.prologue)
-    sums = " ".join(f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator")
-    loop = _loop([[*writer.section(body, in_loop=True), *filter(None, [sums])] for body in program.loop], timed)
+    sums = [f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"]
+    hold_sums = [" ".join(sums)] if sums else []
+    loop = _loop([writer.section(body, in_loop=True) + hold_sums for body in program.loop], timed)
     epilogue = [
         *writer.section(program.epilogue[:1]),
         *_hold_unused(unused),
-        *(f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"),
+        *hold_sums,
         *(["watch.stop(cycles, WAVES);"] if timed else []),
         *writer.section(program.epilogue[1:]),
     ]
     head = [*map(_declaration, program.arrays), *writer.addresses()]
-    return [*head, "stay_in_order();", "", *prologue, "", *loop, "", *epilogue]
+    return [*head, "stay_in_order();", "", *prologue, *[""] * bool(prologue), *loop, "", *epilogue]
 
 
 def _hold_unused(unused: UnusedLoads) -> list[str]:

@@ -152,7 +152,7 @@ def _constants(plan: ops.Plan) -> list[str]:
         *lines,
         f"#define MFMA_OPERAND {operand}",
         f"#define MFMA(x, y, sums) {builtin}",
-        f"#define SUMS_IN_AGPRS {int(crowded)}",
+        '#define SUMS_FILE "a"' if crowded else '#define SUMS_FILE "v"',
         f"#define WAVES_PER_SIMD {occupancy(plan.resources, machine).waves_per_simd}",
     ]
 
