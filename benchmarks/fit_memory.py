@@ -6,6 +6,7 @@ It prints the values for the machine file. The traces in `HELD_OUT` take no part
 """
 
 import argparse
+import math
 from pathlib import Path
 from statistics import fmean
 
@@ -36,6 +37,9 @@ def fit(traces: list[Traced], values: dict[str, float]) -> dict[str, float]:
     """Coordinate descent on the mean squared error, in steps that shrink."""
 
     def cost(trial: dict[str, float]) -> float:
+        memory = traces[0].machine.memory
+        if not memory.l2_latency <= trial["memory.loaded_latency"] <= memory.hbm_latency:
+            return math.inf  # a mix of hits and misses lies between the two
         found = errors(traces, trial)
         print(trial, " ".join(f"{mean:+.0%}/{tail:+.0%}" for mean, tail in found), flush=True)
         return fmean(mean**2 + TAIL_WEIGHT * tail**2 for mean, tail in found)

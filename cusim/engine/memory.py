@@ -41,6 +41,7 @@ class MemoryPipe:
         self._in_flight: deque[tuple[int, int]] = deque()  # arrival, bytes
         self._bytes = 0
         self._returned = 0
+        self._scalar_lines: dict[int, int] = {}  # when each scalar load's line arrives
         self._active = -memory.idle_after - 1
 
     def ask(self, simd: int, now: int) -> int:
@@ -70,8 +71,14 @@ class MemoryPipe:
         self._bytes += missed
         return arrival
 
+    def serve_scalar(self, operation: Operation, now: int) -> int:
+        """When a scalar load completes. Its first execution misses the scalar cache, and later ones hit."""
+        if operation.index not in self._scalar_lines:
+            self._scalar_lines[operation.index] = now + self._levels[operation.source].latency(now, self._memory.line)
+        return max(now, self._scalar_lines[operation.index]) + self._memory.scalar_latency
+
     def state(self, now: int) -> tuple[object, ...]:
-        times = (self.address.free, self.path.free, self._returned)
+        times = (self.address.free, self.path.free, self._returned, *self._scalar_lines.values())
         in_flight = tuple((arrival - now, size) for arrival, size in self._in_flight if arrival > now)
         asleep = max(self._active - now, -self._memory.idle_after - 1) if self._memory.wake else 0
         return asleep, self.gate.state(now), tuple(max(time - now, 0) for time in times), in_flight

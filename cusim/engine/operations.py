@@ -21,9 +21,10 @@ class Port(IntEnum):
     SCALAR = 3
     BRANCH = 4
     LDS = 5
-    MEMORY = 6
-    BARRIER = 7
-    END = 8
+    SCALAR_LOAD = 6
+    MEMORY = 7
+    BARRIER = 8
+    END = 9
 
 
 class Source(IntEnum):
@@ -38,7 +39,7 @@ _PORTS = (
     dict.fromkeys(VECTOR_KINDS, Port.VECTOR)
     | dict.fromkeys(LDS_KINDS, Port.LDS)
     | dict.fromkeys(MEMORY_KINDS, Port.MEMORY)
-    | {Kind.MFMA: Port.MATRIX, Kind.SALU: Port.SCALAR, Kind.SMEM: Port.SCALAR, Kind.BRANCH: Port.BRANCH}
+    | {Kind.MFMA: Port.MATRIX, Kind.SALU: Port.SCALAR, Kind.SMEM: Port.SCALAR_LOAD, Kind.BRANCH: Port.BRANCH}
     | {Kind.BARRIER: Port.BARRIER, Kind.END: Port.END}
 )
 _UNKNOWN = Access()

@@ -55,7 +55,6 @@ class Simd:
         self._scoreboard = issue.scoreboard
         self._to_memory = round_up(issue.scalar_to_memory, issue.period)
         self._to_branch = round_up(issue.scalar_to_branch, issue.period)
-        self._scalar_latency = machine.memory.scalar_latency
         self._clauses = machine.memory.clauses
         self._counter_limit = machine.memory.counter_limit
         # The next turn in which each can issue. `_after` times are the ends of an MFMA's shadow.
@@ -75,7 +74,7 @@ class Simd:
     def _run(self) -> Generator[simpy.Event, None, None]:
         unit, env, number = self.unit, self.unit.env, self.number
         turns = unit.machine.unit.simds
-        issuers = (self._matrix, self._vector, self._scalar, self._branch, self._lds, self._memory)
+        issuers = (self._matrix, self._vector, self._scalar, self._branch, self._lds, self._scalar, self._memory)
         ports = (self._end, *issuers, self._barrier, self._end)
         while True:
             now = NEVER
@@ -166,7 +165,7 @@ class Simd:
         self._scalar_at = now + self._period
         complete = 0
         if operation.kind is _SMEM:
-            complete = now + self._scalar_latency
+            complete = self.unit.memory.serve_scalar(operation, now)
             wave.scalar += [complete] * (1 if operation.instruction.width <= 4 else 2)
         else:
             wave.after_scalar(now + self._to_memory, now + self._to_branch)

@@ -9,8 +9,8 @@ from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import RunningWave
 from cusim.timeline import Fold
 
-_WARM_UP = 4  # trips that a sample leaves out
-_FEWEST_TRIPS, _MOST_TRIPS = 32, 96  # in a sample
+_WARM_UP = 8  # iterations that a sample leaves out
+_FEWEST, _MOST = 32, 96  # iterations in a sample
 _WANTED_ERROR = 0.01
 _PATIENCE = 256  # repeats to wait for the same state, before settling for a sample
 _BATCHES, _STUDENT = 8, 2.365  # Student's t at 95% for that many batch means
@@ -95,14 +95,15 @@ class Skipper:
 
     def _skip_rest(self, waves: list[RunningWave]) -> None:
         trips = [wave.path.trips for wave in waves]
-        marks = self._marks[-(-_WARM_UP // trips[0]) :]
+        iterations = trips[0] * self.unit.workload.iterations_per_trip
+        marks = self._marks[-(-_WARM_UP // iterations) - 1 :]
         size = (len(marks) - 1) // _BATCHES
-        sampled = size * _BATCHES * trips[0]
-        if not size or sampled < _FEWEST_TRIPS or (len(marks) - 1) % _BATCHES:
+        sampled = size * _BATCHES * iterations
+        if not size or sampled < _FEWEST or (len(marks) - 1) % _BATCHES:
             return
         batches = [marks[i + size].time - marks[i].time for i in range(0, size * _BATCHES, size)]
         error = _STUDENT * statistics.stdev(batches) / math.sqrt(_BATCHES) / statistics.fmean(batches)
-        if error > _WANTED_ERROR and sampled < _MOST_TRIPS:
+        if error > _WANTED_ERROR and sampled < _MOST:
             return
         self._done = True
         first, last = marks[0], marks[-1]

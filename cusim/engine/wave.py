@@ -17,7 +17,7 @@ RECORD = 4  # numbers for each instruction in a log: tag and states, ready, issu
 _pack = Struct(f"{RECORD}q").pack
 
 # Plain integers, because an enum member costs a look-up on each use in the inner loop.
-INTERNAL, MATRIX, VECTOR, SCALAR, BRANCH, LDS, MEMORY, BARRIER, END = map(int, Port)
+INTERNAL, MATRIX, VECTOR, SCALAR, BRANCH, LDS, SCALAR_LOAD, MEMORY, BARRIER, END = map(int, Port)
 _FETCH, _INTERLOCK, _POLL = State.FETCH << 4, State.INTERLOCK << 4, int(State.POLL)
 _MATRIX_BUSY = int(State.MATRIX_BUSY)
 _WAIT, _PRIORITY = Kind.WAIT, Kind.PRIORITY
@@ -209,7 +209,7 @@ class RunningWave:
             self._fetched_next = max(self._fetched_next, arrival)
 
     def _unlocked(self, port: int) -> int:
-        if port == SCALAR:
+        if port in (SCALAR, SCALAR_LOAD):
             return self._scalar_at
         if port == LDS:
             return self._operands_at

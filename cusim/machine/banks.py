@@ -1,5 +1,8 @@
 """LDS bank conflicts."""
 
+from collections import Counter
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,16 +27,20 @@ def bank_cycles(lds: Lds, form: str, addresses: NDArray[np.int32] | None, size: 
     phases = lds.phases[timing.phases]
     if addresses is None:
         return len(phases) * timing.addresses, len(phases) * timing.addresses
-    rows, lanes = addresses.shape
-    phase_of = np.empty(lanes, np.int64)
-    for number, group in enumerate(phases):
-        phase_of[list(group)] = number
+    # Moving all lanes by whole words changes no conflict, and a kernel has few patterns but many offsets.
     active = addresses >= 0
-    phase = (phase_of + len(phases) * np.arange(rows)[:, None])[active]
-    words = (addresses[active] // lds.bank_bytes)[:, None] + np.arange(max(size // lds.bank_bytes, 1))
-    distinct = np.unique((phase[:, None] << 32) + words)
-    count = len(phases) * rows
-    wanted = np.bincount(
-        (distinct >> 32) * timing.banks + (distinct & 0xFFFFFFFF) % timing.banks, None, count * timing.banks
-    )
-    return int(np.maximum(wanted.reshape(count, timing.banks).max(axis=1), 1).sum()), count
+    words = addresses // lds.bank_bytes
+    words = np.where(active, words - words[active].min(initial=np.iinfo(np.int32).max), -1).astype(np.int32)
+    count = len(phases) * len(addresses)
+    return _cycles(words.tobytes(), max(size // lds.bank_bytes, 1), timing.banks, phases), count
+
+
+@lru_cache(maxsize=4096)
+def _cycles(pattern: bytes, width: int, banks: int, phases: tuple[tuple[int, ...], ...]) -> int:
+    words = np.frombuffer(pattern, np.int32).reshape(-1, sum(map(len, phases))).tolist()
+    cycles = 0
+    for row in words:
+        for lanes in phases:
+            wanted = {row[lane] + word for lane in lanes if row[lane] >= 0 for word in range(width)}
+            cycles += max(Counter(word % banks for word in wanted).values(), default=1)
+    return cycles

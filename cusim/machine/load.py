@@ -53,11 +53,11 @@ def with_values(machine: Machine, values: Mapping[str, object]) -> Machine:
         table = data
         for part in tables:
             table = table[part]
-        table[key] = value
+        table[key] = _number(value) if isinstance(value, str) else value
         unit = machine.provenance[name].unit if name in machine.provenance else ""
         data["provenance"][name] = {"unit": unit, "basis": "assumed", "source": "set by the user"}
     try:
-        changed = msgspec.convert(data, Machine, strict=False)
+        changed = msgspec.convert(data, Machine)
     except msgspec.ValidationError as error:
         raise InputError(explain(data, Machine, error)[1]) from None
     if problem := _contradiction(changed):
@@ -78,6 +78,14 @@ def parameters(machine: Machine) -> dict[str, float]:
         return found
 
     return walk(msgspec.to_builtins(machine), "")
+
+
+def _number(text: str) -> object:
+    """The number or switch that `text` spells, or else the text."""
+    try:
+        return msgspec.json.decode(text.lower(), type=int | float | bool)
+    except msgspec.DecodeError:
+        return text
 
 
 def _read(path: Path) -> Machine:

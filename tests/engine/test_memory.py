@@ -36,7 +36,12 @@ def test_stores_count_and_the_end_of_a_wave_drains_them():
 
 def test_a_wide_scalar_load_counts_twice():
     assert issues(["s_load_dword s0, s[2:3], 0x0", "s_waitcnt lgkmcnt(1)"]) == [0, 4]
-    assert issues(["s_load_dwordx2 s[0:1], s[2:3], 0x0", "s_waitcnt lgkmcnt(1)"]) == [0, 48]
+    assert issues(["s_load_dwordx2 s[0:1], s[2:3], 0x0", "s_waitcnt lgkmcnt(1)"]) == [0, 264]
+
+
+def test_a_scalar_load_misses_only_the_first_time():
+    wave = run([Loop(2, "s_load_dword s0, s[2:3], 0x0", "s_waitcnt lgkmcnt(0)")]).waves[0]
+    assert (wave.complete - wave.issue)[::2].tolist() == [213 + 48, 48]
 
 
 @pytest.mark.parametrize(

@@ -73,5 +73,5 @@ def test_values_from_the_command_line():
     assert (changed.lds.latency, changed.memory.clauses, machine.lds.latency) == (80, False, 36)
     with pytest.raises(InputError, match=r"Did you mean 'lds.latency'"):
         with_values(machine, {"lds.latncy": 1})
-    with pytest.raises(InputError, match=r"`issue\.period`"):
-        with_values(machine, {"issue.period": 0})
+    with pytest.raises(InputError, match=r"`issue\.period`: expected a whole number >= 1"):
+        with_values(machine, {"issue.period": "0"})
