@@ -81,7 +81,7 @@ class Flow:
         return list(self._loops(frozenset(self.successors)))
 
     def _loops(self, nodes: frozenset[int]) -> Iterator[Loop]:
-        """Each set of `nodes` that can all reach each other is a loop, and without its entry it holds the inner ones."""
+        """Nodes that can all reach each other are a loop. Without its entry, it falls into the inner ones."""
         left = set(nodes)
         for index, target in self._kernel.branches.items():
             if target <= index and index in left:

@@ -27,7 +27,8 @@ def _dtype(name: str, target: str) -> np.dtype[Any]:
     import ml_dtypes  # only results need it, and most runs want only addresses
 
     plain: dict[str, Any] = {"f16": np.float16, "i8": np.int8}
-    return np.dtype(plain.get(name) or getattr(ml_dtypes, _NAMES[target][name]))
+    dtype: np.dtype[Any] = np.dtype(plain.get(name) or getattr(ml_dtypes, _NAMES[target][name]))
+    return dtype
 
 
 @cache

@@ -43,7 +43,8 @@ def is_dpp(instruction: Instruction) -> bool:
 
 
 def _in_quads(picks: Lanes) -> Lanes:
-    return (LANE & ~3) + picks[LANE & 3] % 4
+    sources: Lanes = (LANE & ~3) + picks[LANE & 3] % 4
+    return sources
 
 
 def _dpp_sources(instruction: Instruction) -> Lanes:
@@ -129,7 +130,8 @@ def bind_swap(instruction: Instruction, _: str) -> Effect:
 
 
 def _by_bits(keep: int, force: int, flip: int) -> Lanes:
-    return (LANE & 32) + ((LANE & keep | force) ^ flip) % 32
+    sources: Lanes = (LANE & 32) + ((LANE & keep | force) ^ flip) % 32
+    return sources
 
 
 def _by_pattern(pattern: str) -> Lanes:
@@ -137,12 +139,13 @@ def _by_pattern(pattern: str) -> Lanes:
     return _by_bits(keep, force, flip)
 
 
-_SWIZZLES: dict[str, Callable[..., Lanes]] = {
-    "QUAD_PERM": lambda *picks: _in_quads(np.array([int(pick) for pick in picks])),
-    "BITMASK_PERM": _by_pattern,
-    "SWAP": lambda size: _by_bits(31, 0, int(size)),
-    "REVERSE": lambda size: _by_bits(31, 0, int(size) - 1),
-    "BROADCAST": lambda size, lane: _by_bits(32 - int(size), int(lane), 0),
+# From the arguments of swizzle(MODE, ...), as text.
+_SWIZZLES: dict[str, Callable[[list[str]], Lanes]] = {
+    "QUAD_PERM": lambda picks: _in_quads(np.array([int(pick) for pick in picks])),
+    "BITMASK_PERM": lambda given: _by_pattern(given[0]),
+    "SWAP": lambda given: _by_bits(31, 0, int(given[0])),
+    "REVERSE": lambda given: _by_bits(31, 0, int(given[0]) - 1),
+    "BROADCAST": lambda given: _by_bits(32 - int(given[0]), int(given[1]), 0),
 }
 
 
@@ -150,7 +153,7 @@ def _swizzle_sources(instruction: Instruction) -> Lanes:
     if named := re.search(r"swizzle\((.*)\)", instruction.text):
         mode, *arguments = re.findall(r"\w+", named[1])
         if mode in _SWIZZLES:
-            return _SWIZZLES[mode](*arguments)
+            return _SWIZZLES[mode](arguments)
     elif (code := number(instruction, "offset")) < 0x8000:
         return _by_bits(code & 31, code >> 5 & 31, code >> 10 & 31)
     elif code < 0xC000:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _input(operand: Operand, name: str, target: str, lane: Lanes, position: Lane
     low = position * bits // 32 * LANES + lane
     high, shift = (position * bits + bits - 1) // 32 * LANES + lane, position * bits % 32
 
-    def unpack(wave: State) -> Lanes:
+    def unpack(wave: State) -> Any:
         dwords = wave.v[rows].astype(np.int64)
         return values.take((dwords.take(low) | dwords.take(high) << 32) >> shift & (1 << bits) - 1)
 

@@ -11,7 +11,7 @@ from cusim.emulator.flow import Flow, reachable
 from cusim.emulator.operands import Reader, lane_reader, lane_writer
 from cusim.emulator.scalar import CONDITIONS
 from cusim.emulator.state import DWORD, Lanes, UnsupportedError, signed
-from cusim.emulator.unknowns import NO_VALUE, DivergedError
+from cusim.emulator.unknowns import NO_VALUE, DivergedError, Replayable
 from cusim.emulator.walk import Walk, points_into_lds
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
@@ -46,7 +46,7 @@ _WRITES: dict[str, tuple[Literal["add", "set"], int]] = {
 class _Threshold(NamedTuple):
     """What a flag is compared with: an operand, as it is after the `effects` between the read and the comparison."""
 
-    effects: list[Callable[[Any], None]]
+    effects: list[Replayable]
     operand: Reader
     bits: int
 
@@ -117,7 +117,7 @@ class Spins:
                 walk.mark(read.writes, 0)
 
     def _try(self, walk: Walk, index: int, address: int, flag: int) -> tuple[tuple[int, ...] | None, _Threshold | None]:
-        """The steps back to the next read (None if the spin ends) should this one give `flag`. The wave is unchanged."""
+        """The steps up to the next read if this one gave `flag`; None if the spin would end. Changes nothing."""
         rows, steps, effects = self._rows[index], len(walk.steps), walk.effects
         before, vectors = (walk.s.copy(), walk.unknown.copy(), walk.spills.copy(), walk.active), walk.v[rows]
         try:

@@ -1,4 +1,4 @@
-"""What loads, stores and atomics move. Addresses and stored data are taken at issue; the bytes move when they finish."""
+"""What loads, stores and atomics move. Addresses and stored data are taken at issue, and move at the finish."""
 
 import re
 from collections.abc import Callable

@@ -23,6 +23,8 @@ _PLAUSIBLE = ALL_LANES << LANES
 _HOLDS_SPILLS = 1 << 2 * LANES  # of a vector register whose lanes were written one by one
 _APERTURES = range(235, 239)
 
+Replayable = Callable[[Any], object]  # takes the wave, as whichever kind of State it is
+
 
 def stand_in(number: int) -> int:
     """What a value lacks that is stand-in `number`."""
@@ -60,7 +62,7 @@ class TrackedState(State):
         self.spills: dict[int | tuple[int, int], int] = {}  # `unknown` for scratch offsets and (register, lane)
         self.tests: dict[int, int] = {}  # how often each loop with an unknown end has been asked to end
         # What has been run and what has been relied on, in order. Running these again repeats the work on new values.
-        self.effects: list[Callable[[Any], None]] = []
+        self.effects: list[Replayable] = []
         self.relied: dict[int, bytes] = {}  # vector registers that were relied on since the last effect
 
     def lacks(self, registers: Sequence[int]) -> int:
@@ -78,7 +80,7 @@ class TrackedState(State):
             else:
                 unknown[register] = lacking if active is None else merged(unknown[register], lacking, self.exec)
 
-    def run(self, effect: Callable[[Any], None]) -> None:
+    def run(self, effect: Replayable) -> None:
         effect(self)
         self.effects.append(effect)
         self.relied.clear()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def _widen(narrow: str, wide: str, count: int, scaled: bool, instruction: Instru
     bits, select = BITS[narrow], numbers(instruction, "op_sel")
     start = (select[0] + 2 * select[1]) * count * bits % 32
 
-    def compute(packed: Lanes, *scale: Lanes) -> Lanes:
+    def compute(packed: Lanes, *scale: Lanes) -> Any:
         factor = _power_of_two(scale[0]) if scaled else 1
         values = [
             values_of(narrow, target)[packed >> start + i * bits & (1 << bits) - 1] * factor for i in range(count)

@@ -61,19 +61,20 @@ def _low_24(a: Lanes) -> Lanes:
     return a << 8 >> 8
 
 
-def _field(a: Lanes, at: Lanes, width: Lanes) -> Lanes:
+def _field(a: Lanes, at: Lanes, width: Lanes) -> Any:
     width = _wide(width & 31)
     field = _wide(a) >> (at & 31) & (1 << width) - 1
     return field if a.dtype.kind == "u" else field - ((field << 1) & (1 << width))
 
 
-def _joined(high: Lanes, low: Lanes) -> Lanes:
+def _joined(high: Lanes, low: Lanes) -> Any:
     return high.astype(np.uint64) << 32 | low
 
 
 def _permute_bytes(a: Lanes, b: Lanes, selectors: Lanes) -> Lanes:
     """Selectors 0-7 pick a byte of {a, b}, 8-11 spread the sign of byte 1, 3, 5 or 7, 12 gives 0 and the rest 0xff."""
-    both, result = _joined(a, b), np.zeros(1, np.uint64)
+    both = _joined(a, b)
+    result: Lanes = np.zeros(1, np.uint64)
     for at in (0, 8, 16, 24):
         pick = (selectors >> at & 0xFF).astype(np.uint64)
         byte = both >> (pick & 7) * 8 & 0xFF
@@ -282,7 +283,8 @@ OPERATIONS: dict[str, VectorOp] = {
         for source in _LETTERS
     },
     **{f"v_cvt_u32_{name}": VectorOp(f"u:{_LETTERS[name]}", _to_integer(0, DWORD)) for name in ("f32", "f64")},
-    **{f"v_cvt_i32_{name}": VectorOp(f"i:{_LETTERS[name]}", _to_integer(-(2**31), 2**31 - 1)) for name in ("f32", "f64")},
+    "v_cvt_i32_f32": VectorOp("i:f", _to_integer(-(2**31), 2**31 - 1)),
+    "v_cvt_i32_f64": VectorOp("i:F", _to_integer(-(2**31), 2**31 - 1)),
     **{f"v_cvt_f32_ubyte{byte}": _byte_to_float(8 * byte) for byte in range(4)},
     "v_cvt_pk_u16_u32": VectorOp("u:uu", lambda a, b: _saturated_pair(a, b, 0, 0xFFFF)),
     "v_cvt_pk_i16_i32": VectorOp("u:ii", lambda a, b: _saturated_pair(a, b, -0x8000, 0x7FFF)),

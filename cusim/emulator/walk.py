@@ -21,6 +21,7 @@ from cusim.emulator.unknowns import (
     NO_VALUE,
     STAND_INS,
     DivergedError,
+    Replayable,
     TrackedState,
     alu_rule,
     data_rule,
@@ -63,7 +64,7 @@ class Recording:
     """A leg as it ran from one state of knowledge."""
 
     leg: int
-    effects: list[Callable[[Any], None]]
+    effects: list[Replayable]
     rows: Lanes  # the vector registers that `effects` may change
     barriers: int
     knowledge: int  # at its end

@@ -49,7 +49,8 @@ def on_the_host(clang, tmp_path_factory):
         #include <stdio.h>
         int main() {{
             u32 in[3], out[{len(LINES)}];
-            while (fread(in, sizeof in, 1, stdin)) compute(in[0], in[1], in[2], out), fwrite(out, sizeof out, 1, stdout);
+            while (fread(in, sizeof in, 1, stdin))
+                compute(in[0], in[1], in[2], out), fwrite(out, sizeof out, 1, stdout);
         }}
     """
     program = tmp_path_factory.mktemp("host") / "host"

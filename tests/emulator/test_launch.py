@@ -117,7 +117,10 @@ def test_a_read_only_array_is_not_written():
 
 def test_a_tuple_is_laid_out_as_a_struct():
     out = np.zeros(1, np.float32)
-    text = "s_load_dwordx4 s[4:7], s[0:1], 0 | s_waitcnt 0 | v_mov_b32 v1, s4 | global_store_dword v0, v1, s[6:7] | s_endpgm"
+    text = """
+        s_load_dwordx4 s[4:7], s[0:1], 0 | s_waitcnt 0
+        v_mov_b32 v1, s4 | global_store_dword v0, v1, s[6:7] | s_endpgm
+    """
     launch(kernel(text), 1, 1, [(2.5, out)])
     assert out[0] == 2.5
 
