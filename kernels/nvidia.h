@@ -3,7 +3,7 @@
 // A wave is a warp and LDS is shared memory. A scoreboard waits for registers, so only fetches need a wait.
 
 #define DEVICE __device__ __forceinline__
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, 1)
+#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads, WORKGROUPS_PER_UNIT)
 
 typedef unsigned u32;
 typedef unsigned long long u64;

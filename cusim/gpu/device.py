@@ -56,6 +56,7 @@ class Device(ABC):
     """Use it in a `with` block, which releases all that was made on it, also after a failure."""
 
     identity: Identity
+    keeps_time = True
 
     def __init__(self) -> None:
         self._held = [ExitStack()]
@@ -94,8 +95,8 @@ class Device(ABC):
         """A new buffer of zero bytes."""
 
     @abstractmethod
-    def run(self, launch: Launch, arguments: Sequence[Argument]) -> float | None:
-        """Run a kernel to its end. The result is the seconds that it took, or None if the device keeps no time."""
+    def run(self, launch: Launch, arguments: Sequence[Argument], repeats: int = 1) -> float | None:
+        """Run a kernel `repeats` times in a row. Returns the mean seconds, or None if the device keeps no time."""
 
     @abstractmethod
     def _write(self, buffer: Buffer, array: NDArray[np.uint8]) -> None: ...

@@ -42,7 +42,7 @@ class NvidiaDevice(Device):
         self._call("cuMemsetD8", address, 0, size)
         return Buffer(address, size)
 
-    def run(self, launch: Launch, arguments: Sequence[Argument]) -> float:
+    def run(self, launch: Launch, arguments: Sequence[Argument], repeats: int = 1) -> float:
         function = self._call("cuModuleGetFunction", self._module(launch.binary), launch.name.encode())
         dynamic = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         self._call("cuFuncSetAttribute", function, dynamic, launch.lds)
@@ -52,10 +52,11 @@ class NvidiaDevice(Device):
         shape = (launch.workgroups, 1, 1, launch.threads, 1, 1, launch.lds)
         start, stop = self._events
         self._call("cuEventRecord", start, 0)
-        self._call("cuLaunchKernel", function, *shape, 0, pointers.ctypes.data, 0)
+        for _ in range(repeats):
+            self._call("cuLaunchKernel", function, *shape, 0, pointers.ctypes.data, 0)
         self._call("cuEventRecord", stop, 0)
         self._call("cuEventSynchronize", stop)
-        return float(self._call("cuEventElapsedTime", start, stop)) / 1e3
+        return float(self._call("cuEventElapsedTime", start, stop)) / 1e3 / repeats
 
     def _write(self, buffer: Buffer, array: NDArray[np.uint8]) -> None:
         self._call("cuMemcpyHtoD", buffer.address, array.ctypes.data, buffer.size)

@@ -1,0 +1,1 @@
+"""Microbenchmarks, and the machine file that follows from them."""

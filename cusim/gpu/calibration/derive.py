@@ -1,0 +1,125 @@
+"""From readings to a machine: each parameter takes the value at which the engine reproduces its own probes."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import msgspec
+
+from cusim.gpu.calibration.measure import Reading
+from cusim.gpu.calibration.readings import Readings
+from cusim.gpu.calibration.twin import mfma_opcode, twin_cycles
+from cusim.machine.description import Machine, Provenance
+from cusim.machine.load import with_values
+
+# A parameter's probes also feel a few of those after it in the list, so the list is gone through again.
+_SWEEPS = 2
+# Rates are sought on a grid of this many steps from each value to its double.
+_RATE_STEPS = 128
+
+
+class Rule(NamedTuple):
+    """A parameter, the probes that set it, and its possible values in order."""
+
+    name: str
+    unit: str
+    probes: tuple[str, ...]
+    values: Sequence[float]
+
+
+def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -> Machine:
+    """`base` with every parameter that the readings can set."""
+    by_name = {reading.probe.name: reading for reading in readings.readings}
+    measured = _direct(base, readings, by_name)
+    machine = with_values(base, {name: value for name, (value, *_) in measured.items()})
+    rules = [rule for rule in _rules(base) if by_name.keys() >= set(rule.probes)]
+    for sweep in range(_SWEEPS):
+        progress(f"solving for {len(rules)} parameters, pass {sweep + 1} of {_SWEEPS}")
+        for rule in rules:
+            if (value := _solve(machine, rule, [by_name[name] for name in rule.probes])) is not None:
+                machine = with_values(machine, {rule.name: value})
+                measured[rule.name] = (value, rule.unit, "probe " + ", ".join(rule.probes))
+    notes = {name: Provenance(unit=unit, basis="measured", source=how) for name, (_, unit, how) in measured.items()}
+    return msgspec.structs.replace(_with_dense_clock(machine, by_name, notes), provenance=base.provenance | notes)
+
+
+def _solve(machine: Machine, rule: Rule, readings: list[Reading]) -> float | None:
+    """The value at which the probes come out right on average, by bisection. None if they do not depend on it."""
+
+    @cache
+    def excess(index: int) -> float:
+        trial = with_values(machine, {rule.name: rule.values[index]})
+        return sum(math.log(twin_cycles(reading.probe, trial) / reading.cycles) for reading in readings)
+
+    low, high = 0, len(rule.values) - 1
+    if excess(low) == excess(high):
+        return None
+    rising = excess(high) > excess(low)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if (excess(middle) < 0) == rising else (low, middle)
+    return rule.values[min(low, high, key=lambda index: abs(excess(index)))]
+
+
+def _rates(low: float, high: float) -> list[float]:
+    steps = round(math.log2(high / low) * _RATE_STEPS)
+    return [round(low * 2 ** (step / _RATE_STEPS), 2) for step in range(steps + 1)]
+
+
+def _rules(machine: Machine) -> list[Rule]:
+    def cycles(name: str, most: int, *probes: str) -> Rule:
+        return Rule(name, "cycles", probes, range(1, most + 1))
+
+    def rate(name: str, *probes: str) -> Rule:
+        return Rule(name, "bytes/cycle", probes, _rates(1, 256))
+
+    matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
+    scoreboard = machine.issue.scoreboard
+    read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
+    return [
+        cycles("issue.valu", 16, "valu_rate"),
+        cycles("issue.branch_taken", 64, "valu_short"),
+        cycles("issue.transcendental", 64, "transcendental_rate"),
+        cycles(f"{matrix}.cycles", 64, "matrix_rate"),
+        *([cycles(f"{matrix}.latency", 128, "matrix_chain")] if scoreboard else []),
+        cycles("issue.barrier", 128, "barrier_8"),
+        cycles(f"{read}.reply", 32, "lds_rate_one" if scoreboard else "lds_rate"),
+        cycles("lds.forms.ds_write_b128.send", 64, "lds_write_one"),
+        cycles("lds.latency", 256, "lds_latency"),
+        cycles("memory.l1_latency", 512, "l1_latency"),
+        cycles("memory.l2_latency", 2048, "l2_latency"),
+        cycles("memory.hbm_latency", 4096, "hbm_latency"),
+        rate("memory.l2_rate", "l2_rate"),
+        rate("memory.hbm_rate", "hbm_rate"),
+        rate("memory.loaded_rate", "loaded_rate"),
+        cycles("memory.loaded_latency", 4096, "loaded_latency"),
+    ]
+
+
+def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
+    """The parameters that need no engine: value, unit and source."""
+    device = readings.device
+    found: dict[str, tuple[float, str, str]] = {
+        "chip.units": (device.units, "compute units", "the device's driver"),
+        "chip.peak_mhz": (device.peak_mhz, "MHz", "the device's driver"),
+    }
+    if laps := by_name.get("loaded_latency"):
+        spread = math.sqrt(math.log1p((laps.deviation / laps.cycles) ** 2))
+        found["memory.loaded_spread"] = (round(spread, 3), "log cycles", "probe loaded_latency")
+    if empty := by_name.get("empty_launch"):
+        found["chip.launch_us"] = (round(empty.seconds * 1e6, 1), "us", "probe empty_launch")
+    if stream := by_name.get("hbm_rate"):
+        moved = 2 * stream.probe.trips * stream.probe.trip_bytes(machine.unit.lanes) * device.units
+        share = min(round(moved / stream.seconds / 1e12 / machine.chip.hbm_tb_per_s, 3), 1)
+        found["chip.hbm_efficiency"] = (share, "share", "probe hbm_rate")
+    return found
+
+
+def _with_dense_clock(machine: Machine, by_name: dict[str, Reading], notes: dict[str, Provenance]) -> Machine:
+    if not (dense := by_name.get("dense_clock")):
+        return machine
+    mhz = round(2 * dense.probe.trips * dense.cycles / dense.seconds / 1e6)
+    notes["chip.dense_mhz.bf16"] = Provenance(unit="MHz", basis="measured", source="probe dense_clock")
+    chip = msgspec.structs.replace(machine.chip, dense_mhz=machine.chip.dense_mhz | {"bf16": mhz})
+    return msgspec.structs.replace(machine, chip=chip)

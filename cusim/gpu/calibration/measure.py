@@ -1,0 +1,79 @@
+"""Running microbenchmarks on a device."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Annotated
+
+import ml_dtypes
+import numpy as np
+from msgspec import Meta, Struct
+
+from cusim.gpu.calibration.probe import Probe
+from cusim.gpu.device import Buffer, Device, DeviceError, Launch
+from cusim.gpu.trial import Positive
+from cusim.machine.description import Machine
+
+LAUNCHES = 5
+# Larger than any last-level cache, and small enough for 32-bit offsets.
+DATA_BYTES = 2 << 30
+_STATIC_LDS = 32768  # that each kernel declares
+_SLACK = 1 << 20  # a trip may run past the end of its region
+
+
+class Reading(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    """What one microbenchmark measured."""
+
+    samples: Annotated[tuple[Positive, ...], Meta(min_length=1)]  # the cycles of a trip, one for each launch
+    deviation: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # of single trips, where the probe times them
+    seconds: Positive  # the median launch, which holds both passes
+    probe: Probe
+
+    @property
+    def cycles(self) -> float:
+        return median(self.samples)
+
+
+def measure(device: Device, machine: Machine, binary: bytes, probes: Sequence[Probe]) -> tuple[Reading, ...]:
+    """Run the kernels of `binary`, which holds `probes`."""
+    with device:
+        # Random operands draw the power that real ones do, which sets the clock.
+        noise = np.random.default_rng(0).standard_normal(1 << 20).astype(ml_dtypes.bfloat16)
+        data = device.upload(np.resize(noise, (DATA_BYTES + _SLACK) // noise.itemsize))
+        return tuple(_reading(device, machine, binary, probe, data) for probe in probes)
+
+
+def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data: Buffer) -> Reading:
+    lanes = machine.unit.lanes
+    workgroups = device.identity.units if probe.whole_chip else 1
+    regions = -(-workgroups // probe.share)
+    span = _span(probe, regions, device.identity.l2_bytes * (machine.chip.dies if probe.whole_chip else 1), lanes)
+    # Taking over half the LDS keeps a second workgroup off the unit.
+    lds = machine.lds.size // 2 + machine.lds.granule * 16 - _STATIC_LDS
+    launch = Launch(binary, probe.name, workgroups, probe.waves * lanes, lds)
+    cycles, deviations, times = [], [], []
+    with device:
+        records = device.allocate(workgroups * probe.waves * 3 * 8)
+        for number in range(LAUNCHES):
+            start = number * span % DATA_BYTES if probe.footprint == "hbm" and not probe.whole_chip else 0
+            seconds = device.run(launch, [data, records, probe.trips, start, span, probe.share, regions, 0])
+            table = device.download(records).view(np.int64).reshape(workgroups, probe.waves, 3)
+            starts, stops, squares = table[:, list(probe.roles[0].waves)].transpose(2, 0, 1)
+            total = float((stops.max(axis=1) - starts.min(axis=1)).mean())
+            if total <= 0 or not seconds:
+                raise DeviceError(f"{probe.name} ran, but {device.identity.name} reported no time for it")
+            cycles.append(round(total / probe.trips, 3))
+            variance = squares / probe.trips - ((stops - starts) / probe.trips) ** 2
+            deviations.append(float(np.sqrt(variance.clip(0).mean())))
+            times.append(float(f"{seconds:.5g}"))
+    return Reading(samples=tuple(cycles), deviation=round(median(deviations), 2), seconds=median(times), probe=probe)
+
+
+def _span(probe: Probe, regions: int, l2_bytes: int, lanes: int) -> int:
+    """The bytes of each region: a power of two."""
+    if probe.footprint == "hbm":
+        room = DATA_BYTES // (regions if probe.whole_chip else 8)  # one unit starts each launch at a new place
+    else:
+        # A quarter of the L2 stays resident even where each half of the chip keeps its own copy, and the first pass
+        # must touch all that the second does.
+        room = min(l2_bytes // 4 // regions, probe.trips * probe.trip_bytes(lanes))
+    return 1 << max(room, 1).bit_length() - 1

@@ -1,0 +1,67 @@
+"""A microbenchmark as data. The same description becomes a kernel and a workload for the engine."""
+
+import re
+from collections import Counter
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+Footprint = Literal["l1", "l2", "hbm"]
+Count = Annotated[int, Meta(ge=1, le=1 << 20)]
+Wave = Annotated[int, Meta(ge=0, le=31)]
+_OPERATIONS = "mfma|mfma_chain|valu|exp|read|use|write|fetch|commit|wait|load_chain|barrier|fence|lap"
+_STEP = rf"(?:(\d{{1,3}}) )?({_OPERATIONS})\b(?:\((\d)\))?"
+
+
+class Step(NamedTuple):
+    """One operation of kernels/probes. `number` counts the earlier uses of it in the trip."""
+
+    name: str
+    number: int
+    argument: int
+
+
+class Role(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Waves that repeat one body, such as "4 fetch, commit, wait(1)". `wait(n)` leaves n trips' fetches in flight."""
+
+    waves: Annotated[tuple[Wave, ...], Meta(min_length=1)]
+    body: Annotated[str, Meta(pattern=rf"^{_STEP}(?:, {_STEP}){{0,99}}$")]
+    staggered: bool = False  # it runs one barrier behind the other roles
+
+    def steps(self) -> list[Step]:
+        """The body, one operation at a time."""
+        steps = []
+        uses: Counter[str] = Counter()
+        for count, name, argument in re.findall(_STEP, self.body):
+            for _ in range(int(count or 1)):
+                steps.append(Step(name, uses[name], int(argument or 0)))
+                uses[name] += 1
+        return steps
+
+    def count(self, name: str) -> int:
+        """How often a trip holds an operation."""
+        return sum(step.name == name for step in self.steps())
+
+
+class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One workgroup's roles. The result is the cycles for a trip of the first."""
+
+    name: str
+    roles: Annotated[tuple[Role, ...], Meta(min_length=1, max_length=4)]
+    footprint: Footprint = "l2"  # the nearest level that holds what it reads
+    whole_chip: bool = False  # a workgroup on every unit
+    share: Count = 1  # neighbouring workgroups that read the same bytes
+    row: Literal[64, 128] = 128  # bytes that a fetch takes from each line
+    trips: Count = 1000
+
+    @property
+    def waves(self) -> int:
+        return max(max(role.waves) for role in self.roles) + 1
+
+    def fetch_bytes(self, lanes: int) -> int:
+        """How far all waves together move through memory with one fetch each."""
+        return self.waves * lanes * 16 * 128 // self.row
+
+    def trip_bytes(self, lanes: int) -> int:
+        """How far they move in one trip."""
+        return self.fetch_bytes(lanes) * max(role.count("fetch") for role in self.roles)

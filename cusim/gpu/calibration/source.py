@@ -1,0 +1,53 @@
+"""Kernel source for microbenchmarks."""
+
+from collections.abc import Iterator, Sequence
+
+from cusim.files import shipped
+from cusim.gpu.calibration.probe import Probe, Role
+from cusim.machine.description import Machine
+
+
+def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
+    """One file with a kernel for each probe, named as the probe is."""
+    vendor = "nvidia" if machine.target.startswith("sm_") else "amd"
+    headers = [(shipped("kernels") / "probes" / f"{name}.h").read_text(encoding="utf-8") for name in (vendor, "run")]
+    return "\n".join([*headers, *(line for probe in probes for line in _kernel(probe, machine.unit.lanes)), ""])
+
+
+def _kernel(probe: Probe, lanes: int) -> Iterator[str]:
+    yield f"KERNEL({probe.waves * lanes}) void {probe.name}(ARGUMENTS) {{"
+    yield "    Bench bench((const u32*)data + thread_id() * 16, zero);"
+    yield f"    Walk<{probe.row}, {probe.trip_bytes(lanes)}> walk(data, start, span, share, regions);"
+    yield "    Record record = {};"
+    yield "    const u32 wave = wave_id();"
+    yield "    #pragma unroll 1"
+    yield "    for (u32 pass = zero; pass < 2; ++pass) {  // the first pass warms the caches"
+    yield "        bench.barrier<0>();"
+    for role in probe.roles:
+        yield f"        if ({sum(1 << wave for wave in role.waves):#x} >> wave & 1) {{"
+        yield from (f"            {line}" for line in _loop(probe, role, lanes))
+        yield "        }"
+    yield "    }"
+    yield f"    record.save(records, {probe.waves}, bench.digest() & zero);"
+    yield "}"
+
+
+def _loop(probe: Probe, role: Role, lanes: int) -> Iterator[str]:
+    if role.staggered:
+        yield "bench.barrier<0>();"
+    yield from ("record.open();", "u32 left = trips;", "#pragma unroll 1", "do {")
+    last_read = 0
+    for name, number, argument in role.steps():
+        last_read = number if name == "read" else last_read
+        yield "    " + {
+            "use": f"bench.use<{number}, {last_read}>();",
+            "wait": f"bench.wait<{number}, {argument}, {argument * role.count('fetch')}>();",
+            "fetch": f"bench.fetch<{number}, {number * probe.fetch_bytes(lanes)}>(walk.base(), walk.lane_offset);",
+            "load_chain": f"bench.load_chain<{number}>(walk.base(), walk.lane_offset);",
+            "lap": "record.lap();",
+        }.get(name, f"bench.{name}<{number}>();")
+    if role.count("fetch"):
+        yield "    walk.advance();"
+    yield from ("} while (--left);", "bench.drain();", "record.close();")
+    if not role.staggered and any(other.staggered for other in probe.roles):
+        yield "bench.barrier<0>();"

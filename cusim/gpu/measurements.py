@@ -1,0 +1,78 @@
+"""Measurement files: what `cusim validate` saw on a GPU, with all that is needed to predict it again."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import tomli_w
+from msgspec import Meta, Struct
+
+from cusim.engine.memory import memory_setting
+from cusim.errors import InputError
+from cusim.files import write_text
+from cusim.gpu.device import Identity
+from cusim.gpu.trial import Outcome
+from cusim.machine.description import Machine
+from cusim.schedule.load import scenario_from_dict
+from cusim.schedule.operations import Plan
+from cusim.schedule.plan import plan
+from cusim.tomlfile import parse_toml, read_toml
+
+FORMAT = 1
+
+
+class Run(Outcome, frozen=True, kw_only=True):
+    """One scenario's outcome. `scenario` is the text of its file, with the changes of `--set` made."""
+
+    name: str
+    scenario: str
+
+
+class Measurements(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """One call of `cusim validate`."""
+
+    cusim: str  # its version
+    date: str
+    compiler: str
+    memory: str  # the setting that predicts these runs
+    device: Identity
+    runs: Annotated[tuple[Run, ...], Meta(min_length=1)]
+
+
+def write_measurements(measurements: Measurements, path: Path) -> None:
+    """Replace `path` with a measurement file."""
+    table = {"format": FORMAT, **msgspec.to_builtins(measurements)}
+    heading = "# Measured by `cusim validate`. To compare the model with it: cusim validate --from THIS_FILE\n"
+    write_text(path, heading + tomli_w.dumps(table, multiline_strings=True))
+
+
+def read_measurements(path: Path, machine_of: Callable[[Identity], Machine]) -> tuple[Measurements, list[Plan]]:
+    """A measurement file, and the plan of each of its runs for the machine that stands for its device."""
+    document = read_toml(path, "measurement", FORMAT)
+    if "runs" not in document.data:
+        raise InputError("holds no measurements. Give a file that `cusim validate --save` wrote.", path)
+    measurements = document.convert(document.data, Measurements)
+    try:
+        memory_setting(measurements.memory)
+    except InputError as error:
+        raise document.error(str(error), "memory") from None
+    machine, plans = machine_of(measurements.device), []
+    for number, run in enumerate(measurements.runs):
+        try:
+            plans.append(
+                plan(scenario_from_dict(parse_toml(run.scenario, run.name, "scenario").data, run.name), machine)
+            )
+        except InputError as error:
+            raise document.error(f"in the scenario that starts here: {error}", "runs", number, "scenario") from None
+    return measurements, plans
+
+
+def measurement_files(path: Path) -> list[Path]:
+    """`path`, or the TOML files in it if it is a folder."""
+    if not path.is_dir():
+        return [path]
+    files = sorted(each for each in path.iterdir() if each.suffix.lower() == ".toml" and not each.name.startswith("."))
+    if not files:
+        raise InputError("this folder holds no .toml file. Give one that `cusim validate --save` wrote to.", path)
+    return files

@@ -1,0 +1,49 @@
+"""What `cusim calibrate` prints."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cusim.report.tables import Block, Table, number, signed_percent
+
+
+class Parameter(NamedTuple):
+    """A number that calibration set. `before` is the value of the machine that it started from."""
+
+    name: str
+    value: float
+    before: float | None
+    unit: str
+    source: str
+
+
+class Agreement(NamedTuple):
+    """The cycles for one trip of a microbenchmark: on the device, and in the engine with the new machine."""
+
+    name: str
+    measured: float
+    simulated: float
+    used: bool  # it set a parameter; the others only check the result
+
+
+def calibration_blocks(
+    device: str, base: str, parameters: Sequence[Parameter], probes: Sequence[Agreement]
+) -> list[Block]:
+    """The microbenchmarks beside the engine, and the new parameters beside the old."""
+    probe_rows = [
+        [
+            probe.name,
+            number(probe.measured, 1),
+            number(probe.simulated, 1),
+            signed_percent(probe.simulated / probe.measured - 1),
+            "sets a parameter" if probe.used else "check",
+        ]
+        for probe in probes
+    ]
+    parameter_rows = [
+        [each.name, f"{each.value:,g}", "-" if each.before is None else f"{each.before:,g}", each.unit, each.source]
+        for each in parameters
+    ]
+    return [
+        Table(["probe", "measured", "simulated", "error", "use"], probe_rows, "lrrrl", f"Cycles a trip on {device}"),
+        Table(["parameter", "measured", base, "unit", "source"], parameter_rows, "lrrll", "The machine file"),
+    ]

@@ -1,0 +1,37 @@
+// What every microbenchmark shares: its arguments, its walk through memory, and its record.
+#define ARGUMENTS const char* data, u64* records, u32 trips, u32 start, u32 span, u32 share, u32 regions, u32 zero
+
+// Workgroups read `regions` regions of `span` bytes, a power of two, and `share` neighbours read the same one. Each
+// fetch takes ROW bytes from each 128-byte line that it touches. The waves together pass STRIDE bytes in a trip.
+template <u32 ROW, u32 STRIDE> struct Walk {
+    const char* region;
+    u32 lane_offset, mask, position = 0;
+
+    DEVICE Walk(const char* data, u32 start, u32 span, u32 share, u32 regions)
+        : region(data + start + u64(workgroup_id() / share % regions) * span),
+          lane_offset(thread_id() * 16 / ROW * 128 + thread_id() * 16 % ROW),
+          mask(span - 1) {}
+    DEVICE const char* base() const { return region + position; }
+    DEVICE void advance() { position = (position + STRIDE) & mask; }
+};
+
+// For each wave: the clock at the start and at the end of the loop, and the sum of the squares of its laps.
+struct Record {
+    u64 start, stop, squares;
+    u32 last;
+
+    DEVICE void open() {
+        squares = 0;
+        last = start = clock_now();
+    }
+    DEVICE void lap() {
+        u32 now = clock_now();
+        squares += u64(now - last) * (now - last);
+        last = now;
+    }
+    DEVICE void close() { stop = clock_now(); }
+    DEVICE void save(u64* records, u32 waves, u32 digest) const {
+        u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 3;
+        if (thread_id() % LANES == 0) own[0] = start, own[1] = stop, own[2] = squares + digest;
+    }
+};

@@ -1,0 +1,62 @@
+"""Takes the measurements of docs/validation.md on the NVIDIA GPU at hand.
+
+python validation/measure.py FOLDER      calibrates, and times the four schedules in every case
+python validation/measure.py --small     only runs each tile's kernels at a small size, for compute-sanitizer
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import cusim
+
+SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
+
+# Each case is a --memory and some --set. One or two workgroups alone on the chip have a quiet L2. The other sizes give
+# each of 132 units the same number of workgroups. Without `tile`, each schedule has its own for this GPU.
+CASES = {
+    "own-tile-alone": ("l2", {"size": "128x256x4096"}),
+    "own-tile-chip": ("loaded", {"size": "1536x2816x2048"}),
+    "own-tile-4096": ("loaded", {"size": "4096x4096x4096"}),
+    "128x128x32-alone": ("l2", {"tile": "128x128x32", "size": "128x128x4096"}),
+    "128x128x32-chip": ("loaded", {"tile": "128x128x32", "size": "1536x1408x2048"}),
+    "128x64x64-alone": ("l2", {"tile": "128x64x64", "size": "128x64x4096"}),
+    "128x64x64-chip": ("loaded", {"tile": "128x64x64", "size": "1536x1408x2048"}),
+    "128x64x32-chip": ("loaded", {"tile": "128x64x32", "size": "1536x704x2048"}),
+}
+# The model was finished before anyone looked at these.
+HELD_OUT = {
+    "128x64x32-alone": ("l2", {"tile": "128x64x32", "size": "128x64x4096"}),
+    "128x64x64-3-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x3072", "stages": 3}),
+    "128x128x32-conflicts": ("l2", {"tile": "128x128x32", "size": "128x128x4096", "swizzle": False}),
+    "128x128x32-f16": ("loaded", {"tile": "128x128x32", "size": "3072x2816x1536", "dtype": "f16"}),
+}
+
+
+def measure(folder: Path) -> bool:
+    cusim.calibrate(device="nvidia", save=folder / "readings.toml")
+    right = True
+    for kind, cases in (("cases", CASES), ("held-out", HELD_OUT)):
+        for name, (memory, settings) in cases.items():
+            path = folder / kind / f"{name}.toml"
+            result = cusim.validate(*SCHEDULES, device="nvidia", memory=memory, settings=settings, save=path)
+            print(f"{path}: {'right' if result.correct else 'WRONG'}")
+            right &= result.correct
+    return right
+
+
+def run_small() -> bool:
+    cases = [settings | {"size": "256x256x576"} for _, settings in (CASES | HELD_OUT).values()]
+    distinct = [settings for number, settings in enumerate(cases) if settings not in cases[:number]]
+    results = [cusim.validate(*SCHEDULES, device="nvidia", settings=settings).correct for settings in distinct]
+    print(f"{len(results) * len(SCHEDULES)} kernels: {'all right' if all(results) else 'some WRONG'}")
+    return all(results)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("folder", nargs="?", type=Path)
+    choice.add_argument("--small", action="store_true")
+    arguments = parser.parse_args()
+    sys.exit(0 if (run_small() if arguments.small else measure(arguments.folder)) else 1)
