@@ -24,6 +24,11 @@ EMULATED_INSTRUCTIONS = 5_000_000  # on the path of one wave
 EMULATED_TRIPS = 100_000  # round all the loops on the path of one wave
 EMULATED_WORKGROUPS = 65_536
 DRAWN_INSTRUCTIONS = 1_000_000  # a plot writes out a repeating loop this far, and marks what it leaves out
+SWEEP_POINTS = 100_000
+JOURNAL_BYTES = 1 << 30  # of the file in which a sweep keeps its finished points
+JOBS = 1_024  # worker processes
+TUNING_EFFORT = 100
+TUNED_SCENARIOS = 100
 
 
 def require_within(amount: int, limit: int, what: str, file: object = None, line: int | None = None) -> None:

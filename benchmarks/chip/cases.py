@@ -12,10 +12,12 @@ from cusim.schedule.load import load_scenario
 from cusim.schedule.lower import lower
 from cusim.schedule.plan import plan
 
+TOLERANCE = 0.1
+
 
 @dataclass(frozen=True)
 class Case:
-    """`use` is "fit" if parameters are fitted to it, "target" if it is held out and should be within 10%, or "other"."""
+    """`use` is "fit" if parameters are fitted to it, "target" if it should be within TOLERANCE, or "other"."""
 
     id: str
     use: str
@@ -57,8 +59,7 @@ def published() -> list[Case]:
 def _demand(scenario: str, gpu: str, settings: str) -> Demand:
     machine = load_machine(gpu)
     overrides = dict(setting.split("=") for setting in settings.split())
-    source = Path(__file__).with_name(scenario) if scenario.endswith(".toml") else scenario
-    workload = fill_unit(lower(plan(load_scenario(source, overrides), machine)), machine)
+    workload = fill_unit(lower(plan(load_scenario(scenario, overrides), machine)), machine)
     demand = demand_of(simulate(workload, machine))
     assert demand
     return demand

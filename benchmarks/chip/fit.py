@@ -88,8 +88,9 @@ def fit_round_trips(cases: list[Case], exponent: float, dense: dict[str, dict[st
         demand = dataclasses.replace(case.demand(), cycles_at=partial(interpolated, case.demand()))
         return math.log(estimate(demand, chip, l2_hit=case.l2_hit, llc_hit=case.llc_hit).tflops / case.tflops)
 
-    start = np.full(3, 400.0)
-    fit = least_squares(lambda steps: [error(c, steps) for c in cases], start, bounds=(0, np.inf), diff_step=0.05)
+    machine = load_machine(cases[0].gpu)
+    bounds = ([1000 * machine.memory.l2_latency / machine.chip.peak_mhz, 0, 0], np.inf)  # nor is L2 faster than idle
+    fit = least_squares(lambda steps: [error(c, steps) for c in cases], [150, 200, 600], bounds=bounds, diff_step=0.05)
     return round_trips(fit.x)
 
 

@@ -74,8 +74,9 @@ def estimate_chip(
 ) -> ChipEstimate | None:
     """The whole launch, or None if its size is unknown. What is not given is assumed, and stands in the result."""
     check_assumptions(clock_mhz, l2_hit, llc_hit)
-    demand = demand_of(timeline)
-    return demand and estimate(demand, timeline.machine.chip, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit)
+    if (demand := demand_of(timeline)) is None:
+        return None
+    return estimate(demand, timeline.machine.chip, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit)
 
 
 def demand_of(timeline: Timeline) -> Demand | None:
@@ -188,7 +189,7 @@ def usual_hit_rates(demand: Demand, chip: Chip) -> tuple[float, float]:
 
 
 def _narrowest(chip: Chip, reaching: dict[str, float]) -> tuple[str, float]:
-    """The level that fills first when these shares of the traffic reach each, and the bytes a second at which it does."""
+    """The level that fills first if these shares of the traffic reach each, and the bytes a second that fill it."""
     peaks = {"l2": chip.l2_tb_per_s, "llc": chip.llc_tb_per_s, "hbm": chip.hbm_tb_per_s * chip.hbm_efficiency}
     rates = {level: 1e12 * peak / reaching[level] for level, peak in peaks.items() if peak and reaching[level]}
     return min(rates.items(), key=lambda entry: entry[1], default=("l2", math.inf))

@@ -33,13 +33,18 @@ class Difference(Struct, frozen=True, eq=False):
         return float(np.abs(self.predicted.cycles - self.measured.cycles).sum()) / (2 * whole) if whole else 0.0
 
 
-def difference(measured: Timeline, predicted: Timeline, *, fastest: bool = False) -> Difference:
-    """Compare the loops of two runs of one workload, or the whole runs if it has no loop."""
+def difference(
+    measured: Timeline, predicted: Timeline, *, fastest: bool = False, profiles: tuple[Profile, Profile] | None = None
+) -> Difference:
+    """Compare the loops of two runs of one workload, or the whole runs if it has no loop.
+
+    `profiles` are those over all iterations, if they are at hand.
+    """
     runs = [(timeline, steady_state(timeline)) for timeline in (measured, predicted)]
     real, model = (_intervals(*run, fastest) for run in runs)
     intervals = tuple(Interval(*pair, real[pair], model[pair]) for pair in sorted(real) if pair in model)
-    real_profile, model_profile = (profile_of(*run, fastest=fastest) for run in runs)
-    return Difference(real_profile, model_profile, intervals, fastest and bool(runs[0][1].pacers))
+    one, other = profiles if profiles and not fastest else [profile_of(*run, fastest=fastest) for run in runs]
+    return Difference(one, other, intervals, fastest and bool(runs[0][1].pacers))
 
 
 def _intervals(timeline: Timeline, steady: Steady, fastest: bool) -> dict[tuple[int, int], float]:

@@ -25,6 +25,8 @@ COMMANDS = {
     "check": "Find races and missing waits.",
     "validate": "Run scenarios as real kernels, beside their predictions.",
     "calibrate": "Measure the GPU at hand, and write its machine file.",
+    "sweep": "Predict over a grid of parameters.",
+    "tune": "Search for the best schedules of a GEMM.",
     "list": "Show the built-in scenarios and GPUs.",
     "copy": "Copy a built-in scenario or GPU out for editing.",
 }

@@ -47,6 +47,7 @@ UnknownCost = Annotated[
     Option("--unknown-cost", metavar="CYCLES", min=0, max=1_000_000, help="Accept unknown opcodes at this cost each."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Seeds the latencies of --memory loaded.")]
+Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Worker processes. Default: one for each core.")]
 NoSkip = Annotated[bool, Option("--no-skip", help="Simulate every iteration, also once the loop's pace is known.")]
 Clock = Annotated[
     float | None, Option("--clock", metavar="MHZ", help="The clock for TFLOPS. Default: what the power limit sustains.")
@@ -80,6 +81,12 @@ WriteTrace = Annotated[
 def settings(values: list[str] | None) -> dict[str, str]:
     """The pairs of --set. Of two for one key, the later holds."""
     return dict(_pair(text, "--set", "k=4096") for text in values or ())
+
+
+def varied(values: list[str] | None) -> dict[str, str]:
+    """The pairs of --vary. A key that comes twice has the values of both."""
+    pairs = [_pair(text, "--vary", "stages=1,2,3") for text in values or ()]
+    return {key: ",".join(value for other, value in pairs if other == key) for key, _ in pairs}
 
 
 def arguments(values: list[str] | None) -> dict[str | int, int | float]:

@@ -93,10 +93,15 @@ def activity_of(kind: Kind) -> Activity:
     return MFMA if kind is Kind.MFMA else VALU if kind in VECTOR_KINDS else SCALAR
 
 
-def wave_label(wave: WaveTimeline, workgroups: int) -> str:
-    """Such as "wave 4 (followers)", after its workgroup if there are several."""
-    group = f"workgroup {wave.group} " if workgroups > 1 else ""
-    return f"{group}wave {wave.index}" + (f" ({wave.wave.role})" if wave.wave.role else "")
+def wave_labels(waves: Sequence[WaveTimeline]) -> list[str]:
+    """Such as "workgroup 1 wave 4 (consumer)", without a workgroup or a role that all of `waves` share."""
+    groups, roles = {wave.group for wave in waves}, {wave.wave.role for wave in waves}
+    return [
+        (f"workgroup {wave.group} " if len(groups) > 1 else "")
+        + f"wave {wave.index}"
+        + (f" ({wave.wave.role})" if wave.wave.role and len(roles) > 1 else "")
+        for wave in waves
+    ]
 
 
 def unit_label(name: str) -> tuple[str, str, Activity]:
@@ -118,16 +123,16 @@ def timeline_lanes(timeline: Timeline, window: tuple[int, int] | None = None) ->
     """For each SIMD its wave slots and its matrix pipe, then LDS and memory, all cut to `window`."""
     start, end = window or (0, timeline.stored_cycles)
     colours = np.array([ACTIVITIES.index(activity_of(step.kind)) for step in timeline.workload.code], dtype=np.uint8)
+    shown = {number: wave for number, wave in enumerate(timeline.waves) if wave.begin < end and wave.end > start}
+    labels = dict(zip(shown, wave_labels(list(shown.values())), strict=True))
     slots: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for number, wave in sorted(enumerate(timeline.waves), key=lambda entry: entry[1].begin):
-        if wave.begin < end and wave.end > start:
-            slots[wave.simd][wave.slot].append(number)
-    shown = {timeline.waves[number].group for simd in slots.values() for numbers in simd.values() for number in numbers}
+    for number, wave in sorted(shown.items(), key=lambda entry: entry[1].begin):
+        slots[wave.simd][wave.slot].append(number)
     lanes = []
     for simd in sorted(slots):
         for slot, numbers in sorted(slots[simd].items()):
             waves = [timeline.waves[number] for number in numbers]
-            label = wave_label(waves[0], len(shown)) if len(waves) == 1 else f"slot {slot}: {len(waves)} waves"
+            label = labels[numbers[0]] if len(waves) == 1 else f"slot {slot}: {len(waves)} waves"
             lanes.append(Lane("wave", f"SIMD {simd}", label, _wave_layers(waves, colours, window), tuple(numbers)))
         if (pipe := timeline.units.get(f"matrix{simd}")) is not None and len(pipe.start):
             lanes.append(

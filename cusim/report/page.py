@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cusim.isa.instruction import Kind
-from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, idle_from, timeline_lanes, wave_label
+from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, idle_from, timeline_lanes, wave_labels
 from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs, Window
@@ -97,9 +97,10 @@ def _line_costs(timeline: Timeline) -> dict[str, Any]:
 
 def _run(panel: Panel, columns: _Columns) -> dict[str, Any]:
     timeline = panel.timeline
+    labels, links = wave_labels(timeline.waves), covering_waits(timeline)
     waves = [
         {
-            "label": wave_label(wave, len(timeline.workload.groups)),
+            "label": label,
             "group": wave.group,
             "begin": wave.begin,
             "code": columns.add(wave.code),
@@ -109,7 +110,7 @@ def _run(panel: Panel, columns: _Columns) -> dict[str, Any]:
             "stall": columns.add(wave.stall),
             "toWait": columns.add(np.where(waits == NO_WAIT, 0, waits - np.arange(len(waits)))),
         }
-        for wave, waits in zip(timeline.waves, covering_waits(timeline), strict=True)
+        for wave, label, waits in zip(timeline.waves, labels, links, strict=True)
     ]
     return {
         "label": panel.label,

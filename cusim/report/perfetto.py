@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cusim.files import replacing
-from cusim.report.lanes import STATES, activity_of, idle_from, unit_label, wave_label
+from cusim.report.lanes import STATES, activity_of, idle_from, unit_label, wave_labels
 from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs
@@ -41,8 +41,8 @@ def write_perfetto(runs: Runs, path: Path) -> None:
 
 
 def _tracks(panel: Panel, flows: Iterator[int]) -> list[_Track]:
-    timeline, groups = panel.timeline, len(panel.timeline.workload.groups)
-    links = covering_waits(timeline)
+    timeline = panel.timeline
+    labels, links = wave_labels(timeline.waves), covering_waits(timeline)
     slots: dict[tuple[int, int], list[tuple[WaveTimeline, list[int]]]] = defaultdict(list)
     for wave, waits in sorted(zip(timeline.waves, links, strict=True), key=lambda entry: entry[0].begin):
         slots[wave.simd, wave.slot].append((wave, waits.tolist()))
@@ -53,9 +53,8 @@ def _tracks(panel: Panel, flows: Iterator[int]) -> list[_Track]:
         cuts = [_Slice(cut.time, cut.time, f"{cut.cycles:,} cycles left out", "loop") for cut in panel.cuts]
         tracks.append(("left out", cuts))
     for (simd, slot), waves in sorted(slots.items()):
-        label = wave_label(waves[0][0], groups) if len(waves) == 1 else f"slot {slot}"
+        label = labels[timeline.waves.index(waves[0][0])] if len(waves) == 1 else f"slot {slot}"
         tracks.append((f"SIMD {simd} {label}", _slot_slices(timeline, waves, flows)))
-    labels = [wave_label(wave, groups) for wave in timeline.waves]
     for name, busy in timeline.units.items():
         group, label, activity = unit_label(name)
         spans = zip(busy.start.tolist(), busy.end.tolist(), busy.wave.tolist(), strict=True)

@@ -154,6 +154,8 @@ def accuracy_blocks(pairs: Sequence[Pair], skipped: Mapping[str, str]) -> list[B
     notes = ["* has no loop: its cycles are those of the whole run."] * (len(looping) < len(pairs))
     notes += [f"{pair.measured.name} is a simulation that cusim wrote." for pair in pairs if not pair.measured.measured]
     notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
+    if any(pair.predicted.assumptions for pair in pairs):
+        notes.append("GPUs and workgroup sizes that were not given are inferred. Replay one trace for its assumptions.")
     return [*blocks, *(["\n".join(notes)] if notes else [])]
 
 

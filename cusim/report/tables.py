@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _WIDEST, _NARROWEST = 120, 60
 _GAP = "  "
+_STYLES = {"l": "text-align:left;white-space:pre-wrap", "r": "text-align:right"}
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -107,7 +108,7 @@ def _html(block: Block) -> str:
 
 def _html_row(cells: Sequence[str], tags: Sequence[str], sides: str) -> str:
     styled = (
-        f'<{tag} style="text-align:{"left" if side == "l" else "right"}">{_escaped(cell)}</{tag}>'
+        f'<{tag} style="{_STYLES[side]}">{_escaped(cell)}</{tag}>'
         for cell, tag, side in zip(cells, tags, sides, strict=True)
     )
     return "<tr>" + "".join(styled) + "</tr>"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cusim.errors import InputError
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Instruction, Kind
+from cusim.isa.opcodes import TARGETS
 from cusim.machine.description import Machine
 from cusim.traces.trace import Row, Trace
 
@@ -34,6 +35,9 @@ def executed_rows(trace: Trace) -> NDArray[np.bool_]:
 
 def decode_rows(trace: Trace, machine: Machine, unknown_cost: int | None) -> Code:
     """Decode from the first executed address to the last. Only an executed opcode has to be known."""
+    if machine.target not in TARGETS:
+        targets = " and ".join(TARGETS)
+        raise InputError(f"traces can be analysed for {targets}, and {machine.name} is {machine.target}", trace.file)
     rows, executed = trace.rows, executed_rows(trace)
     for number in np.flatnonzero(executed).tolist():
         if rows[number].is_symbol:

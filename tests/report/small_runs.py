@@ -37,11 +37,11 @@ def _decoded(lines: list[str], target: str, source: str) -> tuple:
 
 @cache
 def pingpong(trips: int = 12, *, stagger: bool = True, skip: bool = False, name: str = "toy") -> Timeline:
-    """Eight waves that read, then multiply for 256 cycles. `name` also serves as their role and source file."""
+    """Eight waves that read, then multiply for 256 cycles. `name` also serves as a role and as the source file."""
     code = _decoded(["s_barrier", *_LOOP, "s_endpgm"], "gfx950", name)
     body = (_segment(range(1, len(code) - 1), trips), _segment(range(len(code) - 1, len(code))))
     leader = Wave(body, head=1, role=name)
-    follower = replace(leader, segments=(_segment(range(1)), *body)) if stagger else leader
+    follower = replace(leader, segments=(_segment(range(1)), *body), role="follower") if stagger else leader
     workload = Workload(name, "gfx950", code, ((leader,) * 4 + (follower,) * 4,), resources=Resources(8, 64))
     return simulate(workload, load_machine("mi355x"), 150, skip=skip)
 

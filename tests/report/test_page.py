@@ -125,7 +125,7 @@ def test_a_barrier_names_the_waves_that_meet_there_from_either_line(show):
     page = show()
     page.mouse.move(*point(page, sum(executed(page, small_runs.BARRIER)) / 2))
     expect(page.locator("#tip")).to_contain_text("8 waves meet here")
-    met = re.findall(r"wave (\d) \(toy\) at line (\d+)", page.inner_text("#tip"))
+    met = re.findall(r"wave (\d) \(\w+\) at line (\d+)", page.inner_text("#tip"))
     assert {int(wave): int(line) for wave, line in met} == {
         wave: small_runs.BARRIER if wave < 4 else small_runs.LAST_BARRIER for wave in range(8)
     }

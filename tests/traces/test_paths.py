@@ -94,3 +94,5 @@ def test_the_gpu_is_inferred_from_what_only_it_can_run(tmp_path):
     assert "v_mfma_f32_16x16x32_bf16" in sentence
     with pytest.raises(InputError, match="v_mfma_f32_16x16x32_bf16"):
         workload_of(folder, "mi300x")
+    with pytest.raises(InputError, match="h100 is sm_90"):
+        workload_of(folder, "h100")

@@ -1,0 +1,1 @@
+"""Many simulations at once: grids of parameters, and the search for a schedule."""

@@ -1,0 +1,153 @@
+"""The search: sample promising frames, improve the best designs one choice at a time, and time the finalists in full.
+
+Its budget counts simulated instructions, and its batches do not depend on the number of workers, so that it takes the
+same course on every computer.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from cusim.analysis.search.compose import scenario_table
+from cusim.analysis.search.design import Design, Family, Frame
+from cusim.analysis.search.score import Score, Trial, rough, score
+from cusim.analysis.search.space import Space
+from cusim.analysis.search.workers import Workers, in_order
+
+_BUDGET = 4_500_000  # simulated instructions, at an effort of 1
+_PLANNING = 3_000  # what it costs to plan a design, in the same unit
+_SAMPLING = 0.35  # the share of the budget that goes on frames
+_PUT_BACK = 0.025
+_BATCH = 16
+_STARTS = 4  # designs to try in a frame before giving it up
+_RIVALS = 3  # kinds of design that are improved, before all the rest goes to the best
+_FINALISTS = 10  # at an effort of 1, beside the best of each kind
+_TIE = 1e-3  # rough times that differ by less than this share are as good as equal
+_SLACK = 1.02  # a rough time may be this much too low, so a bound must be worse by more to rule a frame out
+
+
+class Found(NamedTuple):
+    """`scores` has the best design of each kind, the fastest first."""
+
+    scores: list[Score]
+    frames: int
+    fitting: int
+    pruned: int  # fitting frames whose bound is worse than the best design
+    simulated: int
+
+
+def search(space: Space, workers: Workers, *, keep: int, effort: float, progress: Callable[[float], None]) -> Found:
+    """The best `keep` designs that differ in kind. `progress` hears what share of the work is done."""
+    climb = _Climb(space, workers, _BUDGET * effort, lambda share: progress(0.85 * share))
+    climb.sample()
+    climb.improve()
+    ranked = climb.ranked()
+    finalists = dict.fromkeys([*ranked[: max(round(_FINALISTS * min(effort, 4)), 1)], *_one_of_a_kind(ranked)[:keep]])
+    scores = []
+    for done, (_, answer) in enumerate(workers.finish(score, [(each, space.gemm) for each in finalists]), 1):
+        scores += [answer] if answer else []
+        progress(0.85 + 0.15 * done / len(finalists))
+    by_design = {each.design: each for each in sorted(scores, key=lambda each: (each.chip.seconds, each.design))}
+    best = [by_design[design] for design in _one_of_a_kind(list(by_design))[:keep]]
+    pruned = sum(not climb.could_win(frame) for frame in space.outlooks)
+    return Found(best, space.considered, len(space.outlooks), pruned, len(ranked))
+
+
+def _one_of_a_kind(designs: Sequence[Design]) -> list[Design]:
+    firsts: dict[object, Design] = {}
+    for design in designs:
+        firsts.setdefault(design.kind, design)
+    return list(firsts.values())
+
+
+class _Climb:
+    def __init__(self, space: Space, workers: Workers, budget: float, progress: Callable[[float], None]) -> None:
+        self.space, self.workers, self.budget, self.progress = space, workers, budget, progress
+        self.spent = 0
+        self.best = math.inf
+        self.times: dict[Design, float] = {}
+        self.tried: set[str] = set()  # scenarios, as several designs can come to the same one
+
+    def ranked(self) -> list[Design]:
+        return sorted(self.times, key=self.times.__getitem__)
+
+    def sample(self) -> None:
+        """Try each family's frames in turn, the most promising first."""
+        queues = [self._starts(family) for family in self.space.families]
+        while not self.times or self.spent < _SAMPLING * self.budget:
+            starts = [designs for queue in queues for designs in islice(queue, 1 + bool(self.times))]
+            if not starts:
+                return
+            self._try([list(islice(filter(self._is_new, designs), _STARTS)) for designs in starts])
+
+    def _starts(self, family: Family) -> Iterator[list[Design]]:
+        """Frames with one tile, either way round, and as many waves look alike: each further one is put back."""
+        seen: Counter[object] = Counter()
+        order = []
+        for frame, outlook in self.space.outlooks.items():
+            if family in self.space.families_of(frame):
+                looks = (*sorted(frame.tile[:2]), frame.tile.k, frame.consumers)
+                order.append((outlook.likely * (1 + _PUT_BACK * seen[looks]), frame))
+                seen[looks] += 1
+        for _, frame in sorted(order):
+            # Every family is heard, so that there are alternatives to offer.
+            wanted = self.could_win(frame) or all(each.family != family for each in self.times)
+            if wanted and (designs := self.space.starts(frame, family)):
+                yield designs
+
+    def improve(self) -> None:
+        """Explore round the best of a few kinds, and then round the best that is still unexplored."""
+        explored: dict[object, float] = {}  # the time from which each way to cut a tile was last explored
+        kinds: set[object] = set()
+
+        def cut(design: Design) -> object:
+            return design.kind, design.parts, design.whole_b, design.frame.stages, design.frame.mfma
+
+        while self.spent < self.budget:
+            left = [each for each in self.ranked() if self.times[each] * (1 + _TIE) < explored.get(cut(each), math.inf)]
+            if not left:
+                return
+            rivals = [each for each in left if each.kind not in kinds] if len(kinds) < _RIVALS else []
+            design = (rivals or left)[0]
+            explored[cut(design)] = self.times[design]
+            kinds.add(design.kind)
+            self._explore(design)
+
+    def _explore(self, design: Design) -> None:
+        """Try all its neighbours, and then their gains together."""
+        neighbours = [each for each in self.space.neighbours(design) if self.could_win(each.frame)]
+        fresh = ([each] for each in neighbours if self._is_new(each))
+        while self.spent < self.budget and (batch := list(islice(fresh, _BATCH))):
+            self._try(batch)
+        better = [each for each in neighbours if self.times.get(each, self.times[design]) < self.times[design]]
+        changes: dict[str, Any] = {}
+        combined = []
+        for each in sorted(better, key=self.times.__getitem__):
+            changes = {name: new for name, new in each._asdict().items() if new != getattr(design, name)} | changes
+            combined.append(self.space.changed(design, changes))
+        self._try([[each] for each in dict.fromkeys(combined) if each and self._is_new(each)])
+
+    def could_win(self, frame: Frame) -> bool:
+        return self.space.outlooks[frame].least <= self.best * _SLACK
+
+    def _is_new(self, design: Design) -> bool:
+        return repr(scenario_table(design, self.space.gemm)) not in self.tried
+
+    def _try(self, batch: Sequence[Sequence[Design]]) -> None:
+        """Time the first design that fits in each list."""
+        space = self.space
+        lists = {repr(scenario_table(designs[0], space.gemm)): designs for designs in batch if designs}
+        self.tried |= lists.keys()
+        trials = [Trial(space.gemm, each, space.outlooks[each[0].frame].memory) for each in lists.values()]
+        for answer in in_order(self.workers, rough, trials):
+            self.spent += _PLANNING + (answer.instructions if answer else 0)
+            if answer:
+                frame = answer.design.frame
+                time, least = space.bounds.microseconds(frame, answer.cycles), space.outlooks[frame].least
+                # A short run can live on what its prologue fetched, and so beat the bound.
+                self.times[answer.design] = max(time, least + _TIE * time)
+                self.tried.add(repr(scenario_table(answer.design, space.gemm)))
+        self.best = min(self.times.values(), default=math.inf)
+        self.progress(min(self.spent / self.budget, 1))

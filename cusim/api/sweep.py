@@ -1,0 +1,145 @@
+"""Predicting over a grid of parameters."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cusim.analysis.chip import check_assumptions
+from cusim.analysis.search.cluster import cluster_workers
+from cusim.analysis.search.grid import Axes, axes_of, points_of
+from cusim.analysis.search.journal import Journal
+from cusim.analysis.search.workers import job_count, local_workers
+from cusim.api.display import Displayed
+from cusim.api.inputs import Arguments, Settings, Source
+from cusim.api.points import INPUT, Points, evaluate
+from cusim.engine.memory import memory_setting
+from cusim.errors import InputError
+from cusim.report.plot import PICTURES, check_plot_path
+from cusim.report.sweep import COLUMNS, Row, plot_kind, sweep_blocks, write_table
+from cusim.report.tables import Block
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Displayed):
+    """A row for each point of a grid: its values, then its figures. `pandas.DataFrame(sweep.rows)` takes them."""
+
+    axes: Axes
+    rows: list[Row]
+    reused: int  # points that an earlier run had finished
+    _title: str
+
+    def __iter__(self) -> Iterator[Row]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def blocks(self) -> Sequence[Block]:
+        return sweep_blocks(self._title, self.axes, self.rows)
+
+    def to_dict(self) -> list[dict[str, Any]]:
+        return [dict(row) for row in self.rows]
+
+    def save(self, path: str | Path) -> None:
+        """Write the table as CSV or JSON, as the suffix says."""
+        write_table(self.rows, Path(path))
+
+    def figure(self, metric: str | None = None, *, kind: str | None = None) -> "Figure":
+        """A column against the first key that varies, as "lines" or a "heatmap". By default, TFLOPS if it is known."""
+        from cusim.report.sweep_plot import sweep_figure
+
+        return sweep_figure(self._title, self.axes, self.rows, metric, kind)
+
+    def plot(self, path: str | Path, metric: str | None = None, *, kind: str | None = None) -> None:
+        """Write `figure` as PNG, SVG or PDF."""
+        from cusim.report.drawing import save_figure
+
+        check_plot_path(Path(path), PICTURES)
+        save_figure(self.figure(metric, kind=kind), Path(path))
+
+    def _picture(self) -> "Figure | None":
+        try:
+            plot_kind(self.axes, None)
+        except InputError:
+            return None
+        return self.figure()
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {len(self)} points over {', '.join(self.axes)}>"
+
+
+def sweep(
+    *sources: Source,
+    vary: Mapping[str, object],
+    gpu: Source | None = None,
+    waves: int | None = None,
+    memory: str | int = "loaded",
+    settings: Settings | None = None,
+    kernel: str | None = None,
+    args: Arguments | None = None,
+    lds: int | None = None,
+    unknown_cost: int | None = None,
+    seed: int = 0,
+    skip: bool = True,
+    clock_mhz: float | None = None,
+    l2_hit: float | None = None,
+    llc_hit: float | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    resume: str | Path | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Sweep:
+    """`run` each source at every combination of the values in `vary`.
+
+    Its keys are those of `settings`, or "gpu", "memory" or "seed". Its values are lists, or text such as "64:256:64".
+    The points run in `jobs` processes, by default one for each core, or on the Dask cluster at `scheduler`. Finished
+    points are kept in the file `resume`, and one found there is not run again unless something that it depends on has
+    changed. `progress` hears how many points are done, and how many there are.
+    """
+    check_assumptions(clock_mhz, l2_hit, llc_hit)
+    memory, workers = memory_setting(memory), job_count(jobs)
+    if scheduler is not None and jobs is not None:
+        raise InputError("--jobs is for this computer's cores. With --scheduler, the cluster's workers set the pace.")
+    axes = sweep_axes(sources, vary)
+    options = {"gpu": gpu, "waves": waves, "memory": memory, "kernel": kernel, "args": args, "lds": lds, "seed": seed}
+    options |= {
+        "unknown_cost": unknown_cost,
+        "skip": skip,
+        "clock_mhz": clock_mhz,
+        "l2_hit": l2_hit,
+        "llc_hit": llc_hit,
+    }
+    grid, maker = points_of(axes), Points({str(each): each for each in sources}, axes, settings or {}, dict(options))
+    points = [maker.at(values) for values in grid]
+    names = [point.digest for point in points]
+
+    journal = Journal(None if resume is None else Path(resume))
+    kept = {name for name, row in journal.rows.items() if tuple(row) == COLUMNS}
+    left = [number for number, name in enumerate(names) if name not in kept]
+    reused = len(grid) - len(left)
+    progress(reused, len(grid))
+    with local_workers(min(workers, len(left))) if scheduler is None else cluster_workers(scheduler) as running:
+        for done, (number, row) in enumerate(running.finish(evaluate, (points[each] for each in left)), 1):
+            journal.add(names[left[number]], row)
+            progress(reused + done, len(grid))
+    rows = [{**values, **journal.rows[name]} for values, name in zip(grid, names, strict=True)]
+
+    gpus = {point.subject.machine.name for point in points}
+    title = ("Sweep" if INPUT in axes else str(sources[0])) + (f" on {gpus.pop()}" if len(gpus) == 1 else "")
+    return Sweep(axes, rows, reused, f"{title}, simulated" + ("" if "memory" in axes else f" with memory {memory}"))
+
+
+def sweep_axes(sources: Sequence[Source], vary: Mapping[str, object]) -> Axes:
+    """The axes of a sweep. Several sources are one more, which changes slowest."""
+    if not sources:
+        raise InputError("there is nothing to sweep. Give a scenario or a kernel, as in `cusim sweep pingpong`")
+    if not vary:
+        raise InputError("there is nothing to vary. Give a key and its values, as in --vary stages=1,2,3")
+    if INPUT in vary:
+        raise InputError(f"--vary {INPUT}: name the inputs themselves, as in `cusim sweep pingpong lockstep`")
+    names = list(dict.fromkeys(map(str, sources)))
+    return axes_of({INPUT: names, **vary} if len(names) > 1 else vary)

@@ -1,0 +1,216 @@
+"""Searching for the best schedules of a GEMM."""
+
+import os
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cusim import limits
+from cusim.analysis.chip import check_assumptions
+from cusim.analysis.search.climb import Found, search
+from cusim.analysis.search.compose import scenario_table
+from cusim.analysis.search.design import Family, Gemm
+from cusim.analysis.search.space import Space
+from cusim.analysis.search.workers import job_count, local_workers
+from cusim.api.display import Displayed
+from cusim.api.inputs import Settings, Source, is_machine_key, machine_with
+from cusim.api.result import Result
+from cusim.api.run import run
+from cusim.engine.memory import memory_setting
+from cusim.errors import InputError, suggestion
+from cusim.files import write_text
+from cusim.machine.load import FOLDER, machine_file
+from cusim.report.tables import Block, printable
+from cusim.report.tuning import candidate_keys, heading, tuning_blocks
+from cusim.schedule.geometry import mfma_shapes
+from cusim.schedule.load import load_scenario, scenario_from_dict
+from cusim.schedule.operations import Shape
+from cusim.schedule.scenario import split_dimensions
+from cusim.schedule.settings import DTYPE_ALIASES
+from cusim.schedule.write import scenario_text
+
+Size = int | str | Sequence[int]
+
+_DEFAULTS = {"gpu": "mi355x", "size": 8192, "dtype": "bf16"}
+_PROBLEM_KEYS = ("gpu", "size", "m", "n", "k", "dtype", "output")
+_LARGEST_SIDE = 1 << 24
+_USEFUL_JOBS = 16  # the search's batches are no larger
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tuning(Displayed):
+    """The best schedules found, the fastest first."""
+
+    scenarios: tuple[str, ...]  # the text of each one's file
+    files: tuple[Path, ...]  # empty if none were written
+    baseline: Result | None  # of the scenario that gave the problem
+    _gemm: Gemm
+    _found: Found
+
+    @property
+    def tflops(self) -> float:
+        """Of the best."""
+        return self._found.scores[0].chip.tflops
+
+    def blocks(self) -> Sequence[Block]:
+        baseline = self.baseline and (self.baseline.name, self.baseline.tflops or 0.0)
+        return tuning_blocks(self._gemm, self._found, self.files, baseline)
+
+    def to_dict(self) -> dict[str, Any]:
+        gemm, found = self._gemm, self._found
+        each = zip(found.scores, self.scenarios, self.files or [None] * len(found.scores), strict=True)
+        return {
+            "gpu": gemm.machine.name,
+            "size": gemm.size._asdict(),
+            "dtype": gemm.dtype,
+            "output": gemm.output,
+            "memory": str(gemm.memory),
+            "candidates": [
+                {"file": file and str(file), **candidate_keys(score), "scenario": text} for score, text, file in each
+            ],
+            "baseline": self.baseline and {"name": self.baseline.name, "tflops": self.baseline.tflops},
+            "search": {name: getattr(found, name) for name in ("frames", "fitting", "pruned", "simulated")},
+        }
+
+    def __repr__(self) -> str:
+        return f"<Tuning: {len(self.scenarios)} schedules, the best at {self.tflops:.0f} TFLOPS>"
+
+
+def tune(
+    source: Source | None = None,
+    *,
+    size: Size | None = None,
+    dtype: str | None = None,
+    gpu: Source | None = None,
+    out: str | Path | None = None,
+    keep: int = 3,
+    families: Iterable[str] = (),
+    tiles: Iterable[Size] = (),
+    waves: int | None = None,
+    effort: float = 1.0,
+    memory: str | int = "loaded",
+    settings: Settings | None = None,
+    seed: int = 0,
+    clock_mhz: float | None = None,
+    l2_hit: float | None = None,
+    llc_hit: float | None = None,
+    jobs: int | None = None,
+    progress: Callable[[float], None] = lambda _: None,
+) -> Tuning:
+    """Search schedules for a GEMM, and write the best `keep` into the folder `out` as tuned-1.toml and so on.
+
+    The GEMM is 8192-cubed bf16 on an MI355X, or that of the scenario `source`, whose schedule serves only as a
+    baseline. `size`, `dtype`, `gpu` and `settings` change it. `families`, `tiles` and `waves` narrow the search, and
+    `effort` scales its length. `progress` hears what share of the work is done. The result does not depend on `jobs`.
+    """
+    check_assumptions(clock_mhz, l2_hit, llc_hit)
+    _check_options(keep, effort, out)
+    workers = min(job_count(jobs), _USEFUL_JOBS)
+    changes = {key: value for key, value in (settings or {}).items() if is_machine_key(key)}
+    problem = {key: value for key, value in (settings or {}).items() if key not in changes}
+    problem = {key: value for key, value in {"size": size, "dtype": dtype}.items() if value is not None} | problem
+    gemm = _gemm(source, problem, gpu, changes, Path(out or "."))._replace(
+        memory=memory_setting(memory), seed=seed, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit
+    )
+    wanted = [_shape(tile, "a tile", (3,)) for tile in ([tiles] if isinstance(tiles, str) else tiles)]
+    space = Space(gemm, _families([families] if isinstance(families, str) else families), wanted, waves)
+    baseline = None
+    if source is not None:
+        same = {"size": str(gemm.size), "dtype": gemm.dtype, "output": gemm.output, **changes}
+        baseline = _baseline(source, gpu or problem.get("gpu"), same, gemm)
+    with local_workers(workers if space.outlooks else 1) as running:
+        found = search(space, running, keep=keep, effort=effort, progress=progress)
+    if not found.scores:
+        raise _nothing_fits(space, narrowed=bool(wanted or families or waves))
+    texts = []
+    for rank, score in enumerate(found.scores, 1):
+        comment = textwrap.fill(printable(heading(gemm, score, rank, changes)), 118)
+        texts.append(scenario_text(scenario_from_dict(scenario_table(score.design, gemm) or {}), comment))
+    files = [] if out is None else [Path(out) / f"tuned-{rank}.toml" for rank in range(1, len(texts) + 1)]
+    for file, text in zip(files, texts, strict=False):
+        write_text(file, text)
+    return Tuning(tuple(texts), tuple(files), baseline, gemm, found)
+
+
+def _check_options(keep: int, effort: float, out: str | Path | None) -> None:
+    if not 1 <= keep <= limits.TUNED_SCENARIOS:
+        raise InputError(f"cannot keep {keep} schedules. Give 1 to {limits.TUNED_SCENARIOS}.")
+    if not 0 < effort <= limits.TUNING_EFFORT:
+        raise InputError(f"the effort cannot be {effort:g}. Give more than 0 and at most {limits.TUNING_EFFORT}.")
+    if out is not None:
+        existing = next(path for path in (Path(out).absolute(), *Path(out).absolute().parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK):
+            raise InputError("is not a folder that can be written to. Give one for the scenario files", existing)
+
+
+def _gemm(source: Source | None, given: dict[str, Any], gpu: Source | None, changes: Settings, folder: Path) -> Gemm:
+    """The problem, from the defaults or a scenario, under what the user gave."""
+    if foreign := [key for key in given if key not in _PROBLEM_KEYS]:
+        raise InputError(
+            f"--set {foreign[0]}: tune chooses the schedule itself, so only the machine's parameters and the problem "
+            f"can be set. {suggestion(foreign[0], _PROBLEM_KEYS)} To narrow the search, use --tile or --family."
+        )
+    scenario = None if source is None else load_scenario(source)
+    gpu = gpu or given.get("gpu") or (scenario.gpu if scenario else str(_DEFAULTS["gpu"]))
+    machine, keys = machine_with(gpu, changes), dict(_DEFAULTS)
+    if scenario:
+        own = scenario.on(machine).settings
+        if not (own.m and own.n and own.k):
+            raise InputError("is not a GEMM, so there is nothing to tune. Give a scenario with m, n and k", source)
+        keys |= {"size": (own.m, own.n, own.k), "dtype": own.dtype, "output": own.output}
+    keys |= given
+    whole = _shape(keys["size"], "the size", (1, 3))
+    size = Shape(*(_shape(keys.get(name, side), name, (1,)).m for name, side in whole._asdict().items()))
+    dtype = _dtype(keys["dtype"], "dtype", ("bf16", "f16", "fp8", "bf8"))
+    if not mfma_shapes(machine, dtype):
+        raise InputError(f"{machine.name} has no MFMA for {dtype}. Choose another type or GPU.")
+    output = _dtype(keys.get("output") or ("f16" if dtype == "f16" else "bf16"), "output", ("bf16", "f16", "f32"))
+    file = machine_file(gpu)
+    name = file.stem if file.parent == FOLDER else Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
+    return Gemm(size, dtype, output, machine, name)
+
+
+def _shape(value: object, what: str, counts: tuple[int, ...]) -> Shape:
+    sides = split_dimensions(list(value) if isinstance(value, tuple) else value)
+    if len(sides) not in counts or not all(0 < side <= _LARGEST_SIDE for side in sides):
+        forms = " or ".join({1: "one number", 3: "MxNxK"}[count] for count in counts)
+        raise InputError(f"{what} cannot be {value!r}. Write {forms}, from 1 to {_LARGEST_SIDE:,}.")
+    return Shape(*(sides * 3)[:3])
+
+
+def _dtype(value: object, key: str, allowed: tuple[str, ...]) -> str:
+    name = DTYPE_ALIASES.get(str(value).strip().lower(), "")
+    if name not in allowed:
+        raise InputError(f"{key} cannot be '{value}'. Choose from: {', '.join(allowed)}.")
+    return name
+
+
+def _families(names: Iterable[str]) -> list[Family]:
+    known = {family.value: family for family in Family}
+    chosen = {name.strip().lower().replace("ping-pong", "pingpong").replace("/", "-") for name in names}
+    if unknown := sorted(chosen - known.keys()):
+        raise InputError(f"no family of schedules is named '{unknown[0]}'. {suggestion(unknown[0], known)}")
+    return [family for family in Family if family in chosen or not chosen]
+
+
+def _baseline(source: Source, gpu: Any, settings: Settings, gemm: Gemm) -> Result | None:
+    """The scenario's own schedule on the same problem, if it can run that."""
+    assumed: dict[str, Any] = gemm.assumed
+    try:
+        return run(source, gpu=gpu, memory=gemm.memory, settings=settings, seed=gemm.seed, **assumed)
+    except InputError:
+        return None
+
+
+def _nothing_fits(space: Space, narrowed: bool) -> InputError:
+    gemm, depth = space.gemm, space.shallowest
+    if gemm.size.k % depth:
+        padded = -(-gemm.size.k // depth) * depth
+        return InputError(f"k = {gemm.size.k} is not a multiple of {depth}, the shallowest tile. Pad it to {padded}.")
+    remedy = "Widen --tile, --family or --waves. " if narrowed else ""
+    return InputError(
+        f"no schedule for {gemm.size} {gemm.dtype} fits {gemm.machine.name}. {remedy}A tile must divide among its "
+        "waves and MFMAs and fit the LDS and registers, and its depth must be a power of two that divides K."
+    )

@@ -1,0 +1,69 @@
+"""The report of a search for schedules."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from cusim.analysis.search.climb import Found
+from cusim.analysis.search.design import Gemm
+from cusim.analysis.search.score import Score
+from cusim.report.chip import chip_dict, chip_facts
+from cusim.report.tables import Block, Facts, Table, counted, number, signed_percent
+
+
+def candidate_keys(score: Score) -> dict[str, Any]:
+    """One schedule, for JSON."""
+    design, frame, resources = score.design, score.design.frame, score.resources
+    return {
+        "family": design.family.value,
+        "tile": str(frame.tile),
+        "wave_grid": "x".join(map(str, frame.grid)),
+        "waves": resources.waves,
+        "mfma": str(frame.mfma),
+        "stages": frame.stages,
+        "clusters": design.clusters,
+        "registers": resources.vgprs + resources.agprs,
+        "lds_bytes": resources.lds_bytes,
+        "cycles_per_iteration": score.cycles_per_iteration,
+        "seconds": score.chip.seconds,
+        "tflops": score.chip.tflops,
+        "chip": chip_dict(score.chip),
+    }
+
+
+def heading(gemm: Gemm, score: Score, rank: int, changes: Mapping[str, object]) -> str:
+    """The comment at the top of a tuned scenario."""
+    changed = "".join(f", {key}={value}" for key, value in changes.items())
+    return (
+        f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.memory}{changed}). "
+        f"Predicted, not measured: {score.chip.tflops:,.1f} TFLOPS at {score.chip.clock_mhz:,.0f} MHz."
+    )
+
+
+def tuning_blocks(gemm: Gemm, found: Found, files: Sequence[Path], baseline: tuple[str, float] | None) -> list[Block]:
+    """`baseline` is the name and TFLOPS of a scenario to compare the best with."""
+    headers = ["File" if files else "Rank", "Family", "Tile", "Wave grid", "MFMA", "Stages", "Clusters", "Registers"]
+    headers += ["Cycles/step", "Time, us", "TFLOPS"]
+    rows = []
+    for rank, score in enumerate(found.scores):
+        keys = candidate_keys(score)
+        names = ("family", "tile", "wave_grid", "mfma", "stages", "clusters", "registers")
+        figures = [number(score.cycles_per_iteration), number(1e6 * score.chip.seconds, 1), number(keys["tflops"], 1)]
+        rows.append([str(files[rank] if files else rank + 1), *(str(keys[name]) for name in names), *figures])
+    best = found.scores[0].chip
+    blocks: list[Block] = [Table(headers, rows, "lllll", f"{_problem(gemm)}, simulated with memory {gemm.memory}")]
+    if baseline:
+        name, tflops = baseline
+        blocks.append(
+            f"The best is {signed_percent(best.tflops / tflops - 1)} on {name}, which has {tflops:,.1f} TFLOPS."
+        )
+    frames = f"{found.frames:,} of tile, wave grid, MFMA and stages; {found.fitting:,} fit"
+    searched = [
+        ("Combinations", f"{frames}, and resource bounds rule out {found.pruned:,} of those"),
+        ("Simulated", f"{counted(found.simulated, 'schedule')}; those above are race-free"),
+    ]
+    return [*blocks, chip_facts(best)._replace(title="The best on the whole chip"), Facts(searched, "Search")]
+
+
+def _problem(gemm: Gemm) -> str:
+    return f"{gemm.size} {gemm.dtype} on {gemm.machine.name}"
