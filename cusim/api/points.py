@@ -88,7 +88,8 @@ class Points:
         subject = self._subjects[str(values.get(INPUT, self._first)), values.get("gpu")]
         settings = self._settings | {key: value for key, value in values.items() if key not in (INPUT, *RUN_KEYS)}
         options = self._options | {key: values[key] for key in ("memory", "seed") if key in values}
-        return Point(subject, settings, options | {"memory": memory_setting(options["memory"])}, cusim.__version__)
+        options["memory"] = memory_setting(str(options["memory"]))
+        return Point(subject, settings, options, cusim.__version__)
 
     def _check(self, flag: str, key: str, values: list[object]) -> None:
         """A key that takes none of its values, in any input, is a mistake rather than an infeasible point."""

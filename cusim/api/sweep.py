@@ -105,14 +105,9 @@ def sweep(
     if scheduler is not None and jobs is not None:
         raise InputError("--jobs is for this computer's cores. With --scheduler, the cluster's workers set the pace.")
     axes = sweep_axes(sources, vary)
-    options = {"gpu": gpu, "waves": waves, "memory": memory, "kernel": kernel, "args": args, "lds": lds, "seed": seed}
-    options |= {
-        "unknown_cost": unknown_cost,
-        "skip": skip,
-        "clock_mhz": clock_mhz,
-        "l2_hit": l2_hit,
-        "llc_hit": llc_hit,
-    }
+    options: dict[str, Any] = {"gpu": gpu, "waves": waves, "memory": memory, "seed": seed, "skip": skip}
+    options |= {"kernel": kernel, "args": args, "lds": lds, "unknown_cost": unknown_cost}
+    options |= {"clock_mhz": clock_mhz, "l2_hit": l2_hit, "llc_hit": llc_hit}
     grid, maker = points_of(axes), Points({str(each): each for each in sources}, axes, settings or {}, dict(options))
     points = [maker.at(values) for values in grid]
     names = [point.digest for point in points]

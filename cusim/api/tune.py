@@ -55,7 +55,7 @@ class Tuning(Displayed):
         return self._found.scores[0].chip.tflops
 
     def blocks(self) -> Sequence[Block]:
-        baseline = self.baseline and (self.baseline.name, self.baseline.tflops or 0.0)
+        baseline = (self.baseline.name, self.baseline.tflops or 0.0) if self.baseline else None
         return tuning_blocks(self._gemm, self._found, self.files, baseline)
 
     def to_dict(self) -> dict[str, Any]:

@@ -104,7 +104,8 @@ class Bounds:
         step = math.pow(sum(cycles**_SHARPNESS for cycles in (*busy, lines / memory.rate, waiting)), 1 / _SHARPNESS)
         step += (machine.lds.latency + machine.issue.barrier + machine.issue.branch_taken) / resident
         ends = memory.latency / resident + tile.m * tile.n * ELEMENT_BYTES[self.gemm.output] / memory.rate
-        return Outlook(*(self.microseconds(frame, each_unit * each) for each in (least, steps * step + ends)), memory)
+        least, likely = (self.microseconds(frame, each_unit * cycles) for cycles in (least, steps * step + ends))
+        return Outlook(least, likely, memory)
 
     def microseconds(self, frame: Frame, cycles: float) -> float:
         """The time of a launch whose busiest unit takes so many cycles, at the clock that this allows."""

@@ -130,6 +130,7 @@ def serve() -> None:
         os.dup2(2, 1)  # so that a stray print cannot pass for an answer
         while True:
             function, task = pickle.load(sys.stdin.buffer)
+            reply: tuple[object, Exception | None]
             try:
                 reply = function(task), None
             except Exception as error:
