@@ -11,11 +11,11 @@ from cusim.analysis.summary import Summary
 from cusim.analysis.waits import wait_costs
 from cusim.errors import InputError
 from cusim.isa.instruction import Instruction, Kind
+from cusim.isa.loops import hot_body, work_weights
 from cusim.machine.description import Machine
 from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import State
 from cusim.traces.code import decode_rows
-from cusim.traces.loops import hot_body, work_weights
 from cusim.traces.measured import gap_state, stall_state
 from cusim.traces.read import listed_waves
 from cusim.traces.trace import TICK, Row, Trace

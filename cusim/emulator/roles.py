@@ -8,7 +8,7 @@ import numpy as np
 
 from cusim.emulator.walk import Walk
 from cusim.isa.instruction import Kind
-from cusim.traces.loops import hot_body, work_weights
+from cusim.isa.loops import hot_body, work_weights
 
 
 class Part(NamedTuple):

@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from cusim.errors import InputError
 from cusim.isa.instruction import Kind
+from cusim.isa.loops import loop_head, work_weights
 from cusim.machine.description import Machine
 from cusim.traces.code import Code, decode_rows
 from cusim.traces.groups import workgroups
-from cusim.traces.loops import loop_head, work_weights
 from cusim.traces.trace import Trace, TracedWave
 from cusim.workload import NO_ACCESS, Segment, Wave, Workload
 
