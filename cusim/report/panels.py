@@ -115,7 +115,7 @@ def _iteration_starts(timeline: Timeline, wave: WaveTimeline) -> Times:
         return wave.issue[:0]
     lengths = np.diff(heads)
     rows = heads[:, None] + np.r_[lengths, lengths[-1]][:, None] * np.arange(parts) // parts
-    return wave.issue.take(rows[rows < len(wave.issue)])
+    return np.asarray(wave.issue[rows[rows < len(wave.issue)]])
 
 
 def _pacing_wave(timeline: Timeline) -> WaveTimeline:
