@@ -1,21 +1,18 @@
 """Rewrite the tables of docs/whole-chip.md from the present model: python -m benchmarks.chip.table"""
 
-import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
 from statistics import mean
 
 import cusim
 from benchmarks.chip.cases import TOLERANCE, Case, published
+from benchmarks.pages import DOCS, markdown_table, replace_section
 from cusim.errors import InputError
-from cusim.files import write_text
 from cusim.machine.load import load_machine, parameters, with_values
 from cusim.machine.occupancy import allocated_registers
 from cusim.schedule.load import load_scenario
 from cusim.schedule.plan import plan
 from cusim.schedule.registers import allocate
 
-PAGE = Path(__file__).parents[2] / "docs" / "whole-chip.md"
+PAGE = DOCS / "whole-chip.md"
 GPUS = ("mi300x", "mi325x", "mi350x", "mi355x")
 LAYOUTS = (
     ("hipkittens/4p8c-128x256", "128x256x64"),
@@ -25,12 +22,6 @@ LAYOUTS = (
     ("hipkittens/4p12c-192x256", "288x256x64"),
     ("hipkittens/0p8c-256x256", "256x256x64"),
 )
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], words: int) -> str:
-    """Markdown, with all but the first `words` columns to the right."""
-    rule = ["---"] * words + ["--:"] * (len(headers) - words)
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (headers, rule, *rows))
 
 
 def kernels(cases: list[Case]) -> str:
@@ -46,12 +37,12 @@ def kernels(cases: list[Case]) -> str:
     headers = ("Row", "GPU", "Scenario", "Published", "Estimated", "Error", "MHz", "L2, LLC hits")
     within = sum(abs(error) <= TOLERANCE for error in errors)
     score = f"{within} of {len(errors)} are within {TOLERANCE:.0%}. The mean error is {mean(map(abs, errors)):.1%}."
-    return f"{table(headers, rows, 3)}\n{score}\n"
+    return f"{markdown_table(headers, rows, 3)}\n{score}\n"
 
 
 def clocks(cases: list[Case]) -> str:
     rows = [(case.id, case.gpu.upper(), case.dtype, f"{case.tflops:,.0f}", f"{case.clock_mhz:,.0f}") for case in cases]
-    return table(("Row", "GPU", "Type", "Published TFLOPS", "Published MHz"), rows, 3)
+    return markdown_table(("Row", "GPU", "Type", "Published TFLOPS", "Published MHz"), rows, 3)
 
 
 def values() -> str:
@@ -62,7 +53,7 @@ def values() -> str:
         (f"`{name}`", f"{notes[name].basis}: {notes[name].source}", *(f"{each[name]:.4g}" for each in machines))
         for name in names
     ]
-    return table(("Parameter", "Source for the MI355X", *map(str.upper, GPUS)), rows, 2)
+    return markdown_table(("Parameter", "Source for the MI355X", *map(str.upper, GPUS)), rows, 2)
 
 
 def registers() -> str:
@@ -84,15 +75,15 @@ def registers() -> str:
         each = (needs.get("producer", "-"), planned.resources.vgprs)
         rows.append((f"{producers} + {waves - producers}", tile, *each, used, held, tflops))
     headers = ("Producers + consumers", "Tile", "A producer needs", "A consumer needs", "Needed on a SIMD", "Held")
-    return table((*headers, "Estimated TFLOPS"), rows, 2)
+    return markdown_table((*headers, "Estimated TFLOPS"), rows, 2)
 
 
 def main() -> None:
     cases = published()
     tables = {use: kernels([c for c in cases if c.use == use and c.scenario]) for use in ("target", "fit", "other")}
     tables |= {"clocks": clocks([c for c in cases if not c.scenario]), "values": values(), "registers": registers()}
-    marked = re.compile(r"(?s)(<!-- table: (\w+) -->\n).*?(<!-- end -->)")
-    write_text(PAGE, marked.sub(lambda match: f"{match[1]}\n{tables[match[2]]}\n{match[3]}", PAGE.read_text()))
+    for name, text in tables.items():
+        replace_section(PAGE, name, f"\n{text}\n")
     print(tables["target"])
 
 
