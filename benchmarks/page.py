@@ -1,4 +1,4 @@
-"""How fast the interactive page draws 250,000 instructions in headless Chromium: python -m benchmarks.page"""
+"""Time the interactive page in headless Chromium, for docs/performance.md: python -m benchmarks.page"""
 
 import shutil
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import cusim
+from benchmarks.pages import DOCS, markdown_table, replace_section
 
 # Reading a pixel back makes the browser finish the frame.
 MEDIAN_FRAME_MS = """() => {
@@ -34,11 +35,15 @@ def main() -> None:
         page.wait_for_selector("body[data-ready]")
         opening = time.perf_counter() - start
         count = page.evaluate("timeline.data.runs[0].waves.reduce((sum, wave) => sum + wave.code.length, 0)")
-        print(f"{count:,} instructions, {path.stat().st_size / 1e6:.2f} MB, open in {opening:.2f} s")
+        megabytes = path.stat().st_size / 1e6
+        text = f"{count:,} instructions make a page of {megabytes:.1f} MB, which opens in {opening:.1f} s."
+        rows = []
         for _ in range(5):
-            print(f"{page.evaluate('timeline.view.span'):>9,.0f} cycles on screen: ", end="")
-            print(f"{page.evaluate(MEDIAN_FRAME_MS):.1f} ms a frame")
+            rows.append((f"{page.evaluate('timeline.view.span'):,.0f}", f"{page.evaluate(MEDIAN_FRAME_MS):.1f}"))
             page.evaluate("timeline.view.zoom(1 / 8)")
+    section = f"\n{text}\n\n{markdown_table(('Cycles on screen', 'Median frame, ms'), rows, 0)}\n"
+    replace_section(DOCS / "performance.md", "page", section)
+    print(section)
 
 
 if __name__ == "__main__":

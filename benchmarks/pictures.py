@@ -7,8 +7,9 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import cusim
+from benchmarks.pages import DOCS
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
+IMAGES = DOCS / "images"
 
 # Where on the screen the last wave is at its first wait on vmcnt from the middle of the screen on.
 MEMORY_WAIT = """() => {
@@ -21,7 +22,7 @@ MEMORY_WAIT = """() => {
 
 
 def main() -> None:
-    cusim.compare("pingpong", "lockstep", memory="l2").plot(IMAGES / "timelines.png")
+    cusim.compare("pingpong", "lockstep", memory="l2").plot(IMAGES / "timeline.png", iterations=1)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder) / "page.html"
         cusim.run("pingpong", memory="l2").plot(path, iterations=2)
