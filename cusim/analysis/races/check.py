@@ -142,12 +142,15 @@ class _Check:
         code = self.workload.code
         touches = np.isin(self.counted.kinds, TOUCHING_LDS)
         reasons = dict.fromkeys(np.flatnonzero(self.counted.kinds == Kind.OPAQUE).tolist(), "opcode")
+        opaque, flat = self.counted.kinds == Kind.OPAQUE, np.zeros(len(code), np.bool_)
         if any("shared_base" in instruction.text for instruction in code):
-            reasons.update({index: "flat" for index, each in enumerate(code) if each.opcode.startswith("flat_")})
-        suspect = np.isin(np.arange(len(code)), list(reasons))
+            flat[:] = [each.opcode.startswith("flat_") for each in code]
+            reasons.update(dict.fromkeys(np.flatnonzero(flat).tolist(), "flat"))
+        placed = self.footprints.known | [*(each.lines is not None for each in self.workload.accesses), False]
         waves: dict[int, list[int]] = {}
         for number, wave in enumerate(group.waves):
-            unknown = suspect[wave.steps] | (touches[wave.steps] & ~self.footprints.known[wave.accesses])
+            unknown = opaque[wave.steps] | (flat[wave.steps] & ~placed[wave.accesses])
+            unknown |= touches[wave.steps] & ~self.footprints.known[wave.accesses]
             for index in np.unique(wave.steps[unknown]).tolist():
                 waves.setdefault(index, []).append(number)
         return ((reasons.get(index, "address"), Site(index, tuple(waves[index]))) for index in sorted(waves))

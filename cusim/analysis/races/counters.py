@@ -72,7 +72,9 @@ def _queue(instruction: Instruction, scoreboard: bool) -> int:
 def _unordered(instruction: Instruction) -> tuple[int, ...]:
     if instruction.kind == Kind.SMEM:
         return (LGKM,)
-    return (VM, LGKM) if instruction.opcode.startswith("flat_") else ()
+    if not instruction.opcode.startswith("flat_"):
+        return ()
+    return (LGKM,) if instruction.kind in LDS_KINDS else (VM, LGKM)
 
 
 def _source_mask(load: Instruction) -> int:
