@@ -10,12 +10,11 @@ from cusim.api.display import Displayed
 from cusim.api.inputs import Settings, Source, load_plan
 from cusim.errors import InputError
 from cusim.files import replacing, write_text
-from cusim.gpu.build import Built, verified
-from cusim.gpu.compile import CompilerError, compile_kernel
-from cusim.gpu.sass import is_sass
+from cusim.gpu.build import Built, build_kernel, listing_suffix
+from cusim.gpu.compile import CompilerError
 from cusim.gpu.survived import ScheduleLostError
 from cusim.report.tables import Block, Facts
-from cusim.schedule.generate.source import generate, is_nvidia
+from cusim.schedule.generate.source import is_nvidia
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,10 @@ class Build(Displayed):
         rows = [
             ("Kernel", f"{self.kernel}(a, b, c, cycles)"),
             ("Computes", does),
-            ("Launch", f"{self.grid} workgroups of {self.block} threads, with {dynamic} dynamic LDS"),
+            (
+                "Launch",
+                f"{self.grid} workgroup{'s' * (self.grid != 1)} of {self.block} threads, with {dynamic} dynamic LDS",
+            ),
         ]
         if resources:
             uses = f"{resources.vgprs} VGPRs, {resources.agprs} AGPRs, {resources.lds_bytes:,} bytes of LDS, no spills"
@@ -113,21 +115,17 @@ def build(
     if folder.exists() and not folder.is_dir():
         raise InputError("is a file. Give a folder to write the kernel into", folder)
     plan, _ = load_plan(source, gpu=gpu, waves=waves, settings=settings)
-    kernel, stem = generate(plan, timed=cycles), plan.name.rpartition("/")[2]
-    rejected = {}
+    stem = plan.name.rpartition("/")[2]
+    rejected: dict[str, str] = {}
     try:
-        rejected[folder / f"{stem}.rejected.hip"] = kernel.text
-        compiled = compile_kernel(kernel.text, kernel.target, f"{stem}.rejected", exact_block=True)
-        listing, binary = "s", "hsaco"
-        if is_nvidia(kernel.target):
-            listing, binary = "sass" if is_sass(compiled.assembly) else "ptx", "cubin"
-        rejected[evidence := folder / f"{stem}.rejected.{listing}"] = compiled.assembly
-        built = verified(plan, kernel, compiled, str(evidence))
+        built = build_kernel(plan, timed=cycles, stem=str(folder / f"{stem}.rejected"), texts=rejected)
     except (CompilerError, ScheduleLostError):
-        for path, text in rejected.items():
-            write_text(path, text)
+        for name, text in rejected.items():
+            write_text(Path(name), text)
         raise
-    paths = [folder / f"{stem}.{suffix}" for suffix in ("hip", listing, binary)]
+    kernel, compiled = built.source, built.compiled
+    suffixes = "hip", listing_suffix(kernel, compiled), "cubin" if is_nvidia(kernel.target) else "hsaco"
+    paths = [folder / f"{stem}.{suffix}" for suffix in suffixes]
     with ExitStack() as together:
         for path, data in zip(paths, (kernel.text.encode(), compiled.assembly.encode(), compiled.binary), strict=True):
             together.enter_context(replacing(path)).write_bytes(data)

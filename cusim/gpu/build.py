@@ -1,9 +1,11 @@
 """From a plan to a kernel that is known to run it: generate, compile, and check what the compiler made."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from cusim.analysis.races.check import check_workload
-from cusim.analysis.races.findings import Finding
+from cusim.analysis.races.findings import Fault, Finding
+from cusim.analysis.races.wait_states import most_wait_states
 from cusim.emulator.paths import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
 from cusim.gpu.sass import check_sass, is_sass
@@ -25,11 +27,39 @@ class Built:
     remarks: tuple[str, ...] = ()
 
 
-def build_kernel(plan: Plan, *, timed: bool = False) -> Built:
-    """Generate and compile the plan's kernel. Raises ScheduleLostError if the compiler changed the schedule."""
-    source = generate(plan, timed=timed)
-    compiled = compile_kernel(source.text, source.target, source.name, exact_block=True)
-    return verified(plan, source, compiled, f"{source.name}.s")
+class _TooCloseError(ScheduleLostError):
+    """The compiled code lacks wait states, which `guard` of them after each MFMA may supply."""
+
+    def __init__(self, message: str, guard: int = 0) -> None:
+        super().__init__(message)
+        self.guard = guard
+
+
+def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict[str, str] | None = None) -> Built:
+    """Generate and compile the plan's kernel. Raises ScheduleLostError if the compiler changed the schedule.
+
+    Messages call its files `stem` with a suffix. `texts` receives their contents by name, even if the build fails.
+    """
+    texts, guard = {} if texts is None else texts, 0
+    while True:
+        source = generate(plan, timed=timed, guard=guard)
+        name = stem or source.name
+        texts[f"{name}.hip"] = source.text
+        compiled = compile_kernel(source.text, source.target, Path(name).name, exact_block=True)
+        file = f"{name}.{listing_suffix(source, compiled)}"
+        texts[file] = compiled.assembly
+        try:
+            return verified(plan, source, compiled, file)
+        except _TooCloseError as error:
+            # The compiler may move an accumulator and give its old registers to a load. It adds no wait states
+            # before inline assembly, so they are written into the source, but only for a kernel that needs them.
+            if error.guard <= guard:
+                raise
+            guard = error.guard
+
+
+def listing_suffix(source: KernelSource, compiled: Compiled) -> str:
+    return "s" if not is_nvidia(source.target) else "sass" if is_sass(compiled.assembly) else "ptx"
 
 
 def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) -> Built:
@@ -45,9 +75,10 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
     if findings := check_workload(workload, plan.machine).findings:
         own = {finding.fault for finding in check_workload(lower(plan), plan.machine).findings}
         if new := [finding for finding in findings if finding.fault not in own]:
-            raise ScheduleLostError(
-                f"the compiled kernel has a fault that the scenario lacks. {_told(new[0], workload)}"
-            )
+            message = f"the compiled kernel has a fault that the scenario lacks. {_told(new[0], workload)}"
+            if any(finding.fault is not Fault.WAIT_STATES for finding in new):
+                raise ScheduleLostError(message)
+            raise _TooCloseError(message, most_wait_states(workload, plan.machine))
         remarks.append("The scenario has races or missing waits, and so has its kernel: `cusim check` lists them.")
     return Built(source, compiled, workload.resources, tuple(remarks))
 

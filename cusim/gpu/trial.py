@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any
 
-import ml_dtypes
+import ml_dtypes  # noqa: F401 (it gives NumPy the names of bfloat16 and the 8-bit types)
 import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
@@ -70,7 +70,7 @@ def product_fault(source: KernelSource, a: NDArray[Any], b: NDArray[Any], output
     result = output[: source.c_bytes].view(kind).reshape(source.m, source.n)
     right = b.reshape(source.n, source.k).astype(np.float32).T
     # One rounding to the output type, and summing in another order. A single wrong term, of size about 1, is more.
-    relative, absolute = float(ml_dtypes.finfo(kind).eps), math.sqrt(source.k) / 2048
+    relative, absolute = float(np.spacing(np.ones((), kind))), math.sqrt(source.k) / 2048
     wrong, example = 0, ""
     for top in range(0, source.m, _ROWS_AT_ONCE):
         rows = slice(top, top + _ROWS_AT_ONCE)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cusim.api import build as build_module
+from cusim.gpu import build as build_module
 from cusim.gpu.compile import CompilerError, compile_kernel
 from tests.cli.invoke import invoke
 

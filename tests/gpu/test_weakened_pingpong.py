@@ -24,15 +24,17 @@ def weakenings(assembly: str) -> Iterator[tuple[str, str]]:
 def test_each_weakening_is_reported_or_harmless(clang, tmp_path):
     built = cusim.build("pingpong", tmp_path, settings={"m": 256, "n": 256, "k": 256})
     machine, report = load_machine("mi355x"), built.to_dict()
-    reported, passed = [], []
+    reported, passed = {}, []
     for change, assembly in weakenings(built.assembly.read_text()):
         kernel = parse_kernel(assembly)
         if check_workload(kernel_workload(kernel, machine), machine).findings:
-            reported.append(kernel)
+            reported[change] = kernel
             continue
         passed.append(change)
         for completion, order in (("late", "forward"), ("early", "reverse")):
             assert wrong_elements(kernel, report, completion=completion, order=order) == 0, (change, completion)
     assert len(reported) + len(passed) >= 40
-    # The emulator can tell: the first weakening takes away the prologue's wait for its fetches.
-    assert wrong_elements(reported[0], report) > 0
+    # The emulator can tell. These take away the prologue's wait for its fetches, and the loop's first for its reads.
+    for counter in ("vmcnt", "lgkmcnt(0)"):
+        change = next(change for change in reported if counter in change and change.endswith("to ''"))
+        assert wrong_elements(reported[change], report) > 0, change

@@ -6,7 +6,7 @@ The counts are those of the CDNA3 and CDNA4 ISA guides. One instruction is one w
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cusim.analysis.races.counters import Counted, register_mask
+from cusim.analysis.races.counters import Counted, count_code, register_mask
 from cusim.isa.instruction import (
     EXEC,
     LDS_KINDS,
@@ -19,6 +19,7 @@ from cusim.isa.instruction import (
 )
 from cusim.isa.matrix import matrix_shape
 from cusim.machine.description import Machine
+from cusim.workload import Workload
 
 LONGEST_NOP = 16
 _PASS_CYCLES = 4
@@ -76,6 +77,16 @@ def find_hazards(steps: list[int], counted: Counted, machine: Machine) -> Iterat
             if instruction.kind in VECTOR_KINDS:
                 recent.append((index, now + 1))
         now += 1 + (instruction.immediate % LONGEST_NOP if instruction.kind == Kind.NOP else 0)
+
+
+def most_wait_states(workload: Workload, machine: Machine) -> int:
+    """The most that any pair of instructions needs and lacks; 0 if none does."""
+    counted = count_code(workload.code, machine)
+    paths = {
+        tuple(index for segment in wave.segments for index in segment.steps.tolist() * min(segment.repeats, 2))
+        for wave in workload.waves()
+    }
+    return max((each.needed for path in paths for each in find_hazards(list(path), counted, machine)), default=0)
 
 
 def _hazards(

@@ -11,6 +11,8 @@ from cusim.schedule.index import Index
 from cusim.schedule.nvidia import is_fenced
 from cusim.schedule.registers import address_of
 
+_LONGEST_NOP = 16  # wait states
+
 
 def identifier(text: str) -> str:
     """`text` as part of a C++ name."""
@@ -30,10 +32,10 @@ def wave_test(waves: range, among: range) -> str:
     return " && ".join(lower + upper) or "true"
 
 
-def program_lines(plan: ops.Plan, program: ops.Program, timed: bool) -> list[str]:
-    """The statements that the waves of `program` run."""
+def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, guard: int = 0) -> list[str]:
+    """The statements that the waves of `program` run, with `guard` wait states between an MFMA and a later load."""
     unused = UnusedLoads(program)
-    writer = _Writer(plan, program, unused)
+    writer = _Writer(plan, program, unused, guard)
     prologue = writer.section(program.prologue)
     sums = [f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"]
     hold_sums = [" ".join(sums)] if sums else []
@@ -97,14 +99,18 @@ def _declaration(array: ops.Array) -> str:
 class _Writer:
     """Turns operations into statements, and collects the addresses that they need worked out beforehand."""
 
-    def __init__(self, plan: ops.Plan, program: ops.Program, unused: UnusedLoads) -> None:
+    def __init__(self, plan: ops.Plan, program: ops.Program, unused: UnusedLoads, guard: int) -> None:
         self._plan, self._program, self._unused = plan, program, unused
+        self._guard, self._owed = guard, 0  # wait states that a load must still keep from the last MFMA
         self._widths = {array.name: array.width for array in program.arrays}
         self._tables: dict[str, list[str]] = {}
         self._in_loop = False
 
     def section(self, operations: Sequence[ops.Operation], in_loop: bool = False) -> list[str]:
         """A prologue, an epilogue, or a K step of the loop, where `t` and `trip` are defined."""
+        if in_loop and not self._in_loop:  # the first K step of a trip also follows the last one
+            for operation in self._program.loop[-1]:
+                self._pass(operation)
         self._in_loop = in_loop
         lines: list[str] = []
         previous = None
@@ -140,7 +146,22 @@ class _Writer:
     def _statements(self, operation: ops.Operation) -> Iterator[Statement]:
         if isinstance(operation, ops.Load | ops.Read) and self._unused.overwritten_by(operation):
             yield _call("keep", _vector(operation.registers))
+        if isinstance(operation, ops.Load | ops.Read):
+            while self._owed:
+                states = min(self._owed, _LONGEST_NOP)
+                self._owed -= states
+                yield Statement(f'PAUSE("s_nop {states - 1}");')
         yield self._statement(operation)
+        self._pass(operation)
+
+    def _pass(self, operation: ops.Operation) -> None:
+        """Counts only the operations that are sure to be an instruction in every wave."""
+        if isinstance(operation, ops.Mfma):
+            self._owed = self._guard
+        elif isinstance(operation, ops.Fetch | ops.Load | ops.Read | ops.Write | ops.Plain) or (
+            isinstance(operation, ops.Barrier | ops.Priority) and operation.waves is None
+        ):
+            self._owed = max(self._owed - 1, 0)
 
     def _statement(self, operation: ops.Operation) -> Statement:
         match operation:

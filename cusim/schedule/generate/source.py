@@ -47,8 +47,11 @@ def is_nvidia(target: str) -> bool:
     return target.startswith("sm_")
 
 
-def generate(plan: ops.Plan, *, timed: bool = False) -> KernelSource:
-    """The kernel that runs the plan's operations in the plan's order."""
+def generate(plan: ops.Plan, *, timed: bool = False, guard: int = 0) -> KernelSource:
+    """The kernel that runs the plan's operations in the plan's order.
+
+    `guard` is the least number of wait states between an MFMA and a later load to registers.
+    """
     _require_32_bit_offsets(plan)
     target, waves = plan.machine.target, plan.resources.waves
     m, n, k = plan.size or (0, 0, 0)
@@ -77,7 +80,7 @@ def generate(plan: ops.Plan, *, timed: bool = False) -> KernelSource:
         _introduction(plan, kernel),
         _constants(plan),
         *((shipped("kernels") / header).read_text(encoding="utf-8").splitlines() for header in headers),
-        _kernel(plan, kernel.name, timed),
+        _kernel(plan, kernel.name, timed, guard),
     ]
     return replace(kernel, text="\n\n".join(map("\n".join, pieces)) + "\n")
 
@@ -220,20 +223,20 @@ def _matrices(plan: ops.Plan) -> list[str]:
     ]
 
 
-def _kernel(plan: ops.Plan, name: str, timed: bool) -> list[str]:
+def _kernel(plan: ops.Plan, name: str, timed: bool, guard: int) -> list[str]:
     body = [
         f"const u32 lane = lane_id(), wave = wave_id(), lds = lds_base<{max(plan.resources.lds_bytes, 4)}>();",
         *_matrices(plan),
         "",
     ]
     if len(plan.programs) == 1:
-        body += program_lines(plan, plan.programs[0], timed)
+        body += program_lines(plan, plan.programs[0], timed, guard)
     else:
         remaining = range(plan.resources.waves)
         for number, program in enumerate(sorted(plan.programs, key=lambda each: each.waves.start)):
             test = wave_test(program.waves, remaining)
             opening = f"{'} else ' if number else ''}{'' if test == 'true' else f'if ({test}) '}{{"
-            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed))]
+            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed, guard))]
             remaining = range(program.waves.stop, remaining.stop)
         body.append("}")
     signature = f"KERNEL(WAVES * LANES) void {name}(const char* a, const char* b, char* c, u64* cycles)"
