@@ -68,7 +68,7 @@ class Simd:
     def wake(self, at: int) -> None:
         """Tell the SIMD that one of its waves can now go on at `at`."""
         if at < self.next_turn and self.unit.env.active_process is not self.process:
-            self.next_turn = at
+            self.next_turn = 0  # one interrupt makes it look at all its waves, and a second would come too late
             self.process.interrupt()
 
     def _run(self) -> Generator[simpy.Event, None, None]:
