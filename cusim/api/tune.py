@@ -4,6 +4,7 @@ import os
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ from cusim import limits
 from cusim.analysis.chip import check_assumptions
 from cusim.analysis.search.climb import Found, search
 from cusim.analysis.search.compose import scenario_table
-from cusim.analysis.search.design import Family, Gemm
+from cusim.analysis.search.design import Design, Family, Gemm
+from cusim.analysis.search.score import planned
 from cusim.analysis.search.space import Space
 from cusim.analysis.search.workers import job_count, local_workers
 from cusim.api.display import Displayed
@@ -19,11 +21,12 @@ from cusim.api.inputs import Settings, Source, is_machine_key, machine_with
 from cusim.api.result import Result
 from cusim.api.run import run
 from cusim.engine.memory import memory_setting
-from cusim.errors import InputError, suggestion
+from cusim.errors import CusimError, InputError, MissingToolError, suggestion
 from cusim.files import write_text
+from cusim.gpu.build import build_kernel
 from cusim.machine.load import FOLDER, machine_file
 from cusim.report.tables import Block, printable
-from cusim.report.tuning import candidate_keys, heading, tuning_blocks
+from cusim.report.tuning import Builds, candidate_keys, heading, tuning_blocks
 from cusim.schedule.geometry import mfma_shapes
 from cusim.schedule.load import load_scenario, scenario_from_dict
 from cusim.schedule.operations import Shape
@@ -48,6 +51,7 @@ class Tuning(Displayed):
     baseline: Result | None  # of the scenario that gave the problem
     _gemm: Gemm
     _found: Found
+    _builds: Builds
 
     @property
     def tflops(self) -> float:
@@ -56,7 +60,7 @@ class Tuning(Displayed):
 
     def blocks(self) -> Sequence[Block]:
         baseline = (self.baseline.name, self.baseline.tflops or 0.0) if self.baseline else None
-        return tuning_blocks(self._gemm, self._found, self.files, baseline)
+        return tuning_blocks(self._gemm, self._found, self._builds, self.files, baseline)
 
     def to_dict(self) -> dict[str, Any]:
         gemm, found = self._gemm, self._found
@@ -68,10 +72,13 @@ class Tuning(Displayed):
             "output": gemm.output,
             "memory": str(gemm.memory),
             "candidates": [
-                {"file": file and str(file), **candidate_keys(score), "scenario": text} for score, text, file in each
+                {"file": file and str(file), **candidate_keys(score, self._builds), "scenario": text}
+                for score, text, file in each
             ],
+            "compiler": self._builds.compiler,
             "baseline": self.baseline and {"name": self.baseline.name, "tflops": self.baseline.tflops},
-            "search": {name: getattr(found, name) for name in ("frames", "fitting", "pruned", "simulated")},
+            "search": {name: getattr(found, name) for name in ("frames", "fitting", "pruned", "simulated")}
+            | {"refused": len(self._builds.refusals)},
         }
 
     def __repr__(self) -> str:
@@ -90,6 +97,7 @@ def tune(
     tiles: Iterable[Size] = (),
     waves: int | None = None,
     effort: float = 1.0,
+    build: bool = True,
     memory: str | int = "loaded",
     settings: Settings | None = None,
     seed: int = 0,
@@ -103,10 +111,12 @@ def tune(
 
     The GEMM is 8192-cubed bf16 on an MI355X, or that of the scenario `source`, whose schedule serves only as a
     baseline. `size`, `dtype`, `gpu` and `settings` change it. `families`, `tiles` and `waves` narrow the search, and
-    `effort` scales its length. `progress` hears what share of the work is done. The result does not depend on `jobs`.
+    `effort` scales its length. With `build`, a schedule is kept only if it compiles, where there is a compiler.
+    `progress` hears what share of the work is done. The result does not depend on `jobs`.
     """
     check_assumptions(clock_mhz, l2_hit, llc_hit)
-    _check_options(keep, effort, out)
+    _check_options(keep, effort)
+    files = [] if out is None else _files(Path(out), keep, source)
     workers = min(job_count(jobs), _USEFUL_JOBS)
     changes = {key: value for key, value in (settings or {}).items() if is_machine_key(key)}
     problem = {key: value for key, value in (settings or {}).items() if key not in changes}
@@ -120,29 +130,59 @@ def tune(
     if source is not None:
         same = {"size": str(gemm.size), "dtype": gemm.dtype, "output": gemm.output, **changes}
         baseline = _baseline(source, gpu or problem.get("gpu"), same, gemm)
+    # A compiler knows only the real GPU, and would refuse what a changed one has room for.
+    builds = Builds(skipped="--no-build" if not build else "--set changes the GPU" if changes else None)
     with local_workers(workers if space.outlooks else 1) as running:
-        found = search(space, running, keep=keep, effort=effort, progress=progress)
+        accepts = partial(_builds, gemm=gemm, builds=builds)
+        found = search(space, running, keep=keep, effort=effort, accepts=accepts, progress=progress)
     if not found.scores:
-        raise _nothing_fits(space, narrowed=bool(wanted or families or waves))
+        raise _nothing_fits(space, builds, narrowed=bool(wanted or families or waves))
     texts = []
     for rank, score in enumerate(found.scores, 1):
-        comment = textwrap.fill(printable(heading(gemm, score, rank, changes)), 118)
+        comment = "\n".join(textwrap.fill(printable(line), 118) for line in heading(gemm, score, rank, changes))
         texts.append(scenario_text(scenario_from_dict(scenario_table(score.design, gemm) or {}), comment))
-    files = [] if out is None else [Path(out) / f"tuned-{rank}.toml" for rank in range(1, len(texts) + 1)]
     for file, text in zip(files, texts, strict=False):
         write_text(file, text)
-    return Tuning(tuple(texts), tuple(files), baseline, gemm, found)
+    return Tuning(tuple(texts), tuple(files[: len(texts)]), baseline, gemm, found, builds)
 
 
-def _check_options(keep: int, effort: float, out: str | Path | None) -> None:
+def _builds(design: Design, gemm: Gemm, builds: Builds) -> bool:
+    """Whether `cusim build` takes the design, or cannot be asked. What the compiler says goes into `builds`."""
+    if builds.skipped:
+        return True
+    resolved = planned(design, gemm)
+    assert resolved
+    try:
+        built = build_kernel(resolved, stem="kernel")
+    except MissingToolError:
+        builds.skipped = f"there is no compiler for {gemm.machine.target}"
+    except CusimError as error:
+        builds.refusals.append(str(error))
+        return False
+    else:
+        builds.compiler, builds.remarks[design] = built.compiled.compiler, built.remarks
+    return True
+
+
+def _check_options(keep: int, effort: float) -> None:
     if not 1 <= keep <= limits.TUNED_SCENARIOS:
         raise InputError(f"cannot keep {keep} schedules. Give 1 to {limits.TUNED_SCENARIOS}.")
     if not 0 < effort <= limits.TUNING_EFFORT:
         raise InputError(f"the effort cannot be {effort:g}. Give more than 0 and at most {limits.TUNING_EFFORT}.")
-    if out is not None:
-        existing = next(path for path in (Path(out).absolute(), *Path(out).absolute().parents) if path.exists())
-        if not existing.is_dir() or not os.access(existing, os.W_OK):
-            raise InputError("is not a folder that can be written to. Give one for the scenario files", existing)
+
+
+def _files(folder: Path, keep: int, source: Source | None) -> list[Path]:
+    """Where the schedules will go. What would stop them, or be lost to them, is refused before the search."""
+    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError("is not a folder that can be written to. Give one for the scenario files", existing)
+    files = [folder / f"tuned-{rank}.toml" for rank in range(1, keep + 1)]
+    for file in files:
+        if file.is_dir():
+            raise InputError("is a folder, where a schedule would go. Give another --out", file)
+        if source is not None and file.resolve() == Path(source).resolve():
+            raise InputError("would be replaced by the result. Give another --out", source)
+    return files
 
 
 def _gemm(source: Source | None, given: dict[str, Any], gpu: Source | None, changes: Settings, folder: Path) -> Gemm:
@@ -204,8 +244,12 @@ def _baseline(source: Source, gpu: Any, settings: Settings, gemm: Gemm) -> Resul
         return None
 
 
-def _nothing_fits(space: Space, narrowed: bool) -> InputError:
+def _nothing_fits(space: Space, builds: Builds, narrowed: bool) -> InputError:
     gemm, depth = space.gemm, space.shallowest
+    if builds.refusals:
+        return InputError(
+            f"none of the best schedules builds. To have them all the same, use --no-build. First: {builds.refusals[0]}"
+        )
     if gemm.size.k % depth:
         padded = -(-gemm.size.k // depth) * depth
         return InputError(f"k = {gemm.size.k} is not a multiple of {depth}, the shallowest tile. Pad it to {padded}.")

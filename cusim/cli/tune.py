@@ -27,6 +27,7 @@ _Family = Annotated[
 _Tile = Annotated[list[str] | None, Option("--tile", metavar="MxNxK", help="Only this tile. Repeatable.")]
 _Waves = Annotated[int | None, Option("--waves", metavar="N", min=1, help="Only workgroups of so many waves.")]
 _Effort = Annotated[float, Option("--effort", metavar="FACTOR", help="Scales the length of the search.")]
+_NoBuild = Annotated[bool, Option("--no-build", help="Do not compile the best to see that they build.")]
 
 
 def command(
@@ -40,6 +41,7 @@ def command(
     tile: _Tile = None,
     waves: _Waves = None,
     effort: _Effort = 1.0,
+    no_build: _NoBuild = False,
     memory: options.Memory = "loaded",
     values: options.Set = None,
     seed: options.Seed = 0,
@@ -52,7 +54,7 @@ def command(
     """Search schedules for a GEMM, and write the fastest as race-free scenario files.
 
     It varies the family, tile, wave grid, MFMA shape, stages, clusters, where fetches go and priorities, and ranks by
-    the predicted time of the whole kernel. It needs no GPU or compiler.
+    the predicted time of the whole kernel. It needs no GPU. Where there is a compiler, it keeps only what builds.
 
     Examples:
       cusim tune --size 8192 --dtype bf16 --gpu mi355x
@@ -73,6 +75,7 @@ def command(
             tiles=[name for each in tile or () for name in each.split(",")],
             waves=waves,
             effort=effort,
+            build=not no_build,
             memory=memory,
             settings=options.settings(values),
             seed=seed,
@@ -84,4 +87,6 @@ def command(
         )
     if source is not None and result.baseline is None:
         output.note(f"There is no baseline: {source} does not run this problem on this GPU. `cusim run` says why.")
+    if older := sorted(set(out.glob("tuned-[0-9]*.toml")) - set(result.files)):
+        output.note(f"warning: not from this search, and left as they were: {', '.join(map(str, older))}")
     output.show(result, json)

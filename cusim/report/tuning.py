@@ -1,17 +1,28 @@
 """The report of a search for schedules."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from cusim.analysis.search.climb import Found
-from cusim.analysis.search.design import Gemm
+from cusim.analysis.search.design import Design, Gemm
 from cusim.analysis.search.score import Score
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import Block, Facts, Table, counted, number, signed_percent
 
 
-def candidate_keys(score: Score) -> dict[str, Any]:
+@dataclass
+class Builds:
+    """What came of compiling the best designs."""
+
+    skipped: str | None  # why none is compiled
+    compiler: str | None = None
+    remarks: dict[Design, tuple[str, ...]] = field(default_factory=dict)
+    refusals: list[str] = field(default_factory=list)
+
+
+def candidate_keys(score: Score, builds: Builds) -> dict[str, Any]:
     """One schedule, for JSON."""
     design, frame, resources = score.design, score.design.frame, score.resources
     return {
@@ -28,30 +39,35 @@ def candidate_keys(score: Score) -> dict[str, Any]:
         "seconds": score.chip.seconds,
         "tflops": score.chip.tflops,
         "chip": chip_dict(score.chip),
+        "notes": list(builds.remarks.get(design, ())),
     }
 
 
-def heading(gemm: Gemm, score: Score, rank: int, changes: Mapping[str, object]) -> str:
-    """The comment at the top of a tuned scenario."""
+def heading(gemm: Gemm, score: Score, rank: int, changes: Mapping[str, object]) -> list[str]:
+    """The lines of the comment at the top of a tuned scenario."""
     changed = "".join(f", {key}={value}" for key, value in changes.items())
-    return (
-        f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.memory}{changed}). "
-        f"Predicted, not measured: {score.chip.tflops:,.1f} TFLOPS at {score.chip.clock_mhz:,.0f} MHz."
-    )
+    return [
+        f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.memory}{changed}).",
+        f"Predicted, not measured: {score.chip.tflops:,.1f} TFLOPS at {score.chip.clock_mhz:,.0f} MHz.",
+    ]
 
 
-def tuning_blocks(gemm: Gemm, found: Found, files: Sequence[Path], baseline: tuple[str, float] | None) -> list[Block]:
+def tuning_blocks(
+    gemm: Gemm, found: Found, builds: Builds, files: Sequence[Path], baseline: tuple[str, float] | None
+) -> list[Block]:
     """`baseline` is the name and TFLOPS of a scenario to compare the best with."""
     headers = ["File" if files else "Rank", "Family", "Tile", "Wave grid", "MFMA", "Stages", "Clusters", "Registers"]
     headers += ["Cycles/step", "Time, us", "TFLOPS"]
     rows = []
     for rank, score in enumerate(found.scores):
-        keys = candidate_keys(score)
+        keys = candidate_keys(score, builds)
         names = ("family", "tile", "wave_grid", "mfma", "stages", "clusters", "registers")
         figures = [number(score.cycles_per_iteration), number(1e6 * score.chip.seconds, 1), number(keys["tflops"], 1)]
         rows.append([str(files[rank] if files else rank + 1), *(str(keys[name]) for name in names), *figures])
     best = found.scores[0].chip
     blocks: list[Block] = [Table(headers, rows, "lllll", f"{_problem(gemm)}, simulated with memory {gemm.memory}")]
+    for row, score in zip(rows, found.scores, strict=True):
+        blocks += [f"{row[0]}: {remark}" for remark in builds.remarks.get(score.design, ())]
     if baseline:
         name, tflops = baseline
         blocks.append(
@@ -61,8 +77,16 @@ def tuning_blocks(gemm: Gemm, found: Found, files: Sequence[Path], baseline: tup
     searched = [
         ("Combinations", f"{frames}, and resource bounds rule out {found.pruned:,} of those"),
         ("Simulated", f"{counted(found.simulated, 'schedule')}; those above are race-free"),
+        ("Compiled", _compiled(builds)),
     ]
     return [*blocks, chip_facts(best)._replace(title="The best on the whole chip"), Facts(searched, "Search")]
+
+
+def _compiled(builds: Builds) -> str:
+    if builds.skipped:
+        return f"none ({builds.skipped})"
+    dropped = f"; {counted(len(builds.refusals), 'other')} spilled or failed to build" if builds.refusals else ""
+    return f"those above, with {builds.compiler}{dropped}"
 
 
 def _problem(gemm: Gemm) -> str:

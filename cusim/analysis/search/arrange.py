@@ -172,3 +172,4 @@ class _Line:
         for fragment in reads:
             if self.uses[fragment][0] > deadline:  # the wait for its use comes too late to free the stage
                 self._put("tail", "read", fragment, deadline)
+                self.cells[self.uses[fragment][0]].head.remove(Access("read", fragment, 0))

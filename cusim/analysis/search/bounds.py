@@ -47,6 +47,10 @@ class Bounds:
         self.mfma_cycles = {shape: group.cycles for shape, group in groups.items() if group}
         self._memories: dict[tuple[int, int], SteadyMemory] = {}
 
+    def lds_bytes(self, frame: Frame) -> int:
+        """Of the tiles alone. Flags take a few more."""
+        return (frame.tile.m + frame.tile.n) * frame.tile.k * self.gemm.element_bytes * frame.stages
+
     def fragment_registers(self, frame: Frame, parts: Parts) -> int:
         """The fewest for tiles, in any order. B stays while the parts of A go by."""
         a_rows, b_rows = frame.tile.m // frame.grid[0], frame.tile.n // frame.grid[1]
@@ -73,12 +77,11 @@ class Bounds:
     def resident(self, frame: Frame, fragments: int) -> int:
         """The most workgroups that a unit could hold, with so many registers for tiles."""
         unit, tile = self.machine.unit, frame.tile
-        stage = (tile.m + tile.n) * tile.k * self.gemm.element_bytes
         sums = tile.m * tile.n // frame.consumers // unit.lanes
         others = fragments + _ADDRESS_REGISTERS + SPARE_REGISTERS
         apart = unit.accumulator_granule and sums + others > unit.wave_registers
         vgprs, agprs = (others, sums) if apart else (others + sums, 0)
-        resources = Resources(frame.consumers + frame.producers, vgprs, agprs, 0, stage * frame.stages)
+        resources = Resources(frame.consumers + frame.producers, vgprs, agprs, 0, self.lds_bytes(frame))
         try:
             return occupancy(resources, self.machine).workgroups
         except InputError:

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 
 from cusim.analysis.search.compose import scenario_table
 from cusim.analysis.search.design import Design, Family, Frame
-from cusim.analysis.search.score import Score, Trial, rough, score
+from cusim.analysis.search.finals import choose
+from cusim.analysis.search.score import Score, Trial, rough
 from cusim.analysis.search.space import Space
 from cusim.analysis.search.workers import Workers, in_order
 
 _BUDGET = 4_500_000  # simulated instructions, at an effort of 1
 _PLANNING = 3_000  # what it costs to plan a design, in the same unit
 _SAMPLING = 0.35  # the share of the budget that goes on frames
-_PUT_BACK = 0.025
+_CLIMBING = 0.85  # the share of the time that goes before the finals
+_PUT_BACK = 0.025  # the share of its likely time that a frame is charged for each that looks like it
 _BATCH = 16
 _STARTS = 4  # designs to try in a frame before giving it up
 _RIVALS = 3  # kinds of design that are improved, before all the rest goes to the best
@@ -38,28 +40,30 @@ class Found(NamedTuple):
     simulated: int
 
 
-def search(space: Space, workers: Workers, *, keep: int, effort: float, progress: Callable[[float], None]) -> Found:
+def search(
+    space: Space,
+    workers: Workers,
+    *,
+    keep: int,
+    effort: float,
+    accepts: Callable[[Design], bool],
+    progress: Callable[[float], None],
+) -> Found:
     """The best `keep` designs that differ in kind. `progress` hears what share of the work is done."""
-    climb = _Climb(space, workers, _BUDGET * effort, lambda share: progress(0.85 * share))
+    climb = _Climb(space, workers, _BUDGET * effort, lambda share: progress(_CLIMBING * share))
     climb.sample()
     climb.improve()
-    ranked = climb.ranked()
-    finalists = dict.fromkeys([*ranked[: max(round(_FINALISTS * min(effort, 4)), 1)], *_one_of_a_kind(ranked)[:keep]])
-    scores = []
-    for done, (_, answer) in enumerate(workers.finish(score, [(each, space.gemm) for each in finalists]), 1):
-        scores += [answer] if answer else []
-        progress(0.85 + 0.15 * done / len(finalists))
-    by_design = {each.design: each for each in sorted(scores, key=lambda each: (each.chip.seconds, each.design))}
-    best = [by_design[design] for design in _one_of_a_kind(list(by_design))[:keep]]
+    best = choose(
+        climb.ranked(),
+        space.gemm,
+        workers,
+        keep=keep,
+        finalists=math.ceil(_FINALISTS * min(effort, 4)),
+        accepts=accepts,
+        progress=lambda share: progress(_CLIMBING + (1 - _CLIMBING) * share),
+    )
     pruned = sum(not climb.could_win(frame) for frame in space.outlooks)
-    return Found(best, space.considered, len(space.outlooks), pruned, len(ranked))
-
-
-def _one_of_a_kind(designs: Sequence[Design]) -> list[Design]:
-    firsts: dict[object, Design] = {}
-    for design in designs:
-        firsts.setdefault(design.kind, design)
-    return list(firsts.values())
+    return Found(best, space.considered, len(space.outlooks), pruned, len(climb.times))
 
 
 class _Climb:
@@ -101,17 +105,13 @@ class _Climb:
         """Explore round the best of a few kinds, and then round the best that is still unexplored."""
         explored: dict[object, float] = {}  # the time from which each way to cut a tile was last explored
         kinds: set[object] = set()
-
-        def cut(design: Design) -> object:
-            return design.kind, design.parts, design.whole_b, design.frame.stages, design.frame.mfma
-
         while self.spent < self.budget:
-            left = [each for each in self.ranked() if self.times[each] * (1 + _TIE) < explored.get(cut(each), math.inf)]
+            left = [each for each in self.ranked() if self.times[each] * (1 + _TIE) < explored.get(each.cut, math.inf)]
             if not left:
                 return
             rivals = [each for each in left if each.kind not in kinds] if len(kinds) < _RIVALS else []
             design = (rivals or left)[0]
-            explored[cut(design)] = self.times[design]
+            explored[design.cut] = self.times[design]
             kinds.add(design.kind)
             self._explore(design)
 

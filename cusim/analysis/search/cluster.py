@@ -1,5 +1,6 @@
 """Calling one function on many tasks, on a Dask cluster."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ def cluster_workers(address: str) -> Iterator[Workers]:
             "address that it prints."
         ) from None
     with client:
+        if not client.nthreads():  # which is no error, as a cluster may grow once it has work
+            logging.getLogger("cusim").warning("warning: the scheduler has no workers yet. Waiting for one to join.")
         yield _Cluster(dask, client)
 
 

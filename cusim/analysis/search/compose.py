@@ -46,6 +46,11 @@ def _step(verb: str, accesses: Iterable[Access]) -> list[str]:
     return [" ".join([verb, *words])] if words else []
 
 
+def _steps(verb: str, accesses: Iterable[Access]) -> list[str]:
+    """The same as a step for each offset in turn, which is easier to read."""
+    return [step for _, run in groupby(accesses, lambda access: access.ahead) for step in _step(verb, run)]
+
+
 class _Writer:
     def __init__(self, design: Design, cells: list[Cell], scoreboard: bool) -> None:
         self.design, self.cells, self.scoreboard = design, cells, scoreboard
@@ -62,6 +67,7 @@ class _Writer:
         consumer = self._role(_READS)
         if design.priority != "none":
             (producer if design.priority == "memory" else consumer)["prologue"].insert(0, "priority 1")
+        consumer = {section: steps for section, steps in consumer.items() if steps}
         return {"producer": {"waves": design.frame.producers} | producer, "consumer": consumer}
 
     def _role(self, verbs: Collection[str]) -> dict[str, list[str]]:
@@ -89,9 +95,10 @@ class _Writer:
     def _cell(self, cell: Cell, verbs: Collection[str]) -> Iterator[str]:
         design = self.design
         own = [access for access in cell.accesses if access.verb in verbs]
-        strands = {verb: _step(verb, run)[0] for verb, run in groupby(own, lambda access: access.verb)}
+        runs = {verb: list(run) for verb, run in groupby(own, lambda access: access.verb)}
         head = [] if design.auto_wait else cell.head
         if cell.operands and "read" in verbs:
+            strands = {verb: _step(verb, run)[0] for verb, run in runs.items()}
             if "read" in strands:
                 strands["read"] += f" during 0-{design.read_window}%"
             levels = {"multiply": "10", "memory": "01"}.get(design.priority, "") * (not design.family.has_producers)
@@ -99,8 +106,8 @@ class _Writer:
             multiply = " | ".join([" ".join(["multiply", *cell.operands]), *strands.values()])
             yield from (*self._wait(head, verbs), *priorities[:1], multiply, *priorities[1:])
         else:
-            for verb, step in strands.items():
-                yield from (*self._wait(head if verb == "write" else (), verbs), step)
+            for verb, run in runs.items():
+                yield from (*self._wait(head if verb == "write" else (), verbs), *_steps(verb, run))
         yield from self._wait(cell.tail, verbs)
         if cell.barrier:
             yield _BARRIER
@@ -116,7 +123,7 @@ class _Writer:
             if verb == _BARRIER:
                 yield from [_BARRIER] * len(entries)
             else:
-                yield from self._wait(accesses, verbs) if verb == "wait" else _step(verb, accesses)
+                yield from self._wait(accesses, verbs) if verb == "wait" else _steps(verb, accesses)
 
     def _early_work(self) -> Iterator[_Entry]:
         """What K steps before the first would have done for later ones, so that the first trip is like any other.

@@ -93,4 +93,9 @@ class Design(NamedTuple):
     @property
     def kind(self) -> tuple[object, ...]:
         """Designs of one kind are variations of each other, not alternatives."""
-        return self.family, self.frame.tile, self.frame.consumers
+        return self.family, *sorted(self.frame.tile[:2]), self.frame.consumers
+
+    @property
+    def cut(self) -> tuple[object, ...]:
+        """Designs of one cut work on the same pieces, in another order or on another grid of as many waves."""
+        return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b

@@ -8,7 +8,7 @@ from typing import Any
 
 from cusim import limits
 from cusim.errors import InputError
-from cusim.files import read_bytes, write_text
+from cusim.files import read_bytes
 
 _HEADER = '{"cusim": "sweep progress", "format": 1}\n'
 
@@ -27,9 +27,7 @@ class Journal:
         if path is None:
             return
         lines = read_bytes(path, limits.JOURNAL_BYTES).splitlines() if path.exists() else []
-        if not lines:
-            write_text(path, _HEADER)
-        elif lines[0] != _HEADER.strip().encode():
+        if lines and lines[0] != _HEADER.strip().encode():
             raise InputError("is not a sweep's progress file, and is left as it is. Move it, or choose another", path)
         for line in lines[1:]:
             try:
@@ -44,6 +42,7 @@ class Journal:
         if self.path is None:
             return
         try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a", encoding="utf-8") as file:
                 # The newline comes first, to end any line that was cut short.
                 file.write(("\n" if file.tell() else _HEADER) + json.dumps({"point": point, "row": row}))

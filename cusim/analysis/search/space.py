@@ -45,8 +45,7 @@ class Space:
         self.outlooks: dict[Frame, Outlook] = dict(sorted(fitting, key=lambda each: (each[1].likely, each[0])))
 
     def _outlook(self, frame: Frame) -> Outlook | None:
-        tile = frame.tile
-        if (tile.m + tile.n) * tile.k * self.gemm.element_bytes * frame.stages > self.machine.lds.size:
+        if self.bounds.lds_bytes(frame) > self.machine.lds.size:
             return None
         cuts = self._cut(frame)
         return self.bounds.outlook(frame, min(cuts.values())) if cuts else None
@@ -81,7 +80,7 @@ class Space:
         """Those of the wanted families that can work in a frame."""
         impossible = {
             Family.PINGPONG: frame.consumers % (2 * self.machine.unit.simds) != 0,
-            Family.FLAGS: frame.stages < 2,
+            Family.FLAGS: frame.stages < 2 or self.bounds.lds_bytes(frame) >= self.machine.lds.size,
         }
         suited = (family for family in self.families if family.has_producers == bool(frame.producers))
         return [family for family in suited if not impossible.get(family)]

@@ -1,0 +1,52 @@
+"""Set `cusim tune` against the built-in schedules, for docs/search.md: python -m benchmarks.tuning"""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+
+import cusim
+from benchmarks.pages import DOCS, markdown_table, replace_section
+from benchmarks.processes import CUSIM, measure
+
+PROBLEMS = (
+    ("mi355x", "bf16", "8192"),
+    ("mi355x", "fp8", "8192"),
+    ("mi355x", "bf16", "2048"),
+    ("mi355x", "bf16", "7680x8192x8192"),
+    ("mi355x", "bf16", "256x8192x8192"),
+    ("mi300x", "bf16", "8192"),
+    ("mi300x", "f16", "4096x4864x4160"),
+    ("h100", "bf16", "8192"),
+)
+HEADERS = ("GPU", "Type", "Size", "Best built-in", "Tuned", "Built-in TFLOPS", "Tuned TFLOPS", "Gain", "CPU seconds")
+
+
+def built_in(gpu: str, dtype: str, size: str) -> Iterator[tuple[float, str]]:
+    """The TFLOPS of each built-in schedule that can run this problem."""
+    settings = {"size": size, "dtype": dtype, "output": "f16" if dtype == "f16" else "bf16"}
+    for name in cusim.catalogue().scenarios:
+        with suppress(cusim.InputError):
+            yield cusim.run(name, gpu=gpu, settings=settings).tflops or 0, name
+
+
+def row(gpu: str, dtype: str, size: str) -> list[str]:
+    with tempfile.TemporaryDirectory() as out:
+        cost = measure([CUSIM, "tune", "--gpu", gpu, "--dtype", dtype, "--size", size, "--out", out, "--json"])
+    best = json.loads(cost.output)["candidates"][0]
+    tflops, name = max(built_in(gpu, dtype, size))
+    tuned = f"{best['family']}, {best['tile']}, {best['waves']} waves"
+    figures = f"{tflops:,.0f}", f"{best['tflops']:,.0f}", f"{best['tflops'] / tflops - 1:+.1%}", f"{cost.cpu:.0f}"
+    cells = [gpu, dtype, size, f"`{name}`", tuned, *figures]
+    print(*cells, f"({cost.wall:.0f} s on {os.cpu_count()} cores)", sep="  ", flush=True)
+    return cells
+
+
+def main() -> None:
+    table = markdown_table(HEADERS, [row(*problem) for problem in PROBLEMS], 5)
+    replace_section(DOCS / "search.md", "tuning", f"\n{table}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""`cusim tune` and `cusim.tune`."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import cusim
+from cusim.api import tune as tune_module
+from cusim.gpu.compile import find_cuda_tool
+from cusim.gpu.survived import ScheduleLostError
+from tests.cli.invoke import invoke
+
+SMALL = {"size": "512x512x512", "tiles": ["64x64x64"], "effort": 0.02, "jobs": 1}
+QUICK = ("--size", "512", "--tile", "64x64x64", "--effort", "0.01", "--jobs", "1", "--keep", "1")
+
+
+@pytest.fixture(autouse=True)
+def _scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_it_beats_the_best_built_in_schedule_without_reading_one(monkeypatch):
+    best = max(cusim.run(name).tflops for name in ("pingpong", "interleave"))
+    monkeypatch.setattr("cusim.api.tune.load_scenario", None)
+    tuned = cusim.tune(effort=0.2, keep=1, build=False, jobs=1, out=".")
+    assert tuned.tflops >= best
+    assert cusim.run("tuned-1.toml").tflops == tuned.tflops
+    assert cusim.check("tuned-1.toml").to_dict()["findings"] == []
+    counts = tuned.to_dict()["search"]
+    assert counts["frames"] > counts["fitting"] > counts["pruned"] > 0.9 * counts["fitting"]
+
+
+def test_the_result_does_not_depend_on_the_number_of_processes():
+    alone, shared = (cusim.tune(**SMALL | {"jobs": jobs, "build": False}).to_dict() for jobs in (1, 2))
+    assert alone == shared
+    rates = [each["tflops"] for each in alone["candidates"]]
+    assert rates == sorted(rates, reverse=True)
+    assert len({(each["family"], each["waves"]) for each in alone["candidates"]}) == 3
+
+
+@pytest.mark.parametrize(("gpu", "dtype"), [("mi355x", "fp8"), ("mi300x", "bf16")])
+def test_what_it_writes_computes_the_product(gpu, dtype, clang):
+    tuned = cusim.tune(**SMALL | {"size": "200x136x512"}, gpu=gpu, dtype=dtype, keep=2, out="best")
+    assert "clang" in tuned.to_dict()["compiler"]
+    runs = invoke("validate", *tuned.files, "--device", "emulator", "--json").json
+    assert [(run["gpu"], run["correct"]) for run in runs] == [(gpu, True)] * 2
+
+
+@pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
+def test_a_schedule_for_the_h100_builds():
+    done = invoke("tune", *QUICK, "--gpu", "h100", "--json")
+    assert done.json["compiler"].startswith("nvcc")
+    assert cusim.build(done.json["candidates"][0]["file"], "kernel").code_object.suffix == ".cubin"
+
+
+def test_a_schedule_that_does_not_build_gives_way_to_the_next(monkeypatch, clang):
+    first = cusim.tune(**SMALL, keep=1, build=False)
+    build, asked = tune_module.build_kernel, []
+
+    def spill_once(plan, **options):
+        asked.append(plan)
+        if len(asked) == 1:
+            raise ScheduleLostError("spilled")
+        return build(plan, **options)
+
+    monkeypatch.setattr(tune_module, "build_kernel", spill_once)
+    second = cusim.tune(**SMALL, keep=1)
+    assert tomllib.loads(second.scenarios[0]) != tomllib.loads(first.scenarios[0])
+    assert "1 other spilled or failed to build" in str(second)
+
+
+def test_if_nothing_builds_the_reason_is_given(monkeypatch):
+    def spill(plan, **options):
+        raise ScheduleLostError("it spilled")
+
+    monkeypatch.setattr(tune_module, "build_kernel", spill)
+    done = invoke("tune", *QUICK)
+    assert (done.code, Path("tuned").exists()) == (2, False)
+    assert "--no-build" in done.err
+    assert "it spilled" in done.err
+
+
+def test_it_needs_no_compiler(monkeypatch, tmp_path):
+    monkeypatch.setenv("CUSIM_LLVM", str(tmp_path))
+    done = invoke("tune", *QUICK)
+    assert done.code == 0
+    assert "there is no compiler for gfx950" in done.out
+    assert "searching: 100%" in done.err
+
+
+def test_a_scenario_gives_the_problem_and_a_baseline():
+    Path("tuned").mkdir()
+    Path("tuned/tuned-2.toml").write_text("older")
+    done = invoke("tune", "pingpong-gfx942", *QUICK, "--family", "ping-pong", "--no-build", "--json")
+    found = done.json
+    assert (found["gpu"], found["dtype"], found["candidates"][0]["family"]) == ("mi300x", "f16", "pingpong")
+    assert found["baseline"]["tflops"] == cusim.run("pingpong-gfx942", settings={"size": 512}).tflops
+    assert "tuned-2.toml" in done.err
+    assert Path("tuned/tuned-2.toml").read_text() == "older"
+
+
+def test_a_machine_file_is_found_from_the_files_that_name_it():
+    cusim.copy("mi355x", "my gpu.toml")
+    tuned = cusim.tune(**SMALL, gpu="my gpu.toml", keep=1, build=False, out="deep/best")
+    assert cusim.run(tuned.files[0]).tflops == tuned.tflops
+
+
+def test_the_input_is_not_replaced_by_the_result():
+    text = cusim.copy("pingpong", "tuned-1.toml").read_text()
+    done = invoke("tune", "tuned-1.toml", *QUICK, "--out", ".")
+    assert (done.code, Path("tuned-1.toml").read_text()) == (2, text)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--size", "0"], "the size cannot be"),
+        (["--size", "64x64"], "MxNxK"),
+        (["--size", "64x64x100"], "Pad it to"),
+        (["--dtype", "f64"], "Choose from: bf16"),
+        (["--dtype", "fp8", "--gpu", "h100"], "has no MFMA for fp8"),
+        (["--family", "pinpong"], "Did you mean 'pingpong'"),
+        (["--tile", "512x512x128"], "Widen --tile"),
+        (["--tile", "64x64x64", "--waves", "3"], "Widen --tile"),
+        (["--keep", "0"], "cannot keep 0"),
+        (["--effort", "nan"], "the effort cannot be"),
+        (["--set", "stages=3"], "chooses the schedule itself"),
+        (["--out", "/dev/null/best"], "is not a folder"),
+        (["attention"], "is not a GEMM"),
+    ],
+)
+def test_mistakes_are_refused(arguments, words):
+    done = invoke("tune", "--jobs", "1", *arguments)
+    assert (done.code, done.out, list(Path().iterdir())) == (2, "", [])
+    assert words in done.err
