@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cusim.api.advise import Advice as Advice
+    from cusim.api.advise import advise as advise
     from cusim.api.build import Build as Build
     from cusim.api.build import build as build
     from cusim.api.calibrate import Calibration as Calibration
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from cusim.errors import MissingToolError as MissingToolError
 
 _EXPORTS = {
+    "cusim.api.advise": ("Advice", "advise"),
     "cusim.api.build": ("Build", "build"),
     "cusim.api.calibrate": ("Calibration", "calibrate"),
     "cusim.api.catalogue": ("Catalogue", "catalogue", "copy"),

@@ -27,6 +27,7 @@ DRAWN_INSTRUCTIONS = 1_000_000  # a plot writes out a repeating loop this far, a
 SWEEP_POINTS = 100_000
 JOURNAL_BYTES = 1 << 30  # of the file in which a sweep keeps its finished points
 JOBS = 1_024  # worker processes
+ADVISED_PLACES = 32  # waits, and barriers, that advice tries; it says so where there are more
 TUNING_EFFORT = 100
 TUNED_SCENARIOS = 100
 

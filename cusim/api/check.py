@@ -65,12 +65,16 @@ def check(
 
     The verdict comes from ordering alone, so it holds at any timing. Each of `waive` is TYPE, LINE or TYPE:LINE.
     """
-    waivers = [parse_waiver(str(text)) for text in ([waive] if isinstance(waive, str) else waive)]
     workload, machine = load_input(
         source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
-    verdict = check_workload(workload, machine, waive=[*waivers, *_waivers_in(workload)])
-    return Check(verdict, workload, machine)
+    return Check(verdict_on(workload, machine, waive), workload, machine)
+
+
+def verdict_on(workload: Workload, machine: Machine, waive: Iterable[str | int] | str) -> Verdict:
+    """The checker's, under these waivers and those in the file's comments."""
+    waivers = [parse_waiver(str(text)) for text in ([waive] if isinstance(waive, str) else waive)]
+    return check_workload(workload, machine, waive=[*waivers, *_waivers_in(workload)])
 
 
 def _waivers_in(workload: Workload) -> list[Waiver]:

@@ -23,6 +23,7 @@ COMMANDS = {
     "replay": "Predict a traced kernel, beside its measurement.",
     "build": "Turn a scenario into a HIP kernel.",
     "check": "Find races and missing waits.",
+    "advise": "Find the changes that would save the most cycles.",
     "validate": "Run scenarios as real kernels, beside their predictions.",
     "calibrate": "Measure the GPU at hand, and write its machine file.",
     "sweep": "Predict over a grid of parameters.",
@@ -53,10 +54,7 @@ def prepare_process(arguments: Sequence[str]) -> None:
 def execute(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     try:
-        try:
-            _app(arguments)(args=list(arguments), prog_name="cusim")
-        finally:
-            sys.stdout.flush()
+        _app(arguments)(args=list(arguments), prog_name="cusim")
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 0
     except CusimError as error:
@@ -65,8 +63,6 @@ def execute(arguments: Sequence[str]) -> int:
     except MemoryError:
         output.note("error: out of memory. Use a smaller problem or trace.")
         return CusimError.exit_code
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it ends
     except OSError as error:
         output.note(f"error: {InputError(error.strerror or str(error), error.filename)}")
         return CusimError.exit_code
@@ -101,7 +97,7 @@ def _verbatim_examples(text: str) -> str:
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"cusim {cusim.__version__}")
+        print(f"cusim {cusim.__version__}", flush=True)
         raise typer.Exit
 
 

@@ -6,14 +6,6 @@ import typer
 
 from cusim.cli import options, output
 
-_Waive = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--waive",
-        metavar="TYPE|LINE|TYPE:LINE",
-        help="Accept findings of a type, on a line, or both. Repeatable. A comment `cusim: waive TYPE` does the same.",
-    ),
-]
 _Memory = Annotated[str, typer.Option("--memory", hidden=True)]  # common to all commands; no verdict depends on it
 
 
@@ -26,7 +18,7 @@ def command(
     args: options.Arg = None,
     lds: options.Lds = None,
     unknown_cost: options.UnknownCost = None,
-    waive: _Waive = None,
+    waive: options.Waive = None,
     memory: _Memory = "loaded",
     json: options.Json = False,
 ) -> None:

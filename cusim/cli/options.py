@@ -46,6 +46,14 @@ UnknownCost = Annotated[
     int | None,
     Option("--unknown-cost", metavar="CYCLES", min=0, max=1_000_000, help="Accept unknown opcodes at this cost each."),
 ]
+Waive = Annotated[
+    list[str] | None,
+    Option(
+        "--waive",
+        metavar="TYPE|LINE|TYPE:LINE",
+        help="Accept findings of a type, on a line, or both. Repeatable. A comment `cusim: waive TYPE` does the same.",
+    ),
+]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Seeds the latencies of --memory loaded.")]
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Worker processes. Default: one for each core.")]
 NoSkip = Annotated[bool, Option("--no-skip", help="Simulate every iteration, also once the loop's pace is known.")]

@@ -1,0 +1,96 @@
+"""Changes in the user's terms: edits to the steps of a scenario or the instructions of a kernel."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Literal, NamedTuple, Protocol
+
+from msgspec import Struct
+
+from cusim.analysis.races.counters import COUNTER_NAMES
+from cusim.analysis.races.findings import name_runs
+from cusim.isa.instruction import Kind
+from cusim.workload import Workload
+
+_RUNS_SHOWN = 4  # of line numbers
+
+
+class Spot(Struct, frozen=True, eq=False):
+    """One thing that the user wrote: an instruction, a step, or a key."""
+
+    text: str
+    line: int
+    indexes: tuple[int, ...] = ()  # of its instructions in the unchanged code
+    kind: Kind | None = None  # of the instruction; a step has one only if it is a wait, a barrier or a priority
+    source: str = ""  # the source line that it was compiled from
+    address: int = -1
+    occurrence: int = 1  # which it is of those with the same text on its line
+    alike: int = 1  # how many of those there are
+    expanded: bool = False  # its line is a macro or a repeat that stands for other instructions too
+
+
+class Edit(NamedTuple):
+    """`insert` puts the texts before the spot, and `set` gives the key that the spot names a value."""
+
+    action: Literal["replace", "delete", "insert", "set"]
+    spot: Spot
+    texts: tuple[str, ...] = ()
+
+
+Edits = tuple[Edit, ...]
+Counts = Mapping[int, int]  # of a wait, by counter; without those that it does not wait on
+
+
+class Edited(NamedTuple):
+    """A changed workload, and the spot that each of its instructions comes from or was put before."""
+
+    workload: Workload
+    origins: Sequence[Spot | None]
+
+
+class Subject(Protocol):
+    """A scenario or a kernel that can be edited."""
+
+    original: Edited
+
+    def apply(self, edits: Edits) -> Edited:
+        """What the file would come to with these edits. An InputError if that would be refused."""
+
+    def wait(self, counts: Counts) -> str: ...
+
+    def priority(self, level: int) -> str: ...
+
+    def removals(self, spot: Spot) -> Sequence[Edit]:
+        """The ways to be rid of a wait, a barrier or a priority, the plainest first."""
+
+
+class Topic(StrEnum):
+    WAIT = "wait"
+    BARRIER = "barrier"
+    PRIORITY = "priority"
+    BANK_CONFLICT = "bank-conflict"
+    PACKED = "packed"
+
+
+class Proposal(Struct, frozen=True):
+    """A change that has yet to be checked and timed."""
+
+    topic: Topic
+    verb: str  # what it does to its spots: drop, loosen, move...
+    spots: tuple[Spot, ...]  # that it is about
+    edits: Edits = ()
+    # The LDS addresses of `spots` are to be laid out without conflicts, which no edit of a line does.
+    relaid: bool = False
+    hint: str = ""  # sentences on how to do that
+    reducible: bool = False  # its edits are independent, and it is to keep only those that add to the gain
+
+
+def counts_text(counts: Counts) -> str:
+    return " ".join(f"{COUNTER_NAMES[counter]}({count})" for counter, count in sorted(counts.items()))
+
+
+def name_lines(lines: Iterable[int]) -> str:
+    """Such as "line 4" or "lines 4-6, 9"."""
+    distinct = set(lines)
+    runs = name_runs(distinct)
+    more = f" and {len(runs) - _RUNS_SHOWN} more places" * (len(runs) > _RUNS_SHOWN + 1)
+    return f"line{'s' * (len(distinct) > 1)} {', '.join(runs[:_RUNS_SHOWN] if more else runs)}{more}"

@@ -1,0 +1,79 @@
+"""Finding what to change in a schedule or kernel."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cusim import limits
+from cusim.analysis.advice.edits import Subject
+from cusim.analysis.advice.kernel import KernelSubject
+from cusim.analysis.advice.scenario import ScenarioSubject
+from cusim.analysis.advice.study import Study, study
+from cusim.api.check import verdict_on
+from cusim.api.display import Displayed
+from cusim.api.inputs import Arguments, Settings, Source, is_machine_key, load_input, names_scenario
+from cusim.engine.memory import memory_setting
+from cusim.files import read_bytes
+from cusim.isa.read import is_binary
+from cusim.report.advice import Form, advice_blocks, advice_dict
+from cusim.report.tables import Block
+from cusim.schedule.load import builtin_scenarios, load_scenario
+
+
+class Advice(Displayed):
+    """What `advise` found."""
+
+    def __init__(self, found: Study, form: Form) -> None:
+        self._study = found
+        self._form = form
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """The safe changes that gain, the best first, as in the JSON."""
+        return list(self.to_dict()["changes"])
+
+    @property
+    def findings(self) -> int:
+        """How many faults `check` finds. While there are any, no change is tried."""
+        return self._study.faults
+
+    def blocks(self) -> Sequence[Block]:
+        return advice_blocks(self._study, self._form)
+
+    def to_dict(self) -> dict[str, Any]:
+        return advice_dict(self._study, self._form)
+
+
+def advise(
+    source: Source,
+    *,
+    gpu: Source | None = None,
+    waves: int | None = None,
+    memory: str | int = "loaded",
+    settings: Settings | None = None,
+    kernel: str | None = None,
+    args: Arguments | None = None,
+    lds: int | None = None,
+    unknown_cost: int | None = None,
+    seed: int = 0,
+    waive: Iterable[str | int] | str = (),
+    progress: Callable[[float], None] = lambda _: None,
+) -> Advice:
+    """Try changes to the waits, barriers, priorities, LDS layout and packed instructions, and rank the safe ones.
+
+    The options are those of `run` and `check`. No file is written. `progress` hears what share of the work is done.
+    """
+    setting = memory_setting(memory)
+    workload, machine = load_input(
+        source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+    )
+    verdict = verdict_on(workload, machine, waive)
+    subject: Subject
+    if names_scenario(source):
+        own = {key: value for key, value in (settings or {}).items() if not is_machine_key(key)}
+        subject = ScenarioSubject(load_scenario(source, own), machine)
+        form = Form.BUILT_IN if Path(workload.file) in builtin_scenarios().values() else Form.SCENARIO
+    else:
+        subject = KernelSubject(workload)
+        form = Form.CODE_OBJECT if is_binary(read_bytes(Path(source), limits.ASSEMBLY_BYTES)) else Form.ASSEMBLY
+    return Advice(study(subject, workload, machine, verdict, setting, seed, progress), form)

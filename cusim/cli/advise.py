@@ -1,0 +1,51 @@
+"""`cusim advise`."""
+
+import typer
+
+from cusim.cli import options, output
+from cusim.cli.progress import showing
+
+
+def command(
+    source: options.Input,
+    gpu: options.Gpu = None,
+    waves: options.Waves = None,
+    memory: options.Memory = "loaded",
+    values: options.Set = None,
+    kernel: options.Kernel = None,
+    arg: options.Arg = None,
+    lds: options.Lds = None,
+    unknown_cost: options.UnknownCost = None,
+    seed: options.Seed = 0,
+    waive: options.Waive = None,
+    json: options.Json = False,
+) -> None:
+    """Try changes to waits, barriers, priorities, bank conflicts and packed instructions, ranked by cycles saved.
+
+    Each is checked for races and simulated, and comes with the edits that make it. Your file is not changed. It also
+    shows what the loop would take with each resource made free. Exits 1 if `cusim check` finds a fault to mend first.
+
+    Examples:
+      cusim advise single-buffered --memory l2
+      cusim advise matmul.amdgcn --arg K=4096 --json
+    """
+    from cusim.api.advise import advise
+
+    with showing() as show:
+        result = advise(
+            source,
+            gpu=gpu,
+            waves=waves,
+            memory=memory,
+            settings=options.settings(values),
+            kernel=kernel,
+            args=options.arguments(arg),
+            lds=lds,
+            unknown_cost=unknown_cost,
+            seed=seed,
+            waive=waive or (),
+            progress=lambda share: show(share, f"trying changes: {share:.0%}"),
+        )
+    output.show(result, json)
+    if result.findings:
+        raise typer.Exit(1)

@@ -1,0 +1,285 @@
+"""Advice as text and as JSON."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum, auto
+from typing import Any
+
+from cusim.analysis.advice.bench import SMALLEST_GAIN, Gain
+from cusim.analysis.advice.edits import Edit, Proposal, Spot, Topic, name_lines
+from cusim.analysis.advice.rank import Change
+from cusim.analysis.advice.study import Study
+from cusim.report.run import assumptions_block, evidence, period
+from cusim.report.tables import Block, Facts, Table, counted, number, percent
+
+_SOURCES_SHOWN = 4
+_EDITS_SHOWN = 12
+_NO_GAIN_SHOWN = 8
+_CLEAR_LOSS = 0.02  # of an iteration
+_RESOURCES = {
+    "matrix": "Matrix pipe",
+    "memory": "Global memory",
+    "memory_latency": "Memory latency alone",
+    "lds": "LDS",
+    "bank_conflicts": "Bank conflicts alone",
+    "barriers": "Barriers",
+    "valu": "VALU instructions",
+    "scalar": "Scalar instructions and s_nop",
+}
+_PRIORITIES = {
+    "drop": "drop the priorities",
+    "raise": "raise the priority of the MFMAs",
+    "lower": "lower the priority of the MFMAs",
+    "fix": "give some waves a fixed high priority",
+}
+_IN_SOURCE = {
+    Topic.WAIT: "A wait that the compiler placed moves only with its loads or their first use, or with a "
+    "`__syncthreads()`. In HIP, `__builtin_amdgcn_s_barrier()` with an `s_waitcnt` in inline assembly sets your own.",
+    Topic.BARRIER: "In HIP a barrier is `__syncthreads()` or `__builtin_amdgcn_s_barrier()`. Triton places its own.",
+    Topic.PRIORITY: "In HIP a priority is `__builtin_amdgcn_s_setprio(N)`.",
+    Topic.PACKED: "Clang packs less with `-fno-slp-vectorize`, and not at all with "
+    "`-Xclang -target-feature -Xclang -packed-fp32-ops`.",
+}
+
+
+class Form(Enum):
+    """What kind of file the edits are to."""
+
+    SCENARIO = auto()
+    BUILT_IN = auto()
+    ASSEMBLY = auto()
+    CODE_OBJECT = auto()
+
+
+def advice_blocks(study: Study, form: Form) -> list[Block]:
+    """The report."""
+    summary, ranking = study.summary, study.ranking
+    numbers = _numbers(study)
+    blocks: list[Block] = [
+        f"{summary.name} on {summary.gpu} ({evidence(summary)})",
+        f"It takes {number(study.cycles)} cycles {period(summary)}. {summary.limit}",
+        _outcome(study),
+    ]
+    if ranking.changes:
+        blocks.append(_table(ranking.changes, "Changes, each made alone", study))
+    if gain := ranking.together_gain:
+        blocks.append(
+            f"{_listed(str(numbers[each]) for each in ranking.together)} are also safe together, and then save "
+            f"{_saving(gain, study)}. Check any other combination with `cusim check`."
+        )
+    explained = dict.fromkeys((*ranking.changes, *ranking.together))
+    blocks += (_facts(numbers[each], each, study, form) for each in explained)
+    if ranking.unverified:
+        blocks.append(_table(ranking.unverified, "NOT VERIFIED: these gain, but may not be safe", study))
+        blocks.append("\n".join(["The checker cannot vouch for them:", *(f"- {each}" for each in ranking.doubts)]))
+        blocks += (_facts(numbers[each], each, study, form) for each in ranking.unverified)
+    if remarks := list(_remarks([*explained, *ranking.unverified], study, form)):
+        blocks.append("\n".join(["Making the changes", *(f"- {each}" for each in remarks)]))
+    if ranking.no_gain:
+        shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
+        more = f" ({len(shown)} of {len(ranking.no_gain)})" * (len(shown) < len(ranking.no_gain))
+        blocks.append(_table(shown, f"Safe, but no gain alone{more}", study))
+    blocks += [_freed(study)] if study.freed else []
+    if any(each.cycles > study.cycles * (1 + _CLEAR_LOSS) for each in study.freed):
+        blocks.append("Where a free resource loses cycles, its delays were keeping the waves out of each other's way.")
+    if study.cautions:
+        warnings = (
+            f"- {each.message}" + f" See {name_lines(each.lines)}." * bool(each.lines) for each in study.cautions
+        )
+        blocks.append("\n".join(["Warnings", *warnings]))
+    return [*blocks, *assumptions_block(study.notes)]
+
+
+def advice_dict(study: Study, form: Form) -> dict[str, Any]:
+    """The same as plain data."""
+    summary, ranking, numbers = study.summary, study.ranking, _numbers(study)
+
+    def change(each: Change) -> dict[str, Any]:
+        proposal = each.proposal
+        return {
+            "number": numbers[each],
+            "type": proposal.topic.value,
+            "change": _title(proposal),
+            "lines": sorted({spot.line for spot in proposal.spots}),
+            **_gain_dict(each.gain),
+            "how": [*(_sentence(edit, form) for edit in _in_order(proposal)), *filter(None, [proposal.hint])],
+            "edits": [_edit_dict(edit) for edit in _in_order(proposal)],
+        }
+
+    together = ranking.together_gain and {
+        "numbers": [numbers[each] for each in ranking.together],
+        **_gain_dict(ranking.together_gain),
+    }
+    return {
+        "name": summary.name,
+        "gpu": summary.gpu,
+        "memory": summary.memory,
+        "loop": summary.loop is not None,
+        "cycles": study.cycles,
+        "limit": summary.limit,
+        "outcome": _outcome(study),
+        "findings": study.faults,
+        "changes": list(map(change, ranking.changes)),
+        "together": together,
+        "unverified": list(map(change, ranking.unverified)),
+        "doubts": list(ranking.doubts),
+        "no_gain": list(map(change, ranking.no_gain)),
+        "free": {each.resource: each.cycles for each in study.freed},
+        "warnings": [
+            {"type": each.type, "message": each.message, "lines": list(each.lines)} for each in study.cautions
+        ],
+        "assumptions": list(dict.fromkeys(study.notes)),
+    }
+
+
+def _gain_dict(gain: Gain) -> dict[str, Any]:
+    return {
+        "cycles": gain.after.cycles,
+        "saved": gain.saved,
+        "saved_range": [gain.low, gain.high],
+        "whole_run_saved": gain.whole_share,
+    }
+
+
+def _edit_dict(edit: Edit) -> dict[str, Any]:
+    spot = edit.spot
+    return {
+        "action": edit.action,
+        "line": spot.line or None,
+        "at": spot.text,
+        "occurrence": spot.occurrence,
+        "texts": list(edit.texts),
+        "source": spot.source,
+        "address": spot.address if spot.address >= 0 else None,
+    }
+
+
+def _numbers(study: Study) -> dict[Change, int]:
+    ranking = study.ranking
+    return {each: at for at, each in enumerate((*ranking.changes, *ranking.unverified, *ranking.no_gain), 1)}
+
+
+def _outcome(study: Study) -> str:
+    ranking = study.ranking
+    if study.faults:
+        findings = counted(study.faults, "finding")
+        return f"No change was tried: `cusim check` has {findings} on the input as it is. Mend or waive that first."
+    if ranking.changes:
+        best = ranking.changes[0]
+        return f"Best change: {_title(best.proposal)}, which saves {_saving(best.gain, study)}."
+    noise = " beyond the noise of memory" * (study.summary.memory == "loaded")
+    return (
+        f"No gain: no {'verified' if ranking.unverified else 'safe'} change to the waits, barriers, priorities, bank "
+        f"conflicts or packed instructions saves {percent(SMALLEST_GAIN)}{noise}."
+    )
+
+
+def _saving(gain: Gain, study: Study) -> str:
+    return f"{counted(round(gain.saved), 'cycle')} ({percent(gain.saved / study.cycles)})"
+
+
+def _table(changes: Sequence[Change], title: str, study: Study) -> Table:
+    numbers = _numbers(study)
+    seeds = any(each.gain.low != each.gain.high for each in changes)
+    rows = [
+        [
+            str(numbers[each]),
+            _title(each.proposal),
+            number(each.gain.after.cycles),
+            number(each.gain.saved),
+            *([_range(each.gain)] if seeds else []),
+            percent(each.gain.whole_share),
+        ]
+        for each in changes
+    ]
+    return Table(["#", "Change", "Cycles", "Saved", *["Over seeds"] * seeds, "Of whole run"], rows, "rl", title)
+
+
+def _range(gain: Gain) -> str:
+    return "-" if gain.low == gain.high else f"{number(gain.low)} to {number(gain.high)}"
+
+
+def _title(proposal: Proposal) -> str:
+    count, where = len(proposal.spots), name_lines(spot.line for spot in proposal.spots)
+    if proposal.topic == Topic.BANK_CONFLICT:
+        return f"remove the bank conflicts on {where}"
+    if proposal.topic == Topic.PRIORITY:
+        return _PRIORITIES[proposal.verb]
+    if proposal.topic == Topic.PACKED:
+        return f"unpack the packed f32 work on {where}"
+    if proposal.topic == Topic.WAIT and count == 1:
+        return f"{proposal.verb} `{proposal.spots[0].text}` on {where}"
+    what = f"the {proposal.topic}" if count == 1 else f"{count} {proposal.topic}s"
+    eases = proposal.topic == Topic.BARRIER and len(proposal.edits) > count
+    return f"{proposal.verb} {what} on {where}{', with the wait before' * eases}"
+
+
+def _facts(at: int, change: Change, study: Study, form: Form) -> Facts:
+    proposal = change.proposal
+    sentences = [_sentence(edit, form) for edit in _in_order(proposal)]
+    rows = [("edit", sentence) for sentence in sentences[:_EDITS_SHOWN]]
+    if len(sentences) > _EDITS_SHOWN:
+        rows.append(("", f"And {len(sentences) - _EDITS_SHOWN} more, which --json lists."))
+    if proposal.hint:
+        rows.append(("layout", proposal.hint))
+    if sources := list(dict.fromkeys(spot.source for spot in proposal.spots if spot.source)):
+        rows.append(("source", ", ".join(sources[:_SOURCES_SHOWN]) + ", ..." * (len(sources) > _SOURCES_SHOWN)))
+    title = _title(proposal)
+    return Facts(rows, f"{at}. {title[0].upper()}{title[1:]}")
+
+
+def _in_order(proposal: Proposal) -> list[Edit]:
+    return sorted(proposal.edits, key=lambda edit: (edit.spot.line, edit.spot.indexes[:1], edit.action != "insert"))
+
+
+def _sentence(edit: Edit, form: Form) -> str:
+    spot, new = edit.spot, " and ".join(f"`{text}`" for text in edit.texts)
+    if edit.action == "set":
+        value = edit.texts[0]
+        if spot.line:
+            return f"Line {spot.line}: set `{spot.text} = {value}`."
+        return f"Set `{spot.text} = {value}` at the top of the file, or give --set {spot.text}={value}."
+    place = f"Address {spot.address:#x}" if form is Form.CODE_OBJECT else f"Line {spot.line}"
+    if edit.action == "delete":
+        return f"{place}: delete {_named(spot)}."
+    if edit.action == "insert":
+        return f"{place}: put {new} before {_named(spot)}."
+    return f"{place}: replace {_named(spot)} by {new}."
+
+
+def _named(spot: Spot) -> str:
+    return f"`{spot.text}`" + f" (number {spot.occurrence} of {spot.alike} on that line)" * (spot.alike > 1)
+
+
+def _remarks(changes: Sequence[Change], study: Study, form: Form) -> Iterator[str]:
+    edits = [edit for change in changes for edit in change.proposal.edits]
+    if form is Form.BUILT_IN and edits:
+        yield f"The lines are those of the copy that `cusim copy {study.summary.name}` makes."
+    if form in (Form.BUILT_IN, Form.SCENARIO):
+        if any("cnt(" in text for edit in edits for text in edit.texts):
+            yield "A literal count holds for this tile and GPU only."
+        return
+    if form is Form.CODE_OBJECT and changes:
+        yield "A line of a code object is an instruction's number. Edit the source or the assembly, and compile again."
+    if expanded := [edit.spot.line for edit in edits if edit.spot.expanded]:
+        yield f"First write out the macro or repeat on {name_lines(expanded)}."
+    if any(edit.texts == ("s_nop 0",) for edit in edits):
+        yield "An `s_nop 0` stands in where deleting would shift the code's alignment or take away a wait state."
+    if any(change.proposal.relaid for change in changes):
+        yield "The gain of a layout assumes that its addresses take no more instructions in the loop."
+    topics = {change.proposal.topic for change in changes}
+    yield from (text for topic, text in _IN_SOURCE.items() if topic in topics)
+    if edits:
+        yield "Edits are checked on the paths that these arguments take. Run `cusim check` with your other sizes too."
+
+
+def _freed(study: Study) -> Table:
+    rows = [
+        [_RESOURCES[resource], number(cycles), number(study.cycles - cycles), percent(1 - cycles / study.cycles)]
+        for resource, cycles in study.freed
+    ]
+    return Table(["Resource", "Cycles", "Saved", "Share"], rows, title="If one resource were free")
+
+
+def _listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"Changes {', '.join(others)} and {last}"
