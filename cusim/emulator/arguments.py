@@ -7,9 +7,10 @@ import numpy as np
 
 from cusim.emulator.memory import Bytes
 from cusim.errors import InputError
-from cusim.isa.kernel import Kernel
+from cusim.isa.kernel import Argument, Kernel
 
 _BUFFER_SPACING = 1 << 40  # so that no overrun lands in another buffer
+_HIDDEN_BYTES = 256
 _TRITON_POINTERS = 2  # to scratch areas that it appends to every kernel's arguments
 
 
@@ -85,10 +86,19 @@ class Packer:
         return packed + bytes(-len(packed) % widest), widest
 
 
+def _usual_hidden(start: int) -> list[Argument]:
+    """Where code objects since version 5 have the sizes of the launch, for a file that does not say."""
+    return [
+        Argument(start + first + size * index, size, f"hidden_{kind}_{axis}")
+        for kind, first, size in (("block_count", 0, 4), ("group_size", 12, 2))
+        for index, axis in enumerate("xyz")
+    ]
+
+
 def with_hidden(kernel: Kernel, segment: bytes, hidden: Mapping[str, int]) -> bytes:
     """The segment with the runtime's arguments filled in, and with room for loads that are wider than they need be."""
-    whole = bytearray(segment.ljust(max(kernel.kernarg_bytes, len(segment)) + 64, b"\0"))
-    for argument in kernel.arguments:
+    whole = bytearray(segment.ljust(max(kernel.kernarg_bytes, len(segment)) + _HIDDEN_BYTES, b"\0"))
+    for argument in kernel.arguments or _usual_hidden(-(-len(segment) // 8) * 8):
         if argument.kind in hidden:
             whole[argument.offset : argument.offset + argument.size] = number_bytes(
                 hidden[argument.kind], argument.size

@@ -1,7 +1,8 @@
 """The arguments of a kernel that is only walked: those that the user gave, and stand-ins for the rest."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 
 from cusim.emulator.arguments import number_bytes, with_hidden
 from cusim.emulator.entry import (
@@ -19,10 +20,23 @@ from cusim.isa.kernel import Argument, Kernel
 
 Values = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 
+BLOCK_SIZES = tuple(f"block_{axis}" for axis in "xyz")  # these are not arguments, but are given with them
+
+_GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
 _GRID = (256, 1, 1)  # stands in for the real one
 _UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
 _WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
 _PACKET_GRID = range(12, 24)
+
+
+def given_size(values: Values, keys: Sequence[str], file: str) -> Size | None:
+    """The size that `keys` have among `values`, with 1 for those left out; None if all are."""
+    given = {str(key): value for key, value in values.items() if key in keys}
+    for key, value in given.items():
+        if not isinstance(value, Integral) or not 0 < int(value) < 1 << 31:
+            raise InputError(f"{key} must be a positive 32-bit integer, not {value}", file)
+    x, y, z = (int(given.get(key, 1)) for key in keys)
+    return (x, y, z) if given else None
 
 
 class Given:
@@ -37,16 +51,18 @@ class Given:
         self._assumptions: list[str] = []  # by the number of the stand-in
         self._numbers = 0  # the stand-ins that are not pointers
         size = kernel.kernarg_bytes or _UNDECLARED_BYTES
-        self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(_GRID, block, lds)))
+        grid = given_size(values, _GRID_SIZES, kernel.file)
+        self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(grid or _GRID, block, lds)))
         self._lacks = [0] * len(self._segment)  # for each byte
-        self._packet = dispatch_packet(kernel, _GRID, block, kernel.lds_bytes + lds)
-        self._grid = self._stand_in(f"the grid has {_GRID[0]} workgroups")
+        self._packet = dispatch_packet(kernel, grid or _GRID, block, kernel.lds_bytes + lds)
+        self._grid = 0 if grid else self._stand_in(f"the grid has {_GRID[0]} workgroups (--arg grid_x=N)")
         first = self._stand_in("this is the first workgroup (--arg workgroup_id_x=N)")
         self._workgroup = dict.fromkeys(_WORKGROUP_IDS, (0, first))
         for argument in kernel.arguments or [Argument(0, size, "by_value")]:
             self._leave_open(argument)
         for key, value in values.items():
-            self._give(str(key), value)
+            if key not in BLOCK_SIZES + _GRID_SIZES:
+                self._give(str(key), value)
 
     def _stand_in(self, assumption: str, *, pointer: bool = False) -> int:
         self._assumptions.append(assumption)

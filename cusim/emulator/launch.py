@@ -4,6 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
+from functools import cache
 from itertools import product
 
 import numpy as np
@@ -21,6 +22,7 @@ from cusim.emulator.entry import (
     wave_count,
 )
 from cusim.emulator.flow import endless, indirect_jump
+from cusim.emulator.indexing import indexed, require_moves_only
 from cusim.emulator.memory import Bytes, FaultError, Memory
 from cusim.emulator.running import COMPLETIONS, Lateness, RunningWave
 from cusim.emulator.scalar import CONDITIONS
@@ -28,13 +30,14 @@ from cusim.emulator.semantics import decoding, effect_of, refusal
 from cusim.emulator.state import UnsupportedError
 from cusim.emulator.transfers import transfer_of
 from cusim.errors import DeadlockError, InputError, suggestion
-from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VGPR, Instruction, Kind
+from cusim.isa.instruction import LDS_KINDS, M0, MEMORY_KINDS, VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.isa.waitcnt import outstanding_after
 from cusim.machine.load import load_machine
 
 _SPIN_LENGTH = 64  # instructions in the longest loop that may be waiting for another wave
-_NO_EFFECT = ("s_nop", "v_nop", "s_sleep", "s_wakeup", "s_setprio", "s_icache_inv", "s_ttracedata")
+_NO_EFFECT = ("s_nop", "v_nop", "s_sleep", "s_wakeup", "s_setprio", "s_icache_inv", "s_ttracedata", "s_set_gpr_idx_off")
+_UNSTATED_SCRATCH = 1 << 14  # bytes for each lane, where a listing uses scratch and cannot say how much
 
 
 class Stop(Enum):
@@ -133,7 +136,8 @@ def _require_fit(kernel: Kernel, grid: Size, block: Size, lds: int | None) -> in
 
 def _waves(kernel: Kernel, count: int, memory: Memory, lds_bytes: int, late: Lateness) -> list[RunningWave]:
     lds = Memory({"the workgroup's LDS": (0, np.full(lds_bytes, 0xFF, np.uint8))})
-    return [RunningWave(memory, lds, kernel.scratch_bytes, late, kernel.entry.start) for _ in range(count)]
+    scratch = kernel.scratch_bytes or _UNSTATED_SCRATCH * any(step.private for step in kernel.code)
+    return [RunningWave(memory, lds, scratch, late, kernel.entry.start) for _ in range(count)]
 
 
 class _Runner:
@@ -160,6 +164,8 @@ class _Runner:
                     if not queue:
                         raise self._deadlock(waves, stops, name)
                     wave.drain(queue, len(queue) - 1)
+        except UnsupportedError as error:
+            raise refusal(self._kernel.code[wave.at], error, self._kernel.file) from None
         except FaultError as fault:
             instruction = self._kernel.code[wave.at]
             message = f"'{instruction.text}' {fault} (workgroup {name}, wave {waves.index(wave)})"
@@ -185,12 +191,8 @@ class _Runner:
 
     def _bind(self, wave: RunningWave) -> Stop | None:
         """Stands in for each step until it is first reached, so that only code that runs must be supported."""
-        instruction = self._kernel.code[wave.at]
-        try:
-            with decoding():
-                step = self._steps[wave.at] = _step(self._kernel, wave.at)
-        except UnsupportedError as error:
-            raise refusal(instruction, error, self._kernel.file) from None
+        with decoding():
+            step = self._steps[wave.at] = _step(self._kernel, wave.at)
         return step(wave)
 
 
@@ -254,4 +256,9 @@ def _step(kernel: Kernel, index: int) -> Step:
         return _branch(kernel, index)
     if kind in LDS_KINDS or kind in MEMORY_KINDS or kind is Kind.SMEM:
         return transfer_of(instruction)
+    if instruction.opcode == "s_set_gpr_idx_on":
+        require_moves_only(kernel.code, index)
+    if move := indexed(kernel.code, index):
+        effect_at = cache(lambda m0: effect_of(move.at(m0), kernel.target))
+        return lambda wave: effect_at(wave.s[M0])(wave)
     return effect_of(instruction, kernel.target)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from cusim.emulator.operands import ScalarReader, scalar_reader, scalar_writer
 from cusim.emulator.state import ALL_LANES, DWORD, Effect, State, UnsupportedError, signed
-from cusim.isa.instruction import EXEC, SCC, VCC, Instruction, Operand
+from cusim.isa.instruction import EXEC, M0, SCC, VCC, Instruction, Operand
 
 
 class ScalarOp(NamedTuple):
@@ -238,7 +238,14 @@ def bind_getpc(instruction: Instruction, _: str) -> Effect:
     return lambda wave: write(wave, instruction.address + instruction.size)
 
 
+def bind_index(instruction: Instruction, _: str) -> Effect:
+    """Keeps only the index in m0. Which operands it moves is read from the code."""
+    read = scalar_reader(instruction.operands[0])
+    return lambda wave: wave.s.__setitem__(M0, read(wave) & 0xFF)
+
+
 BINDERS = {
+    "s_set_gpr_idx_on": bind_index,
     "s_getpc_b64": bind_getpc,
     **dict.fromkeys(OPERATIONS, bind_operation),
     **dict.fromkeys(COMPARISONS, bind_comparison),

@@ -1,8 +1,7 @@
 """Recognises compiled spins on LDS flags, and the writes that may end them."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 

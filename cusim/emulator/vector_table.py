@@ -106,6 +106,10 @@ def _saturated_pair(a: Lanes, b: Lanes, low: int, high: int) -> Any:
     return np.clip(a, low, high) & 0xFFFF | np.clip(b, low, high) << 16
 
 
+def _saturated_bytes(a: Lanes, b: Lanes, shift: Lanes, low: int, high: int) -> Any:
+    return np.clip(a >> (shift & 31), low, high) & 0xFF | (np.clip(b >> (shift & 31), low, high) & 0xFF) << 8
+
+
 def _is_class(a: Lanes, classes: Lanes) -> Any:
     """Bits 0 and 1 are the NaNs, 2-5 run from -infinity to -0, and 6-9 from +0 to +infinity."""
     size = np.abs(a)
@@ -207,6 +211,8 @@ def _byte_to_float(at: int) -> VectorOp:
 
 _DOT_F16 = _dot(lambda a: a.astype(np.uint16).view(np.float16).astype(np.float64), 16)
 _DOT_BF16 = _dot(lambda a: from_bf16(a).astype(np.float64), 16)
+_DOT_I16 = _dot(lambda a: _wide(a.astype(np.int16)), 16)
+_DOT_I4 = _dot(lambda a: (_wide(a) & 0xF ^ 8) - 8, 4)
 _DOT_I8 = _dot(lambda a: _wide(a.astype(np.int8)), 8)
 
 OPERATIONS: dict[str, VectorOp] = {
@@ -273,6 +279,12 @@ OPERATIONS: dict[str, VectorOp] = {
     "v_dot2c_f32_f16": VectorOp("f:uu=f", _DOT_F16),
     "v_dot2_f32_bf16": VectorOp("f:uuf", _DOT_BF16),
     "v_dot2c_f32_bf16": VectorOp("f:uu=f", _DOT_BF16),
+    "v_dot2_i32_i16": VectorOp("i:uui", _DOT_I16),
+    "v_dot2c_i32_i16": VectorOp("i:uu=i", _DOT_I16),
+    "v_dot2_u32_u16": VectorOp("u:uuu", _dot(lambda a: a & 0xFFFF, 16)),
+    "v_dot8_i32_i4": VectorOp("i:uui", _DOT_I4),
+    "v_dot8c_i32_i4": VectorOp("i:uu=i", _DOT_I4),
+    "v_dot8_u32_u4": VectorOp("u:uuu", _dot(lambda a: a & 0xF, 4)),
     "v_dot4_u32_u8": VectorOp("u:uuu", _dot(lambda a: a & 0xFF, 8)),
     "v_dot4_i32_i8": VectorOp("i:uui", _DOT_I8),
     "v_dot4c_i32_i8": VectorOp("i:uu=i", _DOT_I8),
@@ -288,6 +300,8 @@ OPERATIONS: dict[str, VectorOp] = {
     **{f"v_cvt_f32_ubyte{byte}": _byte_to_float(8 * byte) for byte in range(4)},
     "v_cvt_pk_u16_u32": VectorOp("u:uu", lambda a, b: _saturated_pair(a, b, 0, 0xFFFF)),
     "v_cvt_pk_i16_i32": VectorOp("u:ii", lambda a, b: _saturated_pair(a, b, -0x8000, 0x7FFF)),
+    "v_ashr_pk_i8_i32": VectorOp("w:iiu", lambda a, b, n: _saturated_bytes(a, b, n, -0x80, 0x7F)),
+    "v_ashr_pk_u8_i32": VectorOp("w:iiu", lambda a, b, n: _saturated_bytes(a, b, n, 0, 0xFF)),
     "v_cvt_u16_f16": VectorOp("w:h", _to_integer(0, 0xFFFF)),
     "v_cvt_i16_f16": VectorOp("s:h", _to_integer(-0x8000, 0x7FFF)),
     "v_cvt_f32_bf16": VectorOp("f:w", lambda a: from_bf16(a.astype(np.uint32))),

@@ -8,12 +8,14 @@ addresses. So a long loop costs little, and nothing is extrapolated.
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
+from cusim.emulator.indexing import Indexed, indexed
 from cusim.emulator.operands import SHARED_BASE, lane_writer, row_of
 from cusim.emulator.semantics import decoding
 from cusim.emulator.state import LANE, Lanes, UnsupportedError
@@ -28,7 +30,7 @@ from cusim.emulator.unknowns import (
     in_lanes,
     merged,
 )
-from cusim.isa.instruction import VGPR, Instruction, Kind
+from cusim.isa.instruction import M0, VGPR, Instruction, Kind
 from cusim.workload import Poll, Signal
 
 # Reads a dword of constant memory: from its address and what that lacks, to its value and what that lacks.
@@ -120,8 +122,8 @@ class Walk(TrackedState):
         rules = self.program.rules
         if index not in rules:
             code = self.program.code
-            is_indexed = index > 0 and code[index - 1].opcode == "s_set_gpr_idx_on"  # it names other registers
-            rules[index] = data_rule(code[index]) if is_indexed else _rule(code[index], self.program.target)
+            move, target = indexed(code, index), self.program.target
+            rules[index] = _indexed_rule(move, target) if move else _rule(code[index], target)
         if rule := rules[index]:
             rule(self)
 
@@ -346,6 +348,19 @@ def _scalar_load_rule(instruction: Instruction) -> WalkRule:
                 wave.s[register] = value
 
         walk.run(load)
+
+    return rule
+
+
+def _indexed_rule(move: Indexed, target: str) -> WalkRule:
+    rule_at = cache(lambda m0: alu_rule(move.at(m0), target))
+
+    def rule(walk: Walk) -> None:
+        if not walk.unknown[M0]:
+            walk.rely_on(M0)
+            with suppress(UnsupportedError):
+                return rule_at(walk.s[M0])(walk)
+        return walk.mark(move.instruction.writes, NO_VALUE)
 
     return rule
 

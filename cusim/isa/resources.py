@@ -85,4 +85,4 @@ def _likely_entry(code: Sequence[Instruction]) -> Entry:
             used = max((number + 1 for number in written if number < _USER_SGPRS), default=0)  # a preload header
     used = max(used, pointer + 2)
     ids = {f"workgroup_id_{axis}": used + offset for offset, axis in enumerate("xyz")}
-    return Entry({"kernarg_segment_ptr": pointer, **ids})
+    return Entry({"kernarg_segment_ptr": pointer, **ids}, workitem_dimensions=3)

@@ -55,6 +55,9 @@ def test_scalar(text, result, scc):
         ("v_not_b32 v2, v0 | v_mov_b32_sdwa v1, sext(v2) src0_sel:BYTE_0", ONES - LANE),
         ("s_mov_b32 s0, 0x0d0c0400 | v_perm_b32 v1, v0, v1, s0", 0xFF00_0000 | LANE << 8 | 99),
         ("v_bitop3_b32 v1, v0, v1, 15 bitop3:0x6c", LANE & 15 ^ 99),
+        ("v_ashr_pk_u8_i32 v1, v0, v1, 1", 49 << 8 | LANE >> 1),
+        ("v_mov_b32 v2, 0xf2 | v_mov_b32 v3, 0x31 | v_dot8_i32_i4 v1, v2, v3, v1", np.full(64, 99 + 2 - 3)),
+        ("v_dot2_i32_i16 v1, v0, v0, v1", LANE * LANE + 99),
         ("v_pk_add_u16 v1, v0, v1 op_sel_hi:[0,1]", LANE << 16 | LANE + 99),
     ],
 )
