@@ -20,7 +20,13 @@ DEVICE void stay_in_order() { __builtin_amdgcn_sched_barrier(0); }
 DEVICE u32 lane_id() { return __builtin_amdgcn_workitem_id_x() % LANES; }
 DEVICE u32 wave_id() { return __builtin_amdgcn_readfirstlane(__builtin_amdgcn_workitem_id_x() / LANES); }
 DEVICE u32 workgroup_id() { return __builtin_amdgcn_workgroup_id_x(); }
-DEVICE u64 clock_now() { return __builtin_amdgcn_s_memtime(); }
+
+// With its own wait, which the compiler would otherwise leave to the first use, inside the loop.
+DEVICE u64 clock_now() {
+    u64 now;
+    asm volatile("s_memtime %0\n\ts_waitcnt lgkmcnt(0)" : "=s"(now));
+    return now;
+}
 
 template <int BYTES> DEVICE u32 lds_base() {
     __attribute__((shared, aligned(1024))) char lds[BYTES];

@@ -120,8 +120,8 @@ def test_the_argument_that_addresses_need_is_named(built):
 
 
 def test_a_given_grid_sets_the_trips_of_a_grid_stride_loop(built):
-    def instructions(workgroups):
-        args = {2: 1 << 16, "grid_x": workgroups}
-        return cusim.run(built / "k.s", kernel="reduce", args=args, memory="l2").instructions_simulated
+    def cycles(workgroups):
+        args = {2: 1 << 14, "grid_x": workgroups}
+        return cusim.run(built / "k.s", kernel="reduce", args=args, memory="l2").cycles
 
-    assert instructions(1) > 2 * instructions(64)
+    assert cycles(1) > 2 * cycles(64)

@@ -3,6 +3,7 @@
 import re
 import shlex
 import subprocess
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -133,3 +134,10 @@ def test_amd_opcodes_are_refused_for_nvidia(own):
     loop = ["wait", "barrier", "fetch A B +1", "read A B", "multiply A B", "4 v_exp_f32"]
     with pytest.raises(InputError, match="v_exp_f32"):
         generate(load_plan(own, gpu="h100", settings={"mfma": "16x8", "roles.all.loop": loop})[0])
+
+
+def test_the_wait_for_the_clock_stays_out_of_a_short_loop(clang, tmp_path):
+    settings = {"m": 128, "n": 256, "k": 256, "mfma": "16x16x16", "stages": 2}
+    built = cusim.build("producer-consumer-flags", tmp_path, settings=settings, cycles=True)
+    lines = [line.strip() for line in built.assembly.read_text().splitlines()]
+    assert {after for line, after in pairwise(lines) if line.startswith("s_memtime")} == {"s_waitcnt lgkmcnt(0)"}
