@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from cusim.api.replay import Replay
     from cusim.api.result import Result
 
+_INPUT_SUFFIXES = ".toml .s .asm .amdgcn .hsaco .co .o .hip .csv .tar .xz .gz .tgz .bz2 .zip"
+
 
 class Exports:
     """Made before the work starts, so that a mistake in these options costs no time."""
@@ -24,6 +26,7 @@ class Exports:
         self._zoom = {} if zoom is None else parse_zoom(zoom)
         if plot:
             check_plot_path(plot)
+        _check_targets(plot, perfetto, trace)
         if trace:
             from cusim.traces.write import check_trace_folder
 
@@ -42,3 +45,17 @@ class Exports:
             result.write_trace(self._trace)
             note(f"Wrote {self._trace}")
         self.draw(result)
+
+
+def _check_targets(plot: Path | None, perfetto: Path | None, trace: Path | None) -> None:
+    """Refuse outputs that would cost the user something that they did not mean to replace."""
+    targets = [path.resolve() for path in (plot, perfetto, trace) if path]
+    if len(set(targets)) < len(targets):
+        raise InputError("two outputs would go to one place. Give each a name of its own")
+    for path in (plot, perfetto):
+        if path and path.exists() and not path.is_file():
+            raise InputError("is not a plain file, so it cannot be replaced. Give a file's name", path)
+    if perfetto and perfetto.exists() and perfetto.suffix.lower() in _INPUT_SUFFIXES.split():
+        raise InputError(
+            "would be replaced by the export. --perfetto takes a file to write, as in out.pftrace", perfetto
+        )

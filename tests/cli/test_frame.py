@@ -1,5 +1,6 @@
 """What holds for every command: help, errors, streams, signals and start-up."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -47,6 +48,7 @@ def test_the_version_is_the_package_s():
         ("run pingpong --waves 4", "has 8 waves"),
         ("run pingpong --arg K=1", "--arg is for assembly"),
         ("run pingpong --plot out.bmp", ".png"),
+        ("run pingpong --plot a.html --perfetto ./a.html", "name of its own"),
         ("run pingpong --zoom 3", "--plot"),
         ("run pingpong --seed -1", "--seed"),
         ("compare pingpong absent.s", "absent.s"),
@@ -89,10 +91,31 @@ def test_ctrl_c_leaves_without_a_traceback_or_a_file(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["long", "short"]
 
 
-def test_a_closed_pipe_is_no_error_to_report():
-    with subprocess.Popen([*CUSIM, "list"], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+@pytest.mark.parametrize(
+    ("line", "code"), [("list", 0), ("check tests/schedule/published/pingpong-read-early.toml", 1)]
+)
+def test_a_closed_pipe_is_no_error_and_keeps_the_exit_code(line, code, pytestconfig):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*CUSIM, *line.split()], cwd=pytestconfig.rootpath, **pipes) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+    assert process.returncode == code
+
+
+def test_perfetto_taken_for_a_switch_does_not_replace_an_input(tmp_path):
+    mine = tmp_path / "mine.toml"
+    mine.write_text("my work")
+    outcome = invoke("compare", "--perfetto", mine, "pingpong")
+    assert (outcome.code, mine.read_text()) == (2, "my work")
+    assert "would be replaced" in outcome.err
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_only_a_plain_file_is_replaced(make, tmp_path):
+    make(path := tmp_path / "out.png")
+    for flag in ("--plot", "--perfetto"):
+        assert "not a plain file" in invoke("run", "pingpong", flag, path).err
+    assert not path.is_file()
 
 
 def test_predicting_a_scenario_imports_nothing_heavy():
