@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.errors import InputError
-from cusim.isa.decode import decode
+from cusim.isa.decode import UnknownOpcodeError, decode
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.opcodes import TARGETS
 from cusim.machine.description import Machine
@@ -56,7 +56,8 @@ def decode_rows(trace: Trace, machine: Machine, unknown_cost: int | None) -> Cod
             instruction = _decode(row, number, machine, unknown_cost)
         except InputError as error:
             if executed[number]:
-                raise InputError(f"row {number} of the code: {error}", trace.file) from None
+                hint = " If another GPU recorded it, give that with --gpu." * isinstance(error, UnknownOpcodeError)
+                raise InputError(f"row {number} of the code: {error}{hint}", trace.file) from None
             instruction = _placeholder(row, number)
         if instruction.kind == Kind.OPAQUE and executed[number]:
             accepted.add(instruction.opcode)

@@ -9,32 +9,42 @@ from cusim.errors import InputError
 from cusim.traces.listing import OLD_LAYOUT
 
 WAVE_FILE = re.compile(r"se(\d+)_sm(\d+)_sl(\d+)_wv(\d+)\.json")
+ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.\w+)?|t[gx]z|tbz2?|zip)$", re.IGNORECASE)
 _DEPTH = 4
+_SYMBOL = 60  # characters of a kernel's name that are shown
 _RECORD = "Record one with `rocprofv3 --att -d OUT -- ./program`"
 
 
 def find_dispatch(root: Path, kernel: str | None, shown: object) -> tuple[Path, str | None]:
     """A trace folder, or else a stats CSV, at or below `root`; and a sentence if it is one of several."""
-    if (root / "code.json").is_file():
-        return root, None
-    files = sorted(_files_below(root))
+    files = [root / "code.json"] if (root / "code.json").is_file() else sorted(_files_below(root))
     found = [file.parent for file in files if file.name == "code.json"]
     found = found or [file for file in files if file.name.startswith("stats_") and file.suffix == ".csv"]
     if not found:
         raise InputError(_why_none(files), shown)
-    names = ", ".join(str(path.relative_to(root)) for path in found[:8]) + (", ..." if len(found) > 8 else "")
     if kernel:
         exact = [path for path in found if path.name.endswith(kernel)]
-        found = exact or [path for path in found if kernel in str(path.relative_to(root)) or kernel in _symbol(path)]
-        if not found:
+        named = exact or [path for path in found if kernel in _folder(path, root) or kernel in _symbol(path)]
+        if not named:
+            names = ", ".join(_described(path, root) for path in found[:8]) + (", ..." if len(found) > 8 else "")
             raise InputError(f"no dispatch's folder or kernel has '{kernel}' in its name. It holds: {names}", shown)
+        found = named
     if len(found) == 1:
         return found[0], None
     largest = max(found, key=_size)
     return largest, (
-        f"Of {len(found)} dispatches this is the largest, {largest.relative_to(root)}. "
+        f"Of {len(found)} dispatches this is the largest, {_described(largest, root)}. "
         "Choose another by its folder's or kernel's name with --kernel."
     )
+
+
+def _folder(path: Path, root: Path) -> str:
+    return path.name if path == root else str(path.relative_to(root))
+
+
+def _described(path: Path, root: Path) -> str:
+    symbol = _symbol(path)
+    return _folder(path, root) + (f" ({symbol[:_SYMBOL]}{'...' * (len(symbol) > _SYMBOL)})" if symbol else "")
 
 
 def _files_below(root: Path) -> Iterator[Path]:
@@ -66,4 +76,6 @@ def _why_none(files: list[Path]) -> str:
             "holds raw .att data that was never decoded. Install rocprof-trace-decoder and record again: "
             "rocprofv3 then writes a ui_output folder"
         )
+    if archives := [file.name for file in files if ARCHIVE_SUFFIX.search(file.name)]:
+        return f"holds no unpacked thread trace, but archives such as {archives[0]}. Name the archives themselves"
     return f"holds no thread trace: there is no code.json or stats_*.csv in or below it. {_RECORD}"

@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from cusim import limits
 from cusim.errors import InputError
 from cusim.traces.listing import NOTHING_TRACED, parse_object, read_code, read_json_bytes, read_stats
-from cusim.traces.locate import WAVE_FILE, find_dispatch
+from cusim.traces.locate import ARCHIVE_SUFFIX, WAVE_FILE, find_dispatch
 from cusim.traces.trace import TICK, Category, Origin, Row, Trace, TracedWave
 
 _LATEST = 1 << 52
 _COUNT = re.compile(rb'"num_insts"\s*:\s*(\d{1,18})')
-_ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.\w+)?|t[gx]z|tbz2?|zip|csv)$", re.IGNORECASE)
 
 
 class _Wave(msgspec.Struct):
@@ -58,7 +57,7 @@ def read_trace(path: Path | str, *, engine: int | None = None, kernel: str | Non
         raise InputError(f"cannot read it: {error.strerror}", error.filename or path) from None
     if not trace.waves and not any(row.hits for row in trace.rows):
         raise InputError(NOTHING_TRACED, path)
-    return replace(trace, name=_ARCHIVE_SUFFIX.sub("", path.resolve().name), file=str(path))
+    return replace(trace, name=ARCHIVE_SUFFIX.sub("", path.resolve().name).removesuffix(".csv"), file=str(path))
 
 
 def _read_archive(path: Path, engine: int | None, kernel: str | None) -> Trace:

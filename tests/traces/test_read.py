@@ -3,6 +3,7 @@ import json
 import random
 import shutil
 import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import cusim
 from cusim import limits
 from cusim.errors import InputError
+from cusim.traces.archive import unpack
 from cusim.traces.read import read_trace
 from tests.traces.synthetic import CODE, ITERATION, dump, edit, loop_records, write_folder, write_loop
 
@@ -73,8 +75,11 @@ def test_of_several_dispatches_the_largest_is_read_and_named(folder):
     write_loop(folder.with_name("ui_output_agent_1_dispatch_25"), trips=9)
     assert "dispatch_25" in read_trace(folder.parent).assumptions[0]
     assert same_waves(read_trace(folder.parent, kernel="dispatch_2"), read_trace(folder))
-    with pytest.raises(InputError, match=r"It holds: .*dispatch_2, .*dispatch_25"):
+    with pytest.raises(InputError, match=r"It holds: .*dispatch_2 .*, .*dispatch_25"):
         read_trace(folder.parent, kernel="softmax")
+    assert same_waves(read_trace(folder, kernel="agent_1"), read_trace(folder))
+    with pytest.raises(InputError, match="has 'softmax' in its name"):
+        read_trace(folder, kernel="softmax")
 
 
 def test_missing_and_empty_wave_files_are_reported(folder):
@@ -119,6 +124,9 @@ def test_what_is_no_trace_is_refused_with_its_cause(tmp_path):
     with pytest.raises(InputError, match="no such folder"):
         read_trace(tmp_path / "absent")
     with pytest.raises(InputError, match="rocprofv3 --att"):
+        read_trace(tmp_path)
+    (tmp_path / "gemm.tar.xz").touch()
+    with pytest.raises(InputError, match=r"archives such as gemm\.tar\.xz"):
         read_trace(tmp_path)
     (tmp_path / "kernel_shader_engine_0.att").write_bytes(b"\0\1\2")
     with pytest.raises(InputError, match="never decoded"):
@@ -198,3 +206,11 @@ def test_an_archive_cut_short_says_so(folder, tmp_path, kind):
     archive.write_bytes(archive.read_bytes()[: archive.stat().st_size // 2])
     with pytest.raises(InputError, match="cut short"):
         read_trace(archive)
+
+
+def test_a_zip_that_expands_too_far_is_refused_before_any_of_it_is_unpacked(folder, tmp_path, monkeypatch):
+    archive = Path(shutil.make_archive(tmp_path / "packed", "zip", folder))
+    monkeypatch.setattr(limits, "ARCHIVE_BYTES", sum(path.stat().st_size for path in folder.iterdir()) - 1)
+    with pytest.raises(InputError, match="over the limit"):
+        unpack(archive, tmp_path / "unpacked")
+    assert not (tmp_path / "unpacked").exists()
