@@ -96,12 +96,9 @@ def limit_sentence(
     first, second = sorted(lost, key=lambda family: -lost[family])[:2]
     cause = max(_FAMILIES[first], key=lambda each: by_cause[each])
     worst = int(shares[cause].argmax())
-    effect = (
-        f"the matrix pipe idles {lost[first]:.0%} of the time"
-        if matrix
-        else f"a wave spends {lost[first]:.0%} of its time"
-    )
-    what = f"{names[cause]} at" if len(_FAMILIES[first]) > 1 else "at"
-    where = f", and the largest part is {what} {place(code[worst])}" if worst < len(code) else ""
+    whose = "the matrix pipe's" if matrix else "a wave's"
+    what = f"through {names[cause]} at" if len(_FAMILIES[first]) > 1 else "at"
+    where = f", above all {what} {place(code[worst])}" if worst < len(code) else ""
     then = f"; next is {second} ({lost[second]:.0%})" if lost[second] > lost[first] / 2 else ""
-    return f"Limited by {first}{colliding * (first == 'LDS')}: {effect} on that{where}{then}."
+    cost = f"at a cost of {lost[first]:.0%} of {whose} time"
+    return f"Limited by {first}{colliding * (first == 'LDS')}, {cost}{where}{then}."

@@ -17,7 +17,7 @@ _BAND = "#E8E8E8"
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """One case. Points of one `group` share a colour and a marker. `low` and `high` are the measurement's spread."""
+    """One case. Points of one `group` share a colour and a marker. `low` to `high` is its 5th to 95th percentile."""
 
     label: str
     measured: float
@@ -84,6 +84,9 @@ def _draw_group(scatter: Axes, bars: Axes, rows: dict[int, Point], number: int) 
 
 def _frame_scatter(axes: Axes, points: Sequence[Point], tolerance: float) -> None:
     values = [value for point in points for value in (point.measured, point.predicted)]
+    if spread := [value for point in points if point.low and point.high for value in (point.low, point.high)]:
+        axes.plot([], [], color=SERIES[0], linewidth=1, label="measured 5th to 95th percentile")
+    values += spread
     low, high = min(values) / 1.25, max(values) * 1.25
     below, above = ([end * (1 + sign * tolerance) for end in (low, high)] for sign in (-1, 1))
     axes.fill_between([low, high], below, above, color=_BAND, zorder=0, label=f"within {100 * tolerance:g}%")

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from cusim.analysis.chip import ChipEstimate
-from cusim.report.tables import Facts
+from cusim.report.tables import Facts, percent
 
 _LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}
 _CLOCKS = {"given": "as given", "peak": "the peak", "sustained": "what the power limit sustains at this density"}
@@ -14,15 +14,13 @@ def chip_facts(estimate: ChipEstimate) -> Facts:
     time = f"{1e6 * estimate.seconds:,.1f} us, of which {1e6 * estimate.launch_seconds:g} us to launch"
     grid = f"{estimate.workgroups:,} workgroups on {estimate.units} units, {estimate.rounds:.2f} rounds"
     levels = [level for level, rate in estimate.tb_per_s.items() if rate]
+    hits = f"{percent(estimate.l2_hit)} in L2, {percent(estimate.llc_hit)} of the rest in the last-level cache"
     rows = [
         ("TFLOPS", f"{estimate.tflops:,.0f}"),
         ("kernel time", time),
         ("grid", grid),
         ("clock assumed", f"{estimate.clock_mhz:,.0f} MHz, {_CLOCKS[estimate.clock_basis]}"),
-        (
-            "hit rates assumed",
-            f"{estimate.l2_hit:.0%} in L2, {estimate.llc_hit:.0%} of the rest in the last-level cache",
-        ),
+        ("hit rates assumed", hits),
         ("traffic", ", ".join(f"{_LEVELS[level]} {estimate.tb_per_s[level]:.2f} TB/s" for level in levels) or "none"),
     ]
     if estimate.round_trip_ns and estimate.unit_gb_per_s:

@@ -53,8 +53,8 @@ def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) ->
         ["Cycles, whole run", *(number(each.cycles) for each in summaries)],
         ["Whole chip, estimated TFLOPS", *(number(chip.tflops if chip else None) for chip in chips)],
         ["  clock assumed, MHz", *(number(chip.clock_mhz if chip else None) for chip in chips)],
-        ["  L2 hit rate assumed", *(percent(chip.l2_hit if chip else None, 0) for chip in chips)],
-        ["  last-level hit rate assumed", *(percent(chip.llc_hit if chip else None, 0) for chip in chips)],
+        ["  L2 hit rate assumed", *(percent(chip.l2_hit if chip else None) for chip in chips)],
+        ["  last-level hit rate assumed", *(percent(chip.llc_hit if chip else None) for chip in chips)],
     ]
 
 

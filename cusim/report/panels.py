@@ -12,6 +12,7 @@ from cusim.timeline import Timeline, Times, WaveTimeline
 
 _ITERATIONS = 3
 _TYPICAL = 0.01  # stretches this near to the median length count as equally typical
+_MEMORIES = {"": "", "l2": ", loads hit L2", "loaded": ", loaded memory", "hbm": ", loads go to HBM"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,8 @@ def _provenance(timeline: Timeline) -> str:
     """Whether the run is simulated or measured, and on what."""
     if timeline.measured:
         return "measured"  # a trace does not name its GPU
-    return f"simulated {timeline.machine.name.upper()}" + (f", memory {timeline.memory}" if timeline.memory else "")
+    memory = _MEMORIES.get(timeline.memory, f", loads take {timeline.memory} cycles")
+    return f"simulated {timeline.machine.name.upper()}{memory}"
 
 
 def _caption(timeline: Timeline) -> str:

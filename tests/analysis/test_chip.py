@@ -22,7 +22,7 @@ DEMAND = Demand(
     Problem(10**12, 10, "f16"), "loaded", 1, 1e6, lambda latency, _: 1e3 * latency, matrix_cycles=6.4e5, traffic=1e9
 )
 # The rows that docs/whole-chip.md lists as known misses, and how far off they may be.
-KNOWN_MISSES = {"hk-t2-4p8c": 0.15, "hk-t2-0p8c-192": 0.15, "hk-bf16-gfx942-16384": 0.2}
+KNOWN_MISSES = {"hk-t2-4p8c": 0.12, "hk-bf16-gfx942-16384": 0.18}
 
 
 def launched(timeline, workgroups, lds_bytes=100_000):
@@ -149,7 +149,7 @@ def test_the_report_always_gives_the_clock_and_the_hit_rates():
     result = estimate(DEMAND, POWERED, l2_hit=0.8, llc_hit=0.5)
     text = as_text([chip_facts(result)])
     assert "1,250 MHz" in text
-    assert "80% in L2, 50% of the rest" in text
+    assert "80.0% in L2, 50.0% of the rest" in text
     assert json.loads(json.dumps(chip_dict(result))).keys() >= {"tflops", "clock_mhz", "l2_hit", "llc_hit"}
 
 

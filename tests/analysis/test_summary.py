@@ -30,7 +30,7 @@ def test_an_unrolled_trip_counts_as_several_iterations():
 def test_utilization_in_the_loop_leaves_out_the_prologue():
     summary = summarize(timeline(wave([(WAIT, 376), *trips(*[32] * 6)], head=VALU)))
     assert (summary.mfma_utilization, summary.overall_mfma_utilization) == (0.5, 0.25)
-    assert summary.limit.startswith("Limited by memory: the matrix pipe idles 44% of the time")
+    assert summary.limit.startswith("Limited by memory, at a cost of 44% of the matrix pipe's time")
     assert "waiting for memory at line 4" in summary.limit
 
 
@@ -53,7 +53,7 @@ def test_two_workgroups_share_the_pipe_and_each_sees_its_own_iteration():
 def test_a_run_with_no_loop_and_no_mfma_is_still_explained():
     summary = summarize(timeline(wave([VALU, (WAIT, 84), SALU, END])))
     assert (summary.loop, summary.idle, summary.mfma_utilization, summary.overlap) == (None, None, 0, 0)
-    assert "Limited by memory: a wave spends 84% of its time" in summary.limit
+    assert "Limited by memory, at a cost of 84% of a wave's time" in summary.limit
 
 
 def test_overlap_is_the_hidden_share_of_the_time_with_an_access_pending():

@@ -62,7 +62,7 @@ class Listing {
       element("span", count, "number"),
       ...cycles.map((figure) => element("span", figure, "number cycles")),
       element("span", text, "text"),
-      element("span", source, "source"),
+      element("span", `\u200e${source}\u200e`, "source"), // the marks keep its order, as it is cut from the left
     ];
   }
 
