@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,19 +13,24 @@ from cusim.report.lanes import STATES, activity_of, idle_from, unit_label, wave_
 from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs
-from cusim.timeline import State, Timeline, WaveTimeline
+from cusim.timeline import Busy, State, Timeline, WaveTimeline
+
+
+class _Label(NamedTuple):
+    name: str
+    category: str
+    details: tuple[tuple[str, str | int], ...] = ()
 
 
 class _Slice(NamedTuple):
     start: int
     end: int
-    name: str
-    category: str
-    details: Mapping[str, str | int] = {}
+    label: _Label
     flow: int = 0  # the arrow that leaves an access
     awaited: Sequence[int] = ()  # the arrows that reach a wait
 
 
+_Ids = dict[str, int]  # of interned strings
 _Track = tuple[str, Iterable[_Slice]]  # its slices are in order and apart
 _Process = tuple[str, list[_Track]]
 
@@ -48,42 +54,56 @@ def _tracks(panel: Panel, flows: Iterator[int]) -> list[_Track]:
         slots[wave.simd, wave.slot].append((wave, waits.tolist()))
     tracks: list[_Track] = []
     if len(panel.marks) > 1:
-        tracks.append(("iterations", [_Slice(*span, "iteration", "loop") for span in pairwise(panel.marks.tolist())]))
+        trips = [_Slice(*span, _Label("iteration", "loop")) for span in pairwise(panel.marks.tolist())]
+        tracks.append(("iterations", trips))
     if panel.cuts:
-        cuts = [_Slice(cut.time, cut.time, f"{cut.cycles:,} cycles left out", "loop") for cut in panel.cuts]
+        cuts = [_Slice(cut.time, cut.time, _Label(f"{cut.cycles:,} cycles left out", "loop")) for cut in panel.cuts]
         tracks.append(("left out", cuts))
     for (simd, slot), waves in sorted(slots.items()):
         label = labels[timeline.waves.index(waves[0][0])] if len(waves) == 1 else f"slot {slot}"
         tracks.append((f"SIMD {simd} {label}", _slot_slices(timeline, waves, flows)))
     for name, busy in timeline.units.items():
         group, label, activity = unit_label(name)
-        spans = zip(busy.start.tolist(), busy.end.tolist(), busy.wave.tolist(), strict=True)
-        tracks.append((f"{group} {label}", [_Slice(start, end, labels[by], activity.name) for start, end, by in spans]))
+        tracks.append((f"{group} {label}", _unit_slices(busy, [_Label(wave, activity.name) for wave in labels])))
     return tracks
+
+
+def _unit_slices(busy: Busy, waves: Sequence[_Label]) -> Iterator[_Slice]:
+    for start, end, wave in zip(busy.start.tolist(), busy.end.tolist(), busy.wave.tolist(), strict=True):
+        yield _Slice(start, end, waves[wave])
 
 
 def _slot_slices(
     timeline: Timeline, waves: list[tuple[WaveTimeline, list[int]]], flows: Iterator[int]
 ) -> Iterator[_Slice]:
     """A slice for each instruction's issue, and one for each stall before it."""
+
+    @cache
+    def label(code: int, state: int) -> _Label:
+        step = timeline.workload.code[code]
+        if state != State.ISSUE:
+            activity, words = STATES[State(state)]
+            return _Label(words, activity.name, (("line", step.line),))
+        source = (("source", step.source),) if step.source else ()
+        return _Label(
+            step.opcode, activity_of(step.kind).name, (("instruction", step.text), ("line", step.line), *source)
+        )
+
+    issuing = int(State.ISSUE)
     for wave, waits in waves:
         arrows: dict[int, list[int]] = defaultdict(list)
         columns = (wave.code, idle_from(wave), wave.ready, wave.issue, wave.done, wave.gap, wave.stall)
         records = zip(*(column.tolist() for column in columns), strict=True)
         for row, (code, idle, ready, issue, done, gap, stall) in enumerate(records):
-            step = timeline.workload.code[code]
-            for start, end, state in ((idle, ready, gap), (ready, issue, stall)):
-                if end > start:
-                    activity, words = STATES[State(state)]
-                    yield _Slice(start, end, words, activity.name, {"line": step.line})
+            if ready > idle:
+                yield _Slice(idle, ready, label(code, gap))
+            if issue > ready:
+                yield _Slice(ready, issue, label(code, stall))
             flow = 0
             if waits[row] != NO_WAIT:
                 flow = next(flows)
                 arrows[waits[row]].append(flow)
-            details: dict[str, str | int] = {"instruction": step.text, "line": step.line}
-            if step.source:
-                details["source"] = step.source
-            yield _Slice(issue, done, step.opcode, activity_of(step.kind).name, details, flow, arrows.pop(row, ()))
+            yield _Slice(issue, done, label(code, issuing), flow, arrows.pop(row, ()))
 
 
 def _as_json(processes: list[_Process]) -> Iterator[bytes]:
@@ -103,7 +123,8 @@ def _json_events(processes: list[_Process]) -> Iterator[dict[str, Any]]:
             for part in slices:
                 at = {**place, "ts": part.start / 1000}  # microseconds
                 length = (part.end - part.start) / 1000
-                yield {"ph": "X", **at, "dur": length, "name": part.name, "cat": part.category, "args": part.details}
+                name, category, details = part.label
+                yield {"ph": "X", **at, "dur": length, "name": name, "cat": category, "args": dict(details)}
                 if part.flow:
                     yield {"ph": "s", **at, "id": part.flow, "name": "wait", "cat": "wait"}
                 for flow in part.awaited:
@@ -135,21 +156,38 @@ def _add_slices(trace: Any, uuid: int, slices: Iterable[_Slice]) -> None:
     first = trace.packet.add(trusted_packet_sequence_id=uuid, sequence_flags=TracePacket.SEQ_INCREMENTAL_STATE_CLEARED)
     names, categories, keys, values = (defaultdict[str, int](count(1).__next__) for _ in range(4))
     common = {"trusted_packet_sequence_id": uuid, "sequence_flags": TracePacket.SEQ_NEEDS_INCREMENTAL_STATE}
-    for part in slices:
-        event = trace.packet.add(timestamp=part.start, **common).track_event
-        event.type, event.track_uuid, event.name_iid = TrackEvent.TYPE_SLICE_BEGIN, uuid, names[part.name]
-        event.category_iids.append(categories[part.category])
-        if part.flow:
-            event.flow_ids.append(part.flow)
-        event.terminating_flow_ids.extend(part.awaited)
-        for key, value in part.details.items():
+
+    @cache
+    def beginning(label: _Label) -> bytes:
+        """Parsing a packet is quicker than filling one in."""
+        packet = TracePacket(**common)
+        event = packet.track_event
+        event.type, event.track_uuid, event.name_iid = TrackEvent.TYPE_SLICE_BEGIN, uuid, names[label.name]
+        event.category_iids.append(categories[label.category])
+        for key, value in label.details:
             if isinstance(value, str):
                 event.debug_annotations.add(name_iid=keys[key], string_value_iid=values[value])
             else:
                 event.debug_annotations.add(name_iid=keys[key], int_value=value)
-        event = trace.packet.add(timestamp=part.end, **common).track_event
-        event.type, event.track_uuid = TrackEvent.TYPE_SLICE_END, uuid
-    table = first.interned_data
+        return bytes(packet.SerializeToString())
+
+    end = TrackEvent(type=TrackEvent.TYPE_SLICE_END, track_uuid=uuid)
+    ending, add = TracePacket(**common, track_event=end).SerializeToString(), trace.packet.add
+    for part in slices:
+        packet = add()
+        packet.MergeFromString(beginning(part.label))
+        packet.timestamp = part.start
+        if part.flow:
+            packet.track_event.flow_ids.append(part.flow)
+        if part.awaited:
+            packet.track_event.terminating_flow_ids.extend(part.awaited)
+        packet = add()
+        packet.MergeFromString(ending)
+        packet.timestamp = part.end
+    _intern(first.interned_data, names, categories, keys, values)
+
+
+def _intern(table: Any, names: _Ids, categories: _Ids, keys: _Ids, values: _Ids) -> None:
     for entries, strings in (
         (table.event_names, names),
         (table.event_categories, categories),
