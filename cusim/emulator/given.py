@@ -14,7 +14,7 @@ from cusim.emulator.entry import (
     start_wave,
 )
 from cusim.emulator.unknowns import NO_VALUE, STAND_INS, TrackedState, stand_in
-from cusim.errors import InputError, suggestion
+from cusim.errors import InputError
 from cusim.isa.instruction import VGPR
 from cusim.isa.kernel import Argument, Kernel
 
@@ -114,10 +114,17 @@ class Given:
             if offset + 4 > (self._kernel.kernarg_bytes or _UNDECLARED_BYTES):
                 raise ValueError("that is past the end of the arguments")
             return offset, 4
-        known = f"{suggestion(key, by_key)} Or give" if by_key else "The file declares none, so give"
-        raise InputError(
-            f"{self._kernel.name} has no argument '{key}'. {known} a byte offset, as in @24.", self._kernel.file
+        listed = ", ".join(
+            f"{argument.name or index} ({'pointer' if argument.kind == 'global_buffer' else f'{argument.size} bytes'})"
+            for index, argument in enumerate(self._declared)
         )
+        if any(argument.name for argument in self._declared):
+            remedy = f"Give a name, a position from 0, or a byte offset such as @24: {listed}."
+        elif listed:
+            remedy = f"The compiler kept no names, so give a position, or a byte offset such as @24: {listed}."
+        else:
+            remedy = "The file declares none, so give a byte offset, as in @24."
+        raise InputError(f"{self._kernel.name} has no argument '{key}'. {remedy}", self._kernel.file)
 
     def constant(self, address: int, lacking: int) -> tuple[int, int]:
         """The dword at an address, and what it lacks. Memory that the launch does not fill holds data."""

@@ -130,5 +130,6 @@ class Assembly:
             addresses, size, stand_ins = self._program.lds_uses[use]
             count, reused = lines or (None, 0)
             signal, poll = flag if isinstance(flag, Signal) else None, flag if isinstance(flag, Poll) else None
-            self.accesses.append(Access(addresses, size, count, reused, signal, poll, not stand_ins & ~self._assumed))
+            exact = not stand_ins & ~self._assumed
+            self.accesses.append(Access(addresses, size, count, reused, signal=signal, poll=poll, exact=exact))
         return number
