@@ -29,7 +29,7 @@ def command(
 
     Examples:
       cusim check pingpong
-      cusim check matmul.amdgcn --arg K=4096 --waive write-after-write:212
+      cusim check matmul.amdgcn --arg 5=4096 --waive write-after-write:212
     """
     from cusim.api.check import check
 
