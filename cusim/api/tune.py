@@ -76,9 +76,9 @@ class Tuning(Displayed):
                 for score, text, file in each
             ],
             "compiler": self._builds.compiler,
+            "refused": list(self._builds.refusals),
             "baseline": self.baseline and {"name": self.baseline.name, "tflops": self.baseline.tflops},
-            "search": {name: getattr(found, name) for name in ("frames", "fitting", "pruned", "simulated")}
-            | {"refused": len(self._builds.refusals)},
+            "search": {name: getattr(found, name) for name in ("frames", "fitting", "pruned", "simulated")},
         }
 
     def __repr__(self) -> str:
@@ -147,7 +147,7 @@ def tune(
 
 
 def _builds(design: Design, gemm: Gemm, builds: Builds) -> bool:
-    """Whether `cusim build` takes the design, or cannot be asked. What the compiler says goes into `builds`."""
+    """Whether `cusim build` takes the design as it was timed, or cannot be asked. What the compiler says goes into `builds`."""
     if builds.skipped:
         return True
     resolved = planned(design, gemm)
@@ -156,11 +156,15 @@ def _builds(design: Design, gemm: Gemm, builds: Builds) -> bool:
         built = build_kernel(resolved, stem="kernel")
     except MissingToolError:
         builds.skipped = f"there is no compiler for {gemm.machine.target}"
+        return True
     except CusimError as error:
         builds.refusals.append(str(error))
         return False
-    else:
-        builds.compiler, builds.remarks[design] = built.compiled.compiler, built.remarks
+    ours, theirs = resolved.resources, built.resources
+    if built.remarks and theirs and theirs.vgprs + theirs.agprs > ours.vgprs + ours.agprs:
+        builds.refusals.append(built.remarks[0])  # copies or a lower occupancy, which the prediction lacks
+        return False
+    builds.compiler, builds.remarks[design] = built.compiled.compiler, built.remarks
     return True
 
 

@@ -85,7 +85,7 @@ def tuning_blocks(
 def _compiled(builds: Builds) -> str:
     if builds.skipped:
         return f"none ({builds.skipped})"
-    dropped = f"; {counted(len(builds.refusals), 'other')} spilled or failed to build" if builds.refusals else ""
+    dropped = f"; {counted(len(builds.refusals), 'other')} did not build as planned" if builds.refusals else ""
     return f"those above, with {builds.compiler}{dropped}"
 
 

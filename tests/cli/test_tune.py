@@ -67,7 +67,7 @@ def test_a_schedule_that_does_not_build_gives_way_to_the_next(monkeypatch, clang
     monkeypatch.setattr(tune_module, "build_kernel", spill_once)
     second = cusim.tune(**SMALL, keep=1)
     assert tomllib.loads(second.scenarios[0]) != tomllib.loads(first.scenarios[0])
-    assert "1 other spilled or failed to build" in str(second)
+    assert "1 other did not build as planned" in str(second)
 
 
 def test_if_nothing_builds_the_reason_is_given(monkeypatch):

@@ -95,7 +95,8 @@ class Bounds:
         if not resident:
             return None
         steps, busy, memory = self.gemm.size.k // tile.k, self._busy(frame), self._chip_memory(frame)
-        lines = (tile.m + tile.n) * max(tile.k * self.gemm.element_bytes, machine.memory.line)
+        row = max(tile.k * self.gemm.element_bytes, machine.memory.least_line or machine.memory.line)
+        lines = (tile.m + tile.n) * row
         least = steps * max(*busy, lines / memory.rate)
         if self.gemm.memory == "loaded":
             shared = lines / machine.memory.loaded_rate

@@ -6,7 +6,7 @@ from cusim.analysis.search.design import Design, Gemm
 from cusim.analysis.search.score import Score, score
 from cusim.analysis.search.workers import Workers, in_order
 
-_REFUSALS = 6  # beyond one for each design that is wanted, after which no more are tried
+_REFUSALS = 12  # beyond one for each design that is wanted, after which no more are tried
 
 
 def choose(
@@ -44,8 +44,9 @@ def choose(
     return sorted(chosen, key=_rank)
 
 
-def _rank(each: Score) -> tuple[float, Design]:
-    return each.chip.seconds, each.design
+def _rank(each: Score) -> tuple[float, float, Design]:
+    """Where the chip's bandwidth makes several equal, the one with the most cycles to spare comes first."""
+    return each.chip.seconds, each.chip.cycles, each.design
 
 
 def _one_of_a_kind(designs: Iterable[Design]) -> list[Design]:
