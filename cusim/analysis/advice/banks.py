@@ -45,7 +45,7 @@ def conflict_proposals(subject: Subject, hot: HotLoop) -> Iterator[Sequence[Prop
         return
     uses = _uses(hot) if groups else []
     for (opcode, degree), spots in groups.items():
-        hint = f"Each {opcode} there holds the banks up to {degree:.3g} times as long as it need. "
+        hint = f"Each {opcode} there holds the banks up to {degree:.3g} times as long as a clean access. "
         hint += _layout(tuple(spots), uses, hot)
         yield [Proposal(Topic.BANK_CONFLICT, "remove", tuple(spots), relaid=True, hint=hint)]
     if len(groups) > 1:

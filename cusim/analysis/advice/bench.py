@@ -17,6 +17,7 @@ from cusim.machine.description import Machine
 from cusim.timeline import Timeline
 
 SMALLEST_GAIN = 0.005  # of an iteration. Moving code by a few bytes can be worth as much
+_FEWEST_TURNS = 2  # any instruction less saves one, and that is no advice
 _STUDENT = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365}  # t at 95%, by the number of seeds
 
 
@@ -50,7 +51,7 @@ class Bench:
         self.random = MemoryPipe(machine, memory, seed).random
         self.timeline = simulate(fill_unit(subject.original.workload, machine), machine, memory, seed=seed)
         self.now = timing_of(self.timeline)
-        self.smallest = SMALLEST_GAIN * self.now.cycles
+        self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)
         self.edited = lru_cache(maxsize=8)(self._edited)
         self.verdicts: dict[Edits, bool] = {(): True}
         self._timings: dict[tuple[Edits, frozenset[Spot], int], Timing] = {((), frozenset(), seed): self.now}

@@ -34,11 +34,12 @@ class Freed(NamedTuple):
 
 def freed_resources(bench: Bench, hot: HotLoop) -> Iterator[Freed]:
     """For each resource that the loop uses."""
+    in_step = len(bench.timeline.workload.groups) == 1 and bool(hot.spots(Kind.BARRIER))
     for resource, workload, machine, memory in _variants(bench, hot):
         timeline = simulate(fill_unit(workload, machine), machine, memory, seed=bench.seed)
         cycles = timing_of(timeline).cycles
-        # Waves that nothing holds together any more take turns, so that each looks fast though all are not.
-        if resource == "barriers" or len(timeline.workload.groups) > 1:
+        # Waves that no barrier holds together may take turns, so that each looks fast though all are not.
+        if resource == "barriers" or not in_step:
             cycles = bench.now.cycles * _span(timeline) / _span(bench.timeline)
         yield Freed(resource, cycles)
 

@@ -18,6 +18,7 @@ from cusim.analysis.advice.waits import Waits
 
 _REDUCTIONS = 12  # runs that may go into finding which edits of a joint change matter
 _SECOND_CHANCES = 6  # changes with no gain alone that are tried again on top of the others
+_JOINT_FACTOR = 1.5
 _ORDERING = (Topic.WAIT, Topic.BARRIER)
 
 
@@ -50,7 +51,7 @@ def rank(bench: Bench, hot: HotLoop, progress: Callable[[float], None]) -> Ranki
     found: list[Change] = []
     for done, family in enumerate([*singles, *joints], 1):
         change = _best(family(), bench)
-        if change and (done <= len(singles) or _beats_its_parts(change, found, bench)):
+        if change and (done <= len(singles) or _beats_its_parts(change, found)):
             found.append(_reduced(change, bench))
         progress(done / (len(singles) + len(joints) + 1))
     distinct: dict[object, Change] = {}
@@ -100,10 +101,10 @@ def _best(ways: Iterable[Proposal], bench: Bench) -> Change | None:
     return best
 
 
-def _beats_its_parts(joint: Change, found: Sequence[Change], bench: Bench) -> bool:
-    parts = [each for each in found if each.gain.real and each.proposal.topic == joint.proposal.topic]
-    best = max(parts, key=lambda each: each.gain.saved, default=None)
-    return joint.gain.real and (best is None or bench.gain([joint.proposal], [best.proposal]).real)
+def _beats_its_parts(joint: Change, found: Sequence[Change]) -> bool:
+    """A joint change that adds little to its best part would only hide which edit matters."""
+    parts = [each.gain.saved for each in found if each.gain.real and each.proposal.topic == joint.proposal.topic]
+    return joint.gain.real and joint.gain.saved >= _JOINT_FACTOR * max(parts, default=0)
 
 
 def _reduced(change: Change, bench: Bench) -> Change:

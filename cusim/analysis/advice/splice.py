@@ -32,7 +32,7 @@ def splice(workload: Workload, runs: Mapping[int, Sequence[Instruction]]) -> tup
             replace(
                 wave,
                 segments=tuple(segments[segment] for segment in wave.segments),
-                head=int(starts[wave.head]) if wave.head >= 0 else wave.head,
+                head=int(max(starts[wave.head], starts[wave.head + 1] - 1)) if wave.head >= 0 else wave.head,
             )
             for wave in group
         )
