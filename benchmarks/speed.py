@@ -20,6 +20,7 @@ PAGE = DOCS / "performance.md"
 TRACE, TRACED_GPU, TRACED_TARGET = "pingpong-256x256", "mi325x", "gfx942"
 MCA, MCA_LIMIT = "llvm-mca-22", 120  # seconds; on some loops it never ends
 K, TRACE_K = 8192, 11008  # ten times the latter makes a trace of 2 million instructions
+PREDICTIONS = {"l2": "run pingpong --memory l2", "loaded": "run pingpong", "flags": "run producer-consumer-flags"}
 TUNE = "tune --size 8192 --dtype bf16 --gpu mi355x --jobs 2"
 OTHER_BENCHMARKS = ("benchmarks.kernels", "benchmarks.page")
 
@@ -41,18 +42,16 @@ def commands(traces: Path, scratch: Path) -> dict[str, list[object]]:
     trace = traces / TRACE
     if not trace.is_dir():
         shutil.unpack_archive(traces / f"{TRACE}.tar.xz", trace := scratch / TRACE, filter="data")
-    run = [CUSIM, "run", "pingpong"]
     found = {
         "mca": mca_command(trace, scratch / "loop.s"),
         "replay": [CUSIM, "replay", trace, "--gpu", TRACED_GPU],
         "trace": [CUSIM, "trace", trace, "--gpu", TRACED_GPU],
-        "l2": [*run, "--memory", "l2"],
-        "l2 x10": [*run, "--memory", "l2", "--set", f"k={10 * K}"],
-        "loaded": run,
-        "loaded x10": [*run, "--set", f"k={10 * K}"],
     }
+    for name, line in PREDICTIONS.items():
+        found[name] = [CUSIM, *line.split()]
+        found[f"{name} x10"] = [*found[name], "--set", f"k={10 * K}"]
     for name, k in (("short", TRACE_K), ("long", 10 * TRACE_K)):
-        measure([*run, "--memory", "l2", "--set", f"k={k}", "--write-trace", scratch / name])
+        measure([*found["l2"], "--set", f"k={k}", "--write-trace", scratch / name])
         found[name] = [CUSIM, "replay", scratch / name]
     return found
 
@@ -85,10 +84,10 @@ def targets(costs: dict[str, Cost], clock: str) -> list[Target]:
         Target("`run pingpong --memory l2`, over llvm-mca", times("l2", "mca"), 0.6, "x"),
         Target("`run pingpong`, over llvm-mca", times("loaded", "mca"), 2, "x"),
     ]
-    for memory in ("l2", "loaded"):
+    for name, line in PREDICTIONS.items():
         for what, field in (("time", clock), ("peak memory", "megabytes")):
-            ratio = times(f"{memory} x10", memory, field)
-            found.append(Target(f"Ten times the K with `--memory {memory}`: {what}", ratio, 1.2, "x"))
+            ratio = times(f"{name} x10", name, field)
+            found.append(Target(f"Ten times the K for `{line}`: {what}", ratio, 1.2, "x"))
     found.append(Target("A trace ten times as long: time", times("long", "short"), 12, "x"))
     found.append(Target("A trace of 2 million instructions: peak memory", costs["long"].megabytes, 500, " MB"))
     if "tune" in costs:
@@ -101,10 +100,8 @@ def cost_table(costs: dict[str, Cost], counts: dict[str, int]) -> str:
         "mca": f"`{MCA}` on the loop of {TRACE}, {counts['mca']:,} instructions",
         "replay": f"`cusim replay` of {TRACE}, {counts['replay']:,} instructions",
         "trace": "`cusim trace` of the same",
-        "l2": "`cusim run pingpong --memory l2`",
-        "l2 x10": f"The same with `--set k={10 * K}`",
-        "loaded": "`cusim run pingpong`",
-        "loaded x10": f"The same with `--set k={10 * K}`",
+        **{name: f"`cusim {line}`" for name, line in PREDICTIONS.items()},
+        **{f"{name} x10": f"The same with `--set k={10 * K}`" for name in PREDICTIONS},
         "short": f"`cusim replay` of a simulated trace, {counts['short']:,} instructions",
         "long": f"The same with {counts['long']:,}",
         "tune": f"`cusim {TUNE}`",
@@ -152,11 +149,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     verdicts = markdown_table(("Figure", "Measured", "Target", "Met"), [target.row() for target in held])
     text = "\n".join(["", verdicts, cost_table(costs, counts), conditions(options.runs, clock), ""])
     print(text)
+    missed = [target.figure > target.most for target in held]
     if not options.quick:
         replace_section(PAGE, "speed", text)
-        for module in OTHER_BENCHMARKS:
-            subprocess.run([sys.executable, "-m", module], check=True)
-    return int(any(target.figure > target.most for target in held))
+        missed += [subprocess.run([sys.executable, "-m", module]).returncode != 0 for module in OTHER_BENCHMARKS]
+    return int(any(missed))
 
 
 if __name__ == "__main__":
