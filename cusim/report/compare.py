@@ -6,7 +6,7 @@ from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES, unit_loads
 from cusim.analysis.summary import Summary
-from cusim.report.run import assumptions_block, evidence
+from cusim.report.run import assumptions_block, evidence, shared_pace
 from cusim.report.tables import Block, Facts, Table, number, percent
 
 _SMALLEST_SHARE = 0.002
@@ -41,6 +41,7 @@ def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) ->
     return [
         ["Cycles per iteration", *(number(loop.cycles_per_iteration if loop else None) for loop in loops)],
         ["  95% confidence", *(f"+/- {number(loop.error, 1)}" if loop and loop.error else "-" for loop in loops)],
+        ["  over all workgroups", *(number(shared_pace(each)) for each in summaries)],
         ["  matrix pipe needed", *(number(loop.mfma_cycles if loop else None) for loop in loops)],
         ["MFMAs per wave and iteration", *(f"{loop.mfma_per_iteration:,.6g}" if loop else "-" for loop in loops)],
         ["Matrix utilization, loop", *(percent(each.mfma_utilization) for each in summaries)],

@@ -34,6 +34,16 @@ def period(summary: Summary) -> str:
     return "per iteration" if summary.loop else "in the whole run"
 
 
+def shared_pace(summary: Summary) -> float | None:
+    """The cycles from one iteration to the next of any workgroup on a SIMD, where several are resident.
+
+    It is not a wave's mean over their number, because the oldest runs ahead and leaves the others alone.
+    """
+    if summary.occupancy.workgroups > 1 and summary.loop and summary.mfma_utilization:
+        return summary.loop.mfma_cycles / summary.mfma_utilization
+    return None
+
+
 def brief(text: str) -> str:
     return text if len(text) <= _LONGEST_TEXT else text[: _LONGEST_TEXT - 3] + "..."
 
@@ -65,6 +75,8 @@ def run_blocks(
 
 def _facts(summary: Summary, memory_range: Mapping[str, float] | None) -> list[tuple[str, str]]:
     facts = [("Cycles per iteration", _iteration(summary))]
+    if pace := shared_pace(summary):
+        facts.append(("All workgroups", f"one iteration ends every {counted(round(pace), 'cycle')} on each SIMD"))
     if memory_range:
         low, high = number(memory_range["l2"]), number(memory_range["hbm"])
         facts.append(("Range over memory", f"{low} with --memory l2 to {high} with hbm, {period(summary)}"))

@@ -1,5 +1,7 @@
 """run, compare, list and copy."""
 
+import re
+
 import pytest
 
 from tests.cli.invoke import invoke
@@ -102,3 +104,14 @@ def test_copies_run_as_their_originals_and_are_not_overwritten(tmp_path, monkeyp
     assert (tmp_path / "pingpong.toml").read_text() == "edited"
     assert invoke("copy", "pingpong", "--force").code == 0
     assert "format = 1" in (tmp_path / "pingpong.toml").read_text()
+
+
+def test_with_several_workgroups_the_report_gives_the_pace_of_them_all():
+    line = ("interleave", "--memory", "l2", "--set", "k=1024")
+    small = (*line, "--set", "tile=128x128x64")
+    found = invoke("run", *small, "--json").json
+    pace = int(re.search(r"one iteration ends every (\d+) cycles", invoke("run", *small).out)[1])
+    assert found["occupancy"]["workgroups"] == 2
+    assert found["mfma_cycles_per_iteration"] <= pace < found["cycles_per_iteration"]
+    assert re.search(rf"over all workgroups +{pace}\n", invoke("compare", *small).out)
+    assert "All workgroups" not in invoke("run", *line).out
