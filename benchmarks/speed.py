@@ -123,7 +123,7 @@ def conditions(runs: int, clock: str) -> str:
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()}) with "
         f"Python {platform.python_version()}. Each time is the median of {runs} runs, and ratios are of "
-        f"{'CPU' if clock == 'cpu' else 'wall'} time.\n"
+        f"{'CPU time, as the machine was busy' if clock == 'cpu' else 'wall time'}.\n"
     )
 
 

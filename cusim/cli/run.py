@@ -33,7 +33,7 @@ def command(
     Examples:
       cusim run pingpong --plot pingpong.png
       cusim run pingpong --memory l2 --set k=4096 --json
-      cusim run matmul.amdgcn --arg K=8192 --lines
+      cusim run matmul.amdgcn --arg 5=8192 --lines
     """
     from cusim.api.run import run
 

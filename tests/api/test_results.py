@@ -60,3 +60,8 @@ def test_a_machine_file_that_a_scenario_names_is_found_beside_it(tmp_path):
     (tmp_path / "mine.toml").write_text('format = 1\nbase = "mi355x"\n')
     scenario.write_text(scenario.read_text().replace('gpu = "mi355x"', 'gpu = "mine.toml"'))
     assert cusim.run(scenario, memory="l2", settings=SHORT).to_dict()["gpu"] == "mine"
+
+
+def test_the_manual_names_all_of_the_public_api(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "python-api.md").read_text(encoding="utf-8")
+    assert [name for name in cusim.__all__ if f"`{name}`" not in page and f"`{name}(" not in page] == []
