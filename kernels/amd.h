@@ -59,6 +59,9 @@ template <int W> DEVICE void keep(Vector<W>& vector) { asm volatile("" : "+v"(ve
 
 DEVICE void keep(Sums& sums) { asm volatile("" : "+" SUMS_FILE(sums.value)); }
 
+// Loads an argument here. Left to its first use, the load would bring a wait for LDS into the schedule.
+DEVICE void have(const void* argument) { asm volatile("" : : "s"(argument)); }
+
 template <int W> DEVICE void declare(Vector<W>& vector) {
     if constexpr (W == 1) asm volatile("" : "=v"(vector.word[0]));
     else asm volatile("" : "=v"(vector.word));
@@ -159,15 +162,21 @@ template <int BYTES, int W> DEVICE void lds_write(u32 address, int offset, const
 
 // ---- The matrix pipe ----
 
-// MFMA(x, y, sums) is the builtin, and MFMA_OPERAND the type in which it takes x and y.
+// MFMA(x, y, sums) is the builtin, and MFMA_OPERAND the type in which it takes x and y. The compiler is free to move a
+// builtin's accumulators, and may run out of registers doing so. Then MFMA_IN_PLACE gives the instruction as assembly,
+// and the kernel has its own wait states round the loop.
 template <int W1, int W2>
 DEVICE void mma(Sums& sums, const Vector<W1>& x, const Vector<W2>& y, int x_first = 0, int y_first = 0) {
     typedef MFMA_OPERAND Operand;
     constexpr int WORDS = sizeof(Operand) / 4;
     const Operand first = __builtin_bit_cast(Operand, x.template part<WORDS>(x_first));
     const Operand second = __builtin_bit_cast(Operand, y.template part<WORDS>(y_first));
+#ifdef MFMA_IN_PLACE
+    asm volatile(MFMA_IN_PLACE : "+" SUMS_FILE(sums.value) : "v"(first), "v"(second));
+#else
     sums.value = MFMA(first, second, sums.value);
     asm volatile("" : : SUMS_FILE(sums.value));  // an MFMA has no side effect, and would sink to its first use
+#endif
     stay_in_order();
 }
 

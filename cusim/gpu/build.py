@@ -9,8 +9,9 @@ from cusim.analysis.races.wait_states import most_wait_states
 from cusim.emulator.paths import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
 from cusim.gpu.sass import check_sass, is_sass
-from cusim.gpu.survived import ScheduleLostError, check_survived
+from cusim.gpu.survived import ScheduleLostError, SpillError, check_survived
 from cusim.isa.read import parse_kernel
+from cusim.schedule.generate.program import PLAINEST, Remedies
 from cusim.schedule.generate.source import KernelSource, generate, is_nvidia
 from cusim.schedule.lower import lower
 from cusim.schedule.operations import Plan
@@ -40,22 +41,30 @@ def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict
 
     Messages call its files `stem` with a suffix. `texts` receives their contents by name, even if the build fails.
     """
-    texts, guard = {} if texts is None else texts, 0
-    while True:
-        source = generate(plan, timed=timed, guard=guard)
+    texts = {} if texts is None else texts
+
+    def attempt(remedies: Remedies) -> Built:
+        source = generate(plan, timed=timed, remedies=remedies)
         name = stem or source.name
         texts[f"{name}.hip"] = source.text
         compiled = compile_kernel(source.text, source.target, Path(name).name, exact_block=True)
         file = f"{name}.{listing_suffix(source, compiled)}"
         texts[file] = compiled.assembly
+        return verified(plan, source, compiled, file)
+
+    remedies = PLAINEST
+    while True:
         try:
-            return verified(plan, source, compiled, file)
-        except _TooCloseError as error:
-            # The compiler may move an accumulator and give its old registers to a load. It adds no wait states
-            # before inline assembly, so they are written into the source, but only for a kernel that needs them.
-            if error.guard <= guard:
+            return attempt(remedies)
+        except ScheduleLostError as error:
+            # The compiler may move accumulators. It can then run out of registers, or give the old ones to a load
+            # with no wait states, since it adds none before inline assembly.
+            if isinstance(error, _TooCloseError) and error.guard > remedies.guard:
+                remedies = remedies._replace(guard=error.guard)
+            elif isinstance(error, SpillError) and not remedies.in_place:
+                remedies = Remedies(in_place=True)
+            else:
                 raise
-            guard = error.guard
 
 
 def listing_suffix(source: KernelSource, compiled: Compiled) -> str:

@@ -23,6 +23,10 @@ class ScheduleLostError(CusimError):
     exit_code = 1
 
 
+class SpillError(ScheduleLostError):
+    """The compiler ran out of registers."""
+
+
 class _Expected(NamedTuple):
     signature: str
     origin: ops.Origin
@@ -33,7 +37,7 @@ def check_survived(plan: ops.Plan, workload: Workload) -> list[str]:
     """Raise ScheduleLostError unless `workload`, from the compiled kernel, runs the plan. Returns lesser remarks."""
     resources = workload.resources or plan.resources
     if resources.scratch_bytes:
-        raise ScheduleLostError(
+        raise SpillError(
             f"{workload.file}: the compiler spilled {resources.scratch_bytes} bytes of registers for each lane. "
             "Use a smaller tile for each wave, or hold fewer fragments at once."
         )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from cusim.errors import InputError
 from cusim.schedule import operations as ops
@@ -12,6 +13,17 @@ from cusim.schedule.nvidia import is_fenced
 from cusim.schedule.registers import address_of
 
 _LONGEST_NOP = 16  # wait states
+_SETTLE = 'PAUSE("s_nop 15\\n\\ts_nop 3");  // the most wait states that any MFMA needs'
+
+
+class Remedies(NamedTuple):
+    """Departures from the plainest source, for a kernel that the compiler would get wrong without them."""
+
+    guard: int = 0  # the least number of wait states between an MFMA and a later load to registers
+    in_place: bool = False  # MFMAs are inline assembly, so that accumulators cannot move
+
+
+PLAINEST = Remedies()
 
 
 def identifier(text: str) -> str:
@@ -32,14 +44,15 @@ def wave_test(waves: range, among: range) -> str:
     return " && ".join(lower + upper) or "true"
 
 
-def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, guard: int = 0) -> list[str]:
-    """The statements that the waves of `program` run, with `guard` wait states between an MFMA and a later load."""
+def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, remedies: Remedies) -> list[str]:
+    """The statements that the waves of `program` run."""
     unused = UnusedLoads(program)
-    writer = _Writer(plan, program, unused, guard)
+    writer = _Writer(plan, program, unused, remedies.guard)
     prologue = writer.section(program.prologue)
     sums = [f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"]
     hold_sums = [" ".join(sums)] if sums else []
-    loop = _loop([writer.section(body, in_loop=True) + hold_sums for body in program.loop], timed)
+    settle = [_SETTLE] if remedies.in_place and sums else []
+    loop = _loop([writer.section(body, in_loop=True) + hold_sums for body in program.loop], timed, settle)
     epilogue = [
         *writer.section(program.epilogue[:1]),
         *_hold_unused(unused),
@@ -73,21 +86,23 @@ def _steps(operations: Sequence[ops.Operation]) -> Iterator[Sequence[ops.Operati
             start = at + 1
 
 
-def _loop(bodies: list[list[str]], timed: bool) -> list[str]:
+def _loop(bodies: list[list[str]], timed: bool, settle: list[str]) -> list[str]:
     """Whole trips, and then the K steps left over. A loop with a second exit would make the compiler copy registers."""
     lines = []
     for number, body in enumerate(bodies):
         start = f"const int t = trip * UNROLL{f' + {number}' if number else ''};"
         lines += [f"const auto step{number} = [&](int trip) INLINE {{", *indented([start, *body]), "};", ""]
     calls, rolled_up = [f"step{number}(trip);" for number in range(len(bodies))], "#pragma unroll 1"
+    lines += settle
     if timed:
         lap = [rolled_up, *block("for (const int end = watch.start_lap(); trip < end; ++trip)", calls)]
         lines += ["Stopwatch<STEPS, UNROLL> watch;", rolled_up, *block("for (int trip = 0; watch.running();)", lap)]
     else:
         lines += block("FOR_TRIPS(0, TRIPS)", calls)
+    lines += settle
     if len(bodies) > 1:
         left_over = [calls[0], *(f"if (STEPS % UNROLL > {at}) {calls[at]}" for at in range(1, len(bodies) - 1))]
-        lines += block("if (STEPS % UNROLL) FOR_TRIPS(TRIPS, TRIPS + 1)", left_over)
+        lines += block("if (STEPS % UNROLL) FOR_TRIPS(TRIPS, TRIPS + 1)", left_over + settle)
     return lines
 
 

@@ -6,7 +6,7 @@ from cusim.errors import InputError
 from cusim.files import shipped
 from cusim.machine.occupancy import allocated_registers, occupancy
 from cusim.schedule import operations as ops
-from cusim.schedule.generate.program import comment, identifier, program_lines, wave_test
+from cusim.schedule.generate.program import PLAINEST, Remedies, comment, identifier, program_lines, wave_test
 from cusim.schedule.generate.statements import block, indented
 from cusim.schedule.settings import ELEMENT_BYTES
 
@@ -47,11 +47,8 @@ def is_nvidia(target: str) -> bool:
     return target.startswith("sm_")
 
 
-def generate(plan: ops.Plan, *, timed: bool = False, guard: int = 0) -> KernelSource:
-    """The kernel that runs the plan's operations in the plan's order.
-
-    `guard` is the least number of wait states between an MFMA and a later load to registers.
-    """
+def generate(plan: ops.Plan, *, timed: bool = False, remedies: Remedies = PLAINEST) -> KernelSource:
+    """The kernel that runs the plan's operations in the plan's order."""
     _require_32_bit_offsets(plan)
     target, waves = plan.machine.target, plan.resources.waves
     m, n, k = plan.size or (0, 0, 0)
@@ -78,9 +75,9 @@ def generate(plan: ops.Plan, *, timed: bool = False, guard: int = 0) -> KernelSo
     headers = ("nvidia.h" if is_nvidia(target) else "amd.h", "tiles.h")
     pieces = [
         _introduction(plan, kernel),
-        _constants(plan),
+        _constants(plan) + ([_in_place(plan)] if remedies.in_place else []),
         *((shipped("kernels") / header).read_text(encoding="utf-8").splitlines() for header in headers),
-        _kernel(plan, kernel.name, timed, guard),
+        _kernel(plan, kernel.name, timed, remedies),
     ]
     return replace(kernel, text="\n\n".join(map("\n".join, pieces)) + "\n")
 
@@ -183,6 +180,11 @@ def _mfma_builtin(plan: ops.Plan) -> tuple[str, str]:
     return operand, f"__builtin_amdgcn_mfma_f32_{shape}{suffix}(x, y, sums, 0, 0, 0)"
 
 
+def _in_place(plan: ops.Plan) -> str:
+    formats = " cbsz:1 blgp:1" if plan.mfma_opcode.endswith("f8f6f4") and plan.dtype == "bf8" else ""
+    return f'#define MFMA_IN_PLACE "{plan.mfma_opcode} %0, %1, %2, %0{formats}"'
+
+
 def _sizes(plan: ops.Plan) -> list[str]:
     size, tile = plan.size, plan.tile
     if size is None or tile is None:
@@ -223,20 +225,21 @@ def _matrices(plan: ops.Plan) -> list[str]:
     ]
 
 
-def _kernel(plan: ops.Plan, name: str, timed: bool, guard: int) -> list[str]:
+def _kernel(plan: ops.Plan, name: str, timed: bool, remedies: Remedies) -> list[str]:
     body = [
         f"const u32 lane = lane_id(), wave = wave_id(), lds = lds_base<{max(plan.resources.lds_bytes, 4)}>();",
+        *([] if is_nvidia(plan.machine.target) else ["have(a), have(b), have(c)" + ", have(cycles)" * timed + ";"]),
         *_matrices(plan),
         "",
     ]
     if len(plan.programs) == 1:
-        body += program_lines(plan, plan.programs[0], timed, guard)
+        body += program_lines(plan, plan.programs[0], timed, remedies)
     else:
         remaining = range(plan.resources.waves)
         for number, program in enumerate(sorted(plan.programs, key=lambda each: each.waves.start)):
             test = wave_test(program.waves, remaining)
             opening = f"{'} else ' if number else ''}{'' if test == 'true' else f'if ({test}) '}{{"
-            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed, guard))]
+            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed, remedies))]
             remaining = range(program.waves.stop, remaining.stop)
         body.append("}")
     signature = f"KERNEL(WAVES * LANES) void {name}(const char* a, const char* b, char* c, u64* cycles)"

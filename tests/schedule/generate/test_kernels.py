@@ -12,6 +12,7 @@ import cusim
 from cusim.api.inputs import load_plan
 from cusim.errors import InputError
 from cusim.gpu.compile import compile_kernel
+from cusim.gpu.survived import SpillError, check_survived
 from cusim.isa.read import parse_kernel, read_kernel
 from cusim.schedule.generate.source import generate
 from tests.gpu.products import wrong_elements
@@ -141,3 +142,25 @@ def test_the_wait_for_the_clock_stays_out_of_a_short_loop(clang, tmp_path):
     built = cusim.build("producer-consumer-flags", tmp_path, settings=settings, cycles=True)
     lines = [line.strip() for line in built.assembly.read_text().splitlines()]
     assert {after for line, after in pairwise(lines) if line.startswith("s_memtime")} == {"s_waitcnt lgkmcnt(0)"}
+
+
+@pytest.mark.parametrize("settings", [{}, {"dtype": "bf8", "tile": "64x64x128", "k": 384, "mfma": "32x32"}])
+def test_after_a_spill_the_mfmas_are_held_in_place(clang, own, tmp_path, monkeypatch, settings):
+    def spills_with_builtins(plan, workload):
+        attempts.append(workload)
+        if len(attempts) == 1:
+            raise SpillError("spilled")
+        return check_survived(plan, workload)
+
+    attempts = []
+    monkeypatch.setattr("cusim.gpu.build.check_survived", spills_with_builtins)
+    built = cusim.build(own, tmp_path, settings=settings)
+    assert "#define MFMA_IN_PLACE" in built.source.read_text("utf-8")
+    assert wrong_elements(read_kernel(built.code_object), built.to_dict()) == 0
+
+
+def test_arguments_are_loaded_before_the_roles_part(clang, tmp_path):
+    built = cusim.build("producer-consumer", tmp_path, settings={"m": 1, "n": 1, "k": 64})
+    opcodes = [each.opcode for each in read_kernel(built.code_object).code]
+    first_branch = next(at for at, opcode in enumerate(opcodes) if "branch" in opcode)
+    assert not [opcode for opcode in opcodes[first_branch:] if opcode.startswith("s_load")]
