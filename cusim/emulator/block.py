@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from cusim.emulator.entry import Size
 from cusim.emulator.state import LANES
 from cusim.emulator.walk import Walk
-from cusim.isa.instruction import Kind
+from cusim.isa.instruction import VGPR, Kind
+from cusim.isa.kernel import Kernel
 
 _ROWS = (64, 32, 16, 128, 8, 256)  # work-items along x, the likeliest first
+_UNPACKING = {"v_and_b32": 0x3FF, "v_bfe_u32": 10, "v_lshrrev_b32": 10}
 
 
 class Misfit(NamedTuple):
@@ -23,10 +25,17 @@ class Misfit(NamedTuple):
     unwritten: float = 0  # read, and written by nobody
 
 
-def shapes(waves: int, dimensions: int) -> Iterator[Size]:
+def has_rows(kernel: Kernel) -> bool:
+    """Whether its block may have a second dimension. Only then does a compiler take the fields of v0 apart."""
+    users = (step for step in kernel.code if VGPR in step.reads and step.opcode in _UNPACKING)
+    unpacks = any(operand.value == _UNPACKING[step.opcode] for step in users for operand in step.operands)
+    return kernel.entry.workitem_dimensions == 2 or (kernel.entry.workitem_dimensions > 2 and unpacks)
+
+
+def shapes(waves: int, with_rows: bool) -> Iterator[Size]:
     """The usual blocks of so many waves."""
     items = waves * LANES
-    if dimensions > 1:
+    if with_rows:
         yield from ((row, items // row, 1) for row in _ROWS if row < items and items % row == 0)
     yield items, 1, 1
 

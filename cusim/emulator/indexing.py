@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cusim.emulator.state import UnsupportedError
-from cusim.isa.instruction import AGPR, VGPR, Instruction
+from cusim.isa.instruction import AGPR, VGPR, Instruction, Kind
 
 _OPERANDS = ("DST", "SRC0", "SRC1", "SRC2")
 
@@ -31,12 +31,17 @@ class Indexed(NamedTuple):
         return replace(before, operands=tuple(operands), reads=reads, writes=tuple(written))
 
 
+def _may_lie_between(step: Instruction) -> bool:
+    is_scalar = step.kind in (Kind.SALU, Kind.NOP, Kind.WAIT) and not step.opcode.startswith("s_set_gpr_idx")
+    return is_scalar or step.opcode.startswith("v_mov_b")
+
+
 def indexed(code: Sequence[Instruction], index: int) -> Indexed | None:
     """None unless the instruction is a vector one under indexing. Compilers keep those together, with no branch."""
     instruction, start = code[index], index
     if not instruction.opcode.startswith("v_mov_b"):
         return None
-    while start and code[start].opcode.startswith(("v_mov_b", "s_nop")):
+    while start and _may_lie_between(code[start]):
         start -= 1
     if code[start].opcode != "s_set_gpr_idx_on":
         return None
@@ -50,7 +55,7 @@ def indexed(code: Sequence[Instruction], index: int) -> Indexed | None:
 
 def require_moves_only(code: Sequence[Instruction], start: int) -> None:
     """Refuses an s_set_gpr_idx_on under which anything else runs."""
-    rest = (code[at].opcode for at in range(start + 1, len(code)))
-    after = next((opcode for opcode in rest if not opcode.startswith(("v_mov_b", "s_nop"))), "")
-    if after not in ("s_set_gpr_idx_off", "s_set_gpr_idx_on") or "gpr_idx(" not in code[start].text.partition(" ")[2]:
-        raise UnsupportedError("anything but v_mov under it")
+    rest = (code[at] for at in range(start + 1, len(code)))
+    after = next((step.opcode for step in rest if not _may_lie_between(step)), "")
+    if after not in ("s_set_gpr_idx_off", "s_set_gpr_idx_on") or "gpr_idx(" not in code[start].text:
+        raise UnsupportedError("other vector instructions than v_mov under it")

@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 
-from cusim.emulator.block import Misfit, misfit, shapes
+from cusim.emulator.block import Misfit, has_rows, misfit, shapes
 from cusim.emulator.entry import STAND_IN_VALUE, Size, guess_block, wave_count
 from cusim.emulator.explore import ASSUMED_TRIPS, Explorer, ImplausibleError
 from cusim.emulator.given import BLOCK_SIZES, Given, Values, given_size
@@ -115,12 +115,12 @@ class Launch:
         first = self._misfit(likely)
         if not any(first) or self.kernel.fragment:
             return likely
-        waves, dimensions = len(likely.walks), self.kernel.entry.workitem_dimensions
+        waves, with_rows = len(likely.walks), has_rows(self.kernel)
         # In one dimension, work-items that write the same bytes are a race to report, not a reason to have fewer.
         may_resize = is_open and (likely.block[1] > 1 or first.outside or first.unwritten)
         counts = dict.fromkeys((waves, *(_USUAL_WAVES if may_resize else ())))
         best, least = likely.block, math.inf
-        for block in dict.fromkeys((best, *(shape for count in counts for shape in shapes(count, dimensions)))):
+        for block in dict.fromkeys((best, *(shape for count in counts for shape in shapes(count, with_rows)))):
             with suppress(InputError):  # under the wrong shape a loop may never end
                 total = sum(self._misfit(self._walked(block, _PROBE_VALUE)))
                 if total < least and (wave_count(block) == waves or not total):
