@@ -27,7 +27,7 @@ def command(
 
     Examples:
       cusim advise single-buffered --memory l2
-      cusim advise matmul.amdgcn --arg K=4096 --json
+      cusim advise matmul.amdgcn --arg 5=4096 --json
     """
     from cusim.api.advise import advise
 

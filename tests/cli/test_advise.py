@@ -69,6 +69,12 @@ def test_a_kernel_with_no_loop_is_judged_by_its_whole_run(tmp_path):
     assert advice["changes"][0]["saved"] == pytest.approx(1000, rel=0.05)
 
 
+def test_a_kernel_of_one_instruction_is_not_edited_away(tmp_path):
+    path = tmp_path / "one.s"
+    path.write_text("s_barrier\n")
+    assert invoke("advise", path, "--json").json["changes"] == []
+
+
 def test_a_macro_has_to_be_written_out(tmp_path):
     macro = ".macro meet\ns_nop 0\ns_barrier\n.endm"
     path = write(tmp_path / "kernel.s", ASSEMBLY, set_up=macro, after_read="meet")

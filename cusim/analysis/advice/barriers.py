@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from cusim import limits
 from cusim.analysis.advice.bench import Bench
 from cusim.analysis.advice.edits import Edits, Proposal, Spot, Topic
 from cusim.analysis.advice.hot import HotLoop
@@ -45,9 +46,13 @@ def barrier_proposals(barriers: Barriers, bench: Bench, hot: HotLoop, waits: Wai
 
 def joint_proposals(sets: Sequence[Barriers], bench: Bench) -> Iterator[Proposal]:
     """As many as can go together. The waves that one no longer holds may only stand longer at the next."""
-    edits: Edits = ()
-    parts = 0
-    for barriers in sets:
+    every = tuple(dict.fromkeys(spot for barriers in sets for spot in barriers))
+    edits: Edits = tuple(bench.subject.removals(spot)[0] for spot in every)
+    if len(every) > limits.ADVISED_PLACES and bench.is_safe(edits):
+        yield Proposal(Topic.BARRIER, "drop", every, edits)
+        return
+    edits, parts = (), 0
+    for barriers in sets[: limits.ADVISED_PLACES]:
         more = tuple(bench.subject.removals(spot)[0] for spot in barriers)
         if set(more).isdisjoint(edits) and bench.is_safe(more) and bench.is_safe(edits + more):
             edits, parts = edits + more, parts + 1

@@ -58,9 +58,10 @@ class Bench:
 
     def _edited(self, edits: Edits) -> Edited | None:
         try:
-            return self.subject.apply(edits) if edits else self.subject.original
+            changed = self.subject.apply(edits) if edits else self.subject.original
         except InputError:
             return None
+        return changed if all(wave.length for wave in changed.workload.waves()) else None
 
     def is_safe(self, edits: Edits) -> bool:
         if edits not in self.verdicts:

@@ -59,8 +59,9 @@ def _variants(bench: Bench, hot: HotLoop) -> Iterator[tuple[str, Workload, Machi
         if any(each.in_loop or not hot.steady.pacers for each in bank_conflicts(hot.timeline, hot.steady)):
             yield "bank_conflicts", clean, machine, memory
     for resource, removed in _REMOVED.items():
-        if kinds & removed:
-            yield resource, _without(workload, hot, removed), machine, memory
+        less = _without(workload, hot, removed)
+        if kinds & removed and all(wave.length for wave in less.waves()):
+            yield resource, less, machine, memory
 
 
 def _without(workload: Workload, hot: HotLoop, removed: set[Kind]) -> Workload:

@@ -15,6 +15,7 @@ from cusim.analysis.advice.hot import HotLoop
 from cusim.analysis.advice.packed import packed_proposals
 from cusim.analysis.advice.priorities import priority_proposals
 from cusim.analysis.advice.waits import Waits
+from cusim.timeline import State
 
 _REDUCTIONS = 12  # runs that may go into finding which edits of a joint change matter
 _SECOND_CHANCES = 6  # changes with no gain alone that are tried again on top of the others
@@ -73,21 +74,20 @@ def _families(bench: Bench, hot: HotLoop, notes: list[str]) -> tuple[list[Family
     waits = Waits(bench, hot)
     # The mean stall is over all waves, of which one may hold up the rest.
     least = bench.smallest / len(hot.timeline.workload.groups[0])
-    stalling, sets = [spot for spot in waits.spots if waits.stall(spot) >= least], barriers.barrier_sets(hot)
+    sets = barriers.barrier_sets(hot)
+    stalling = [spot for spot in waits.spots if waits.stall(spot) >= least]
+    holding = [each for each in sets if sum(hot.cycles(spot, *State) for spot in each) >= least]
     most = limits.ADVISED_PLACES
-    if len(stalling) > most:
-        notes.append(f"Of {len(stalling)} waits that stall, the {most} longest were tried.")
-    if len(sets) > most:
-        notes.append(f"Of {len(sets)} barriers and sets of barriers that meet, the first {most} by stall were tried.")
+    for what, count in (("waits that stall", len(stalling)), ("barriers and sets of them", len(holding))):
+        notes += [f"Of {count} {what}, the {most} that stall the longest were tried one by one."] * (count > most)
     singles: list[Family] = [
         *(partial(waits.proposals, spot) for spot in stalling[:most]),
-        *(partial(barriers.barrier_proposals, each, bench, hot, waits) for each in sets[:most]),
+        *(partial(barriers.barrier_proposals, each, bench, hot, waits) for each in holding[:most]),
         partial(priority_proposals, bench, hot),
         *(partial(tuple, ways) for ways in conflict_proposals(bench.subject, hot)),
         partial(packed_proposals, hot),
     ]
-    joints: list[Family] = [partial(barriers.joint_proposals, sets[:most], bench)]
-    return singles, joints + ([partial(waits.joint_proposals, waits.spots[:most])] if stalling else [])
+    return singles, [partial(barriers.joint_proposals, sets, bench), waits.joint_proposals]
 
 
 def _best(ways: Iterable[Proposal], bench: Bench) -> Change | None:

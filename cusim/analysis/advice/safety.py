@@ -39,7 +39,8 @@ class Guard:
                 waived = f"A {finding.fault} finding is waived, and a change may let it happen more often."
                 cause = finding.cause if finding.fault == Fault.UNCHECKED else waived
                 doubts.append(f"{self._lines(_involved(finding))}: {cause}")
-        if shared := [index for index in hot if _may_synchronize(code[index])]:
+        shared = [index for index in hot if _may_synchronize(code[index])]
+        if shared and self._original.workload.compiled:  # a scenario stores only its own tile of the product
             doubts.append(
                 f"{self._lines(shared)}: A wait or barrier may be there to order these accesses to global memory, "
                 "where races are not checked."

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from cusim import limits
 from cusim.analysis.advice.bench import Bench
 from cusim.analysis.advice.edits import Counts, Edit, Edits, Proposal, Spot, Topic
 from cusim.analysis.advice.hot import HotLoop
@@ -48,16 +49,19 @@ class Waits:
             if later >= _LEAST_SPLIT and (edits := self._repaired({spot: {**others, counter: half}})):
                 yield Proposal(Topic.WAIT, "split", (spot,), edits)
 
-    def joint_proposals(self, spots: Sequence[Spot]) -> Iterator[Proposal]:
+    def joint_proposals(self) -> Iterator[Proposal]:
         """Easing one wait often only passes its stall on to the next, as in an unrolled loop."""
+        stalling = [spot for spot in self.spots if self.stall(spot)]
+        if not stalling:
+            return
         edits: Edits = ()
-        for spot in spots:
+        for spot in self.spots[: limits.ADVISED_PLACES]:
             edits += (edit,) if (edit := self.loosest(spot, edits)) else ()
         if len(edits) > 1:
             yield Proposal(Topic.WAIT, "loosen", tuple(edit.spot for edit in edits), edits, reducible=True)
-        stalling = [spot for spot in spots if self.stall(spot) >= self._bench.smallest]
         if len(stalling) > 1 and (edits := self._repaired({spot: {} for spot in stalling})):
-            yield Proposal(Topic.WAIT, "move", tuple(stalling), edits)
+            verb = "move" if any(edit.action == "insert" for edit in edits) else "loosen"
+            yield Proposal(Topic.WAIT, verb, tuple(edit.spot for edit in edits if edit.action != "insert"), edits)
 
     def loosest(self, spot: Spot, made: Edits = ()) -> Edit | None:
         """The loosest that a wait can be where it stands, once other edits are made; None if it is that already."""

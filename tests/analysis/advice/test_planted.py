@@ -104,6 +104,16 @@ def test_two_waits_that_hide_each_other_go_together(tmp_path):
     assert [(edit["action"], edit["occurrence"]) for edit in best["edits"]] == [("delete", 1), ("delete", 2)]
 
 
+def test_many_waits_that_are_each_too_small_to_matter_go_together(tmp_path):
+    path = tmp_path / "unrolled.s"
+    loads = "".join(f"global_load_dword v{4 + n}, v[2:3], off\ns_waitcnt vmcnt(0)\n" for n in range(40))
+    path.write_text(loads + "v_add_f32 v4, v4, v43\n" + "s_sleep 127\n" * 30 + "s_endpgm\n")
+    options = {"waves": 1, "lds": 100_000, "memory": 1000}
+    (best,) = cusim.advise(path, **options).changes
+    assert best["saved"] == pytest.approx(39 * 1000, rel=0.05)
+    assert cusim.run(edited(path, best), **options).cycles == best["cycles"]
+
+
 def test_roles_lose_the_barriers_at_which_they_meet(tmp_path):
     path = tmp_path / "roles.toml"
     path.write_text(
