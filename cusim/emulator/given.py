@@ -22,7 +22,7 @@ Values = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 
 BLOCK_SIZES = tuple(f"block_{axis}" for axis in "xyz")  # these are not arguments, but are given with them
 
-_GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
+GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
 _GRID = (256, 1, 1)  # stands in for the real one
 _UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
 _WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
@@ -51,7 +51,7 @@ class Given:
         self._assumptions: list[str] = []  # by the number of the stand-in
         self._numbers = 0  # the stand-ins that are not pointers
         size = kernel.kernarg_bytes or _UNDECLARED_BYTES
-        grid = given_size(values, _GRID_SIZES, kernel.file)
+        grid = given_size(values, GRID_SIZES, kernel.file)
         self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(grid or _GRID, block, lds)))
         self._lacks = [0] * len(self._segment)  # for each byte
         self._packet = dispatch_packet(kernel, grid or _GRID, block, kernel.lds_bytes + lds)
@@ -61,7 +61,7 @@ class Given:
         for argument in kernel.arguments or [Argument(0, size, "by_value")]:
             self._leave_open(argument)
         for key, value in values.items():
-            if key not in BLOCK_SIZES + _GRID_SIZES:
+            if key not in BLOCK_SIZES + GRID_SIZES:
                 self._give(str(key), value)
 
     def _stand_in(self, assumption: str, *, pointer: bool = False) -> int:

@@ -1,5 +1,6 @@
 """A Workload from a compiled kernel."""
 
+import math
 from collections.abc import Iterator
 from functools import reduce
 from operator import or_
@@ -8,7 +9,7 @@ import numpy as np
 
 from cusim import limits
 from cusim.emulator.explore import keep_polled_signals
-from cusim.emulator.given import Values
+from cusim.emulator.given import GRID_SIZES, Values, given_size
 from cusim.emulator.roles import role_names
 from cusim.emulator.segments import Assembly, cache_lines
 from cusim.emulator.workgroup import Launch, Workgroup
@@ -57,7 +58,15 @@ def kernel_workload(
         resources,
         file=kernel.file,
         assumptions=tuple(notes),
+        resident=_resident(kernel, machine, args or {}),
     )
+
+
+def _resident(kernel: Kernel, machine: Machine, args: Values) -> int | None:
+    """A unit's share of the grid, if that is given. Bare instructions are otherwise one workgroup."""
+    if grid := given_size(args, GRID_SIZES, kernel.file):
+        return -(-math.prod(grid) // machine.chip.units)
+    return 1 if kernel.bare else None
 
 
 def _assumptions(group: Workgroup) -> Iterator[str]:

@@ -111,6 +111,7 @@ def _kernel(listing: Listing, wanted: str | None, target: str | None, unknown_co
         tuple(layout.code),
         branches,
         fragment=fragment,
+        bare=not listing.whole,
         file=listing.file,
         assumptions=tuple(assumptions),
     )

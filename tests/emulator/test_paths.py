@@ -6,15 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import cusim
 from cusim import limits
-from cusim.analysis.summary import summarize
 from cusim.emulator.follow import with_addresses
 from cusim.emulator.walk import Walk
-from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.load import load_machine
 from cusim.workload import NO_ACCESS, Segment
-from tests.emulator.programs import accesses_of, workload
+from tests.emulator.programs import accesses_of, lines, workload
 
 LANE = np.arange(64)
 MFMA = "v_mfma_f32_16x16x16_f16 a[0:3], v[20:21], v[22:23], a[0:3]"
@@ -40,12 +39,13 @@ def trips_of(found, wave=0):
 
 
 @pytest.mark.parametrize(("shift", "cycles"), [(4, 16), (5, 32)])
-def test_four_waves_of_ds_read_b128_pay_for_conflicts_from_addresses_alone(shift, cycles):
+def test_four_waves_of_ds_read_b128_pay_for_conflicts_from_addresses_alone(shift, cycles, tmp_path):
     reads = " | ".join(f"ds_read_b128 v[{4 * n}:{4 * n + 3}], v1" for n in range(1, 33))
-    found = workload(looped(f"{reads} | s_waitcnt lgkmcnt(14)", 40, before=f"v_lshlrev_b32 v1, {shift}, v0"), waves=4)
-    summary = summarize(simulate(found, load_machine("mi355x"), "l2"))
-    assert summary.loop.cycles_per_iteration / 32 == pytest.approx(cycles, rel=0.01)
-    assert [conflict.degree for conflict in summary.conflicts] == [2] * 32 * (shift == 5)
+    text = looped(f"{reads} | s_waitcnt lgkmcnt(14)", 40, before=f"v_lshlrev_b32 v1, {shift}, v0")
+    (tmp_path / "reads.s").write_text("\n".join(lines(text)))
+    report = cusim.run(tmp_path / "reads.s", waves=4, memory="l2").to_dict()
+    assert report["cycles_per_iteration"] / 32 == pytest.approx(cycles, rel=0.01)
+    assert [conflict["degree"] for conflict in report["bank_conflicts"]] == [2] * 32 * (shift == 5)
 
 
 def test_a_loop_stays_a_loop_with_the_period_of_its_addresses():
