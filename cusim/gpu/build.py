@@ -61,7 +61,7 @@ def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict
             # with no wait states, since it adds none before inline assembly.
             if isinstance(error, _TooCloseError) and error.guard > remedies.guard:
                 remedies = remedies._replace(guard=error.guard)
-            elif isinstance(error, SpillError) and not remedies.in_place:
+            elif isinstance(error, SpillError | _TooCloseError) and not remedies.in_place:
                 remedies = Remedies(in_place=True)
             else:
                 raise

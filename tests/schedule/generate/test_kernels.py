@@ -164,3 +164,9 @@ def test_arguments_are_loaded_before_the_roles_part(clang, tmp_path):
     opcodes = [each.opcode for each in read_kernel(built.code_object).code]
     first_branch = next(at for at, opcode in enumerate(opcodes) if "branch" in opcode)
     assert not [opcode for opcode in opcodes[first_branch:] if opcode.startswith("s_load")]
+
+
+def test_a_poll_does_not_take_the_registers_of_a_running_mfma(clang, tmp_path):
+    settings = {"m": 128, "n": 256, "k": 384, "tile": "128x256x64", "stages": 3, "lds_width": 8}
+    built = cusim.build("producer-consumer-flags", tmp_path, settings=settings)
+    assert wrong_elements(read_kernel(built.code_object), built.to_dict()) == 0
