@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -34,7 +35,12 @@ def built_in(gpu: str, dtype: str, size: str) -> Iterator[tuple[float, str]]:
 def row(gpu: str, dtype: str, size: str) -> list[str]:
     with tempfile.TemporaryDirectory() as out:
         cost = measure([CUSIM, "tune", "--gpu", gpu, "--dtype", dtype, "--size", size, "--out", out, "--json"])
-    best = json.loads(cost.output)["candidates"][0]
+        best, *_ = candidates = json.loads(cost.output)["candidates"]
+        files = [each["file"] for each in candidates]
+        if any(cusim.check(file).to_dict()["findings"] for file in files):
+            sys.exit(f"a tuned schedule for {size} {dtype} on {gpu} races")
+        if gpu != "h100" and not cusim.validate(*files, device="emulator").correct:
+            sys.exit(f"a tuned schedule for {size} {dtype} on {gpu} has a wrong product")
     tflops, name = max(built_in(gpu, dtype, size))
     tuned = f"{best['family']}, {best['tile']}, {best['waves']} waves"
     figures = f"{tflops:,.0f}", f"{best['tflops']:,.0f}", f"{best['tflops'] / tflops - 1:+.1%}", f"{cost.cpu:.0f}"

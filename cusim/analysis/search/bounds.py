@@ -79,6 +79,8 @@ class Bounds:
         unit, tile = self.machine.unit, frame.tile
         sums = tile.m * tile.n // frame.consumers // unit.lanes
         others = fragments + _ADDRESS_REGISTERS + SPARE_REGISTERS
+        if self.machine.issue.scoreboard and not frame.producers:  # each load has a pointer, of two registers
+            others += 2 * (self.lds_bytes(frame) // frame.stages // (frame.consumers * unit.lanes * LOAD_BYTES))
         apart = unit.accumulator_granule and sums + others > unit.wave_registers
         vgprs, agprs = (others, sums) if apart else (others + sums, 0)
         resources = Resources(frame.consumers + frame.producers, vgprs, agprs, 0, self.lds_bytes(frame))

@@ -17,11 +17,13 @@ from cusim.analysis.search.score import Score, Trial, rough
 from cusim.analysis.search.space import Space
 from cusim.analysis.search.workers import Workers, in_order
 
-_BUDGET = 4_500_000  # simulated instructions, at an effort of 1
+_BUDGET = 6_000_000  # simulated instructions, at an effort of 1
 _PLANNING = 3_000  # what it costs to plan a design, in the same unit
-_SAMPLING = 0.35  # the share of the budget that goes on frames
+_SAMPLING = 0.4  # the share of the budget that goes on frames
 _CLIMBING = 0.85  # the share of the time that goes before the finals
 _PUT_BACK = 0.025  # the share of its likely time that a frame is charged for each that looks like it
+_BEHIND = 0.1  # a family whose best is this much slower than the best of all gets half the turns
+_LAP = 10  # frames that are tried at once
 _BATCH = 16
 _STARTS = 4  # designs to try in a frame before giving it up
 _RIVALS = 3  # kinds of design that are improved, before all the rest goes to the best
@@ -66,6 +68,11 @@ def search(
     return Found(best, space.considered, len(space.outlooks), pruned, len(climb.times))
 
 
+def _basin(design: Design) -> object:
+    """Designs that share this tend to gain from the same changes, so one is explored only if it beats the last."""
+    return design.kind, design.frame.tile.k, design.frame.mfma, design.parts, design.whole_b
+
+
 class _Climb:
     def __init__(self, space: Space, workers: Workers, budget: float, progress: Callable[[float], None]) -> None:
         self.space, self.workers, self.budget, self.progress = space, workers, budget, progress
@@ -78,23 +85,36 @@ class _Climb:
         return sorted(self.times, key=self.times.__getitem__)
 
     def sample(self) -> None:
-        """Try each family's frames in turn, the most promising first."""
-        queues = [self._starts(family) for family in self.space.families]
-        while not self.times or self.spent < _SAMPLING * self.budget:
-            starts = [designs for queue in queues for designs in islice(queue, 1 + bool(self.times))]
-            if not starts:
-                return
-            self._try([list(islice(filter(self._is_new, designs), _STARTS)) for designs in starts])
+        """Try each family's frames, the most promising first. The next turn goes to the family that is owed most."""
+        queues = {family: self._starts(family) for family in self.space.families}
+        while queues and (not self.times or self.spent < _SAMPLING * self.budget):
+            times = {family: [t for each, t in self.times.items() if each.family is family] for family in queues}
+            costs = {family: self._turn_cost(each) for family, each in times.items()}
+            served = {family: len(each) * costs[family] for family, each in times.items()}
+            starts: list[list[Design]] = []
+            while queues and len(starts) < _LAP:
+                family = min(queues, key=served.__getitem__)
+                served[family] += costs[family]
+                if designs := next(queues[family], None):
+                    starts.append(list(islice(filter(self._is_new, designs), _STARTS)))
+                else:
+                    del queues[family]
+            self._try(starts)
+
+    def _turn_cost(self, times: Sequence[float]) -> float:
+        """A family that has fallen behind gets fewer turns, though some: its best frame may be yet to come."""
+        return 1 + min((min(times) / self.best - 1) / _BEHIND, 2) if times else 1
 
     def _starts(self, family: Family) -> Iterator[list[Design]]:
-        """Frames with one tile, either way round, and as many waves look alike: each further one is put back."""
+        """Frames with as many waves and one depth look alike, and more so with one tile. Each is put back for that."""
         seen: Counter[object] = Counter()
         order = []
         for frame, outlook in self.space.outlooks.items():
             if family in self.space.families_of(frame):
-                looks = (*sorted(frame.tile[:2]), frame.tile.k, frame.consumers)
-                order.append((outlook.likely * (1 + _PUT_BACK * seen[looks]), frame))
-                seen[looks] += 1
+                sort = frame.tile.k, frame.consumers
+                looks = sort, *sorted(frame.tile[:2])
+                order.append((outlook.likely * (1 + _PUT_BACK * (seen[looks] + seen[sort] / 5)), frame))
+                seen.update((sort, looks))
         for _, frame in sorted(order):
             # Every family is heard, so that there are alternatives to offer.
             wanted = self.could_win(frame) or all(each.family != family for each in self.times)
@@ -103,15 +123,17 @@ class _Climb:
 
     def improve(self) -> None:
         """Explore round the best of a few kinds, and then round the best that is still unexplored."""
-        explored: dict[object, float] = {}  # the time from which each way to cut a tile was last explored
+        explored: dict[object, float] = {}  # the time from which each basin was last explored
         kinds: set[object] = set()
         while self.spent < self.budget:
-            left = [each for each in self.ranked() if self.times[each] * (1 + _TIE) < explored.get(each.cut, math.inf)]
+            left = [
+                each for each in self.ranked() if self.times[each] * (1 + _TIE) < explored.get(_basin(each), math.inf)
+            ]
             if not left:
                 return
             rivals = [each for each in left if each.kind not in kinds] if len(kinds) < _RIVALS else []
             design = (rivals or left)[0]
-            explored[design.cut] = self.times[design]
+            explored[_basin(design)] = self.times[design]
             kinds.add(design.kind)
             self._explore(design)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
 from msgspec import structs
 
 from cusim.analysis.chip import ChipEstimate, demand_of, estimate_chip
@@ -72,21 +71,32 @@ def rough(trial: Trial) -> Rough | None:
     if found is None:
         return None
     design, whole = found
-    steps = min(whole.steps, whole.unroll * max(_SAMPLE_TRIPS, -(-_SAMPLE_STEPS // whole.unroll)))
     machine = structs.replace(machine, memory=structs.replace(machine.memory, l2_rate=trial.memory.rate))
-    workload = fill_unit(lower(replace(whole, steps=steps)), machine)
-    timeline = simulate(workload, machine, trial.memory.latency, skip=False)
+
+    def run(steps: int) -> Timeline:
+        workload = fill_unit(lower(replace(whole, steps=steps)), machine)
+        return simulate(workload, machine, trial.memory.latency, skip=False)
+
+    trips = max(_SAMPLE_TRIPS, -(-_SAMPLE_STEPS // whole.unroll))
+    runs = [timeline := run(min(whole.steps, trips * whole.unroll))]
+    if (trips_left := whole.steps / whole.unroll - trips) <= 0:
+        rest = 0.0
+    elif len(timeline.workload.groups) == 1:
+        rest = trips_left * _trip(timeline)
+    else:  # the oldest workgroup runs ahead and the youngest ends alone, so no stretch of one run is typical
+        runs.append(shorter := run(trips // 2 * whole.unroll))
+        rest = trips_left * (timeline.cycles - shorter.cycles) / (trips - trips // 2)
     demand = demand_of(timeline)
     assert demand
-    rest = (whole.steps - steps) * _trip(timeline) / whole.unroll if steps < whole.steps else 0
-    return Rough(design, demand.cycles * (1 + rest / timeline.cycles), sum(len(wave.code) for wave in timeline.waves))
+    instructions = sum(len(wave.code) for each in runs for wave in each.waves)
+    return Rough(design, demand.cycles * (1 + rest / timeline.cycles), instructions)
 
 
 def _trip(timeline: Timeline) -> float:
-    """The cycles in which all workgroups go once round the loop, after their first trip."""
-    lasts = {wave.group: wave for wave in timeline.waves}.values()
-    heads = np.array([wave.issue[wave.code == wave.wave.head] for wave in lasts])
-    return float(heads[:, -1].max() - heads[:, 1].max()) / (len(heads[0]) - 2)
+    """The cycles in which a lone workgroup goes once round the loop, after its first trip."""
+    wave = timeline.waves[-1]
+    heads = wave.issue[wave.code == wave.wave.head]
+    return float(heads[-1] - heads[1]) / (len(heads) - 2)
 
 
 def score(task: tuple[Design, Gemm]) -> Score | None:

@@ -10,7 +10,7 @@ from msgspec import structs
 from cusim.analysis.races.check import is_clean
 from cusim.analysis.search.compose import scenario_table
 from cusim.analysis.search.design import Design, Family, Frame, Gemm
-from cusim.analysis.search.score import planned, score
+from cusim.analysis.search.score import Trial, planned, rough, score
 from cusim.analysis.search.space import Space
 from cusim.machine.load import load_machine
 from cusim.schedule.load import scenario_from_dict
@@ -83,6 +83,16 @@ def test_loosening_any_wait_of_the_loop_makes_a_race(family, grid):
                 assert not is_clean(lower(changed), gemm.machine), wait
                 loosened.add(counter)
     assert loosened == {"vmcnt", "lgkmcnt"}
+
+
+@pytest.mark.parametrize("size", [1024, 2048], ids=["one workgroup", "several"])
+def test_a_rough_run_comes_near_the_full_one(size):
+    gemm = space_of("mi355x").gemm._replace(size=Shape(size, size, 4096), memory=600)
+    space = Space(gemm, [Family.INTERLEAVE], [Shape(64, 64, 64)])
+    frame = Frame(Shape(64, 64, 64), (2, 2), Shape(16, 16, 32), stages=2, staged=False, producers=0)
+    design = space.starts(frame, Family.INTERLEAVE)[0]
+    sample = rough(Trial(gemm, [design], space.outlooks[frame].memory))
+    assert sample.cycles == pytest.approx(score((design, gemm)).chip.cycles, rel=0.06)
 
 
 def test_frames_that_cannot_fit_are_never_offered():
