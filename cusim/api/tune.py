@@ -147,7 +147,7 @@ def tune(
 
 
 def _builds(design: Design, gemm: Gemm, builds: Builds) -> bool:
-    """Whether `cusim build` takes the design as it was timed, or cannot be asked. What the compiler says goes into `builds`."""
+    """Whether the design builds as it was timed, or cannot be tried. What the compiler says goes into `builds`."""
     if builds.skipped:
         return True
     resolved = planned(design, gemm)

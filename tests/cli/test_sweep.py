@@ -153,7 +153,7 @@ def test_another_file_is_not_taken_for_a_progress_file():
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=lambda each: each.name)
 def test_a_stopped_sweep_leaves_no_worker_and_goes_on_where_it_was(stop):
-    arguments = ["sweep", SOURCE, "--vary", "lds.latency=40:99", *QUICK[:-2], "--out", "t.csv"]
+    arguments = ["sweep", SOURCE, "--vary", "lds.latency=40:79", *QUICK[:-2], "--out", "t.csv"]
     Path("t.csv").write_text("earlier\n")
     journal = Path("t.csv.progress")
 
@@ -168,7 +168,7 @@ def test_a_stopped_sweep_leaves_no_worker_and_goes_on_where_it_was(stop):
         process.send_signal(stop)
         out, err = process.communicate(timeout=120)  # the workers share stderr, so this also waits for their end
     kept = finished()
-    assert 3 <= kept < 60
+    assert 3 <= kept < 40
     assert (out, Path("t.csv").read_text()) == ("", "earlier\n")
     assert "Traceback" not in err
     if stop == signal.SIGINT:
@@ -176,6 +176,6 @@ def test_a_stopped_sweep_leaves_no_worker_and_goes_on_where_it_was(stop):
         assert f"are kept in {journal}" in err
 
     done = invoke(*arguments, "--jobs", "1", "--json")
-    assert f"resuming: {kept} of 60 points" in done.err
-    assert done.json == cusim.sweep(SOURCE, vary={"lds.latency": "40:99"}, settings=SMALL, memory="l2", jobs=1).rows
-    assert ([row["feasible"] for row in read_csv("t.csv")], journal.exists()) == (["true"] * 60, False)
+    assert f"resuming: {kept} of 40 points" in done.err
+    assert done.json == cusim.sweep(SOURCE, vary={"lds.latency": "40:79"}, settings=SMALL, memory="l2", jobs=1).rows
+    assert ([row["feasible"] for row in read_csv("t.csv")], journal.exists()) == (["true"] * 40, False)

@@ -23,7 +23,7 @@ def _scratch(tmp_path, monkeypatch):
 def test_it_beats_the_best_built_in_schedule_without_reading_one(monkeypatch):
     best = max(cusim.run(name).tflops for name in ("pingpong", "interleave"))
     monkeypatch.setattr("cusim.api.tune.load_scenario", None)
-    tuned = cusim.tune(effort=0.12, keep=1, build=False, jobs=1, out=".")
+    tuned = cusim.tune(effort=0.08, keep=1, build=False, jobs=1, out=".")
     assert tuned.tflops >= best
     assert cusim.run("tuned-1.toml").tflops == tuned.tflops
     assert cusim.check("tuned-1.toml").to_dict()["findings"] == []

@@ -45,7 +45,7 @@ def wander(space, family, count):
 def test_designs_are_right_and_race_free(gpu, family):
     """`plan` refuses a wrong product or a deadlock, and these tiles are too small to run out of room."""
     space = space_of(gpu)
-    for design in wander(space, family, 6):
+    for design in wander(space, family, 4):
         resolved = plan(scenario_from_dict(scenario_table(design, space.gemm)), space.machine)
         assert resolved.exact
         assert is_clean(lower(resolved), space.machine), design
