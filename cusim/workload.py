@@ -49,6 +49,7 @@ class Access:
     signal: Signal | None = None
     poll: Poll | None = None
     exact: bool = True  # False if `lds` rests on a value that nobody gave: fit for bank conflicts, not for races
+    unshared: bool = False  # no other workgroup wants its lines, so on a busy chip they come from HBM
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -120,6 +121,7 @@ class Workload:
     problem: Problem | None = None
     file: str = ""  # the file that Instruction.line refers to
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
+    resident: int | None = None  # the most workgroups on the unit, where the input limits them
 
     @property
     def compiled(self) -> bool:

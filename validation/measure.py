@@ -12,24 +12,25 @@ import cusim
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
 
-# Each case is a --memory and some --set. One or two workgroups alone on the chip have a quiet L2. The other sizes give
-# each of 132 units the same number of workgroups. Without `tile`, each schedule has its own for this GPU.
+# Each case is a --memory and some --set. A workgroup alone on the chip has a quiet L2. The other sizes give each of 132
+# units the same number of workgroups. Without `tile`, each schedule has its own for this GPU.
 CASES = {
-    "own-tile-alone": ("l2", {"size": "128x256x4096"}),
-    "own-tile-chip": ("loaded", {"size": "1536x2816x2048"}),
-    "own-tile-4096": ("loaded", {"size": "4096x4096x4096"}),
+    "own-tile-alone": ("l2", {"size": "128x128x4096"}),
+    "own-tile-chip": ("loaded", {"size": "1536x4224x2048"}),
     "128x128x32-alone": ("l2", {"tile": "128x128x32", "size": "128x128x4096"}),
     "128x128x32-chip": ("loaded", {"tile": "128x128x32", "size": "1536x1408x2048"}),
     "128x64x64-alone": ("l2", {"tile": "128x64x64", "size": "128x64x4096"}),
     "128x64x64-chip": ("loaded", {"tile": "128x64x64", "size": "1536x1408x2048"}),
     "128x64x32-chip": ("loaded", {"tile": "128x64x32", "size": "1536x704x2048"}),
+    "128x64x64-skinny": ("loaded", {"tile": "128x64x64", "size": "16896x64x8192"}),
 }
-# The model was finished before anyone looked at these.
+# No choice in the model was made after a look at these.
 HELD_OUT = {
     "128x64x32-alone": ("l2", {"tile": "128x64x32", "size": "128x64x4096"}),
     "128x64x64-3-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x3072", "stages": 3}),
     "128x128x32-conflicts": ("l2", {"tile": "128x128x32", "size": "128x128x4096", "swizzle": False}),
     "128x128x32-f16": ("loaded", {"tile": "128x128x32", "size": "3072x2816x1536", "dtype": "f16"}),
+    "128x128x32-skinny": ("loaded", {"tile": "128x128x32", "size": "128x16896x8192"}),
 }
 
 

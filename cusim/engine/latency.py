@@ -52,12 +52,12 @@ class Congestion:
 class Busy(Quiet):
     """A level that all units of the chip share. They run the same kernel, so this unit's demand stands for theirs."""
 
-    def __init__(self, latency: int, share: float, memory: Memory, congestion: Congestion) -> None:
+    def __init__(self, latency: int, share: float, queueing: int, memory: Memory, congestion: Congestion) -> None:
         # With queueing, a burst may use what other units leave; without it, the share is a plain limit.
         super().__init__(latency, memory.l2_rate if memory.demand_window else share)
         self.random = bool(memory.loaded_spread or memory.demand_window)
         self._share, self._window, self._fastest = share, memory.demand_window, min(memory.l2_latency, latency)
-        self._congestion, self._queueing = congestion, memory.queueing
+        self._congestion, self._queueing = congestion, queueing
         self._load, self._seen = 0.0, 0
         self._earned = 0.0  # when the share will have paid for all that was asked
 
@@ -80,9 +80,10 @@ def levels(memory: Memory, setting: str | int, seed: int) -> tuple[Quiet, Quiet,
     scratch = Quiet(memory.scratch_latency or memory.l2_latency, memory.l2_rate)
     if setting == "loaded":
         congestion = Congestion(memory, seed)
-        shared = stream = Busy(memory.loaded_latency, memory.loaded_rate, memory, congestion)
+        shared = stream = Busy(memory.loaded_latency, memory.loaded_rate, memory.queueing, memory, congestion)
         if memory.streaming_rate:
-            stream = Busy(memory.hbm_latency, memory.streaming_rate, memory, congestion)
+            queueing = memory.streaming_queueing or memory.queueing
+            stream = Busy(memory.hbm_latency, memory.streaming_rate, queueing, memory, congestion)
         return shared, stream, scratch
     if isinstance(setting, int):
         level = Quiet(setting, memory.l2_rate)

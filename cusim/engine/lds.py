@@ -45,6 +45,13 @@ class LdsUnit:
         bus.inbound.queue.append(end + self._release)
         return end + self._latency
 
+    def hand_on(self, bus: LdsBus, operation: Operation, now: int, room: int) -> int:
+        """Queue a memory instruction, and return when it leaves. Until its pipe has `room` it blocks all behind it."""
+        bus.inbound.free = sent = now + operation.busy
+        self.banks.free = left = max(sent, self.banks.free, room)
+        bus.inbound.queue.append(left + self._release)
+        return left
+
     def expect(self, time: int, cycles: int, wave: int) -> None:
         """Note data that memory will write to LDS. It has priority at the banks."""
         self._arrivals.append((time, cycles, wave))

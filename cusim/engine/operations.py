@@ -64,11 +64,13 @@ class Operation:
         "kind",
         "latency",
         "matrix",
+        "matrix_delay",
         "missed",
         "overlap",
         "poll",
         "port",
         "prefix",
+        "queued",
         "reply",
         "signal",
         "source",
@@ -76,6 +78,7 @@ class Operation:
         "tag",
         "to_memory",
         "to_scalar",
+        "trails",
     )
 
     def __init__(
@@ -93,22 +96,23 @@ class Operation:
         self.latency = self.prefix = 0
         self.source = Source.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
-        self.banks = self.reply = self.overlap = 0
+        self.banks = self.reply = self.overlap = self.matrix_delay = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
         self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
+        self.queued = instruction.form in machine.lds.forms  # it passes through the LDS queue
+        self.trails = self.queued and self.kind is Kind.NOP  # it ends only when the fetches before it have addresses
         block = machine.issue.fetch_block
         self.crosses = bool(block) and address % block + instruction.size > block
         self.finishes = bool(block) and address % block + instruction.size >= block
         if self.kind in VECTOR_KINDS:
             self._price_vector(instruction, machine, workload.file)
-        elif self.kind in LDS_KINDS:
-            form = lds_form(machine.lds, instruction.form)
-            self.busy, self.reply = form.send, form.reply
-            self.hold = max(self.hold, round_up(form.send, machine.issue.period))
-            self.banks = bank_cycles(machine.lds, instruction.form, touched.lds, touched.size)[0]
-            self.overlap = min(self.reply, self.banks)
         elif self.kind in MEMORY_KINDS:
             self._price_memory(instruction, touched, machine)
+        elif self.kind in LDS_KINDS or self.queued:
+            self._price_lds_bus(instruction, machine)
+            self.port = int(Port.LDS)
+            self.banks = bank_cycles(machine.lds, instruction.form, touched.lds, touched.size)[0]
+            self.overlap = min(self.reply, self.banks)
         elif self.kind is Kind.NOP:
             self.busy = (instruction.immediate & 15) * machine.issue.period
         elif self.kind is Kind.SLEEP:
@@ -131,10 +135,16 @@ class Operation:
             if instruction.size > _LONGEST_WORD:
                 self.prefix = round_up(issue.scale_prefix, issue.period)
             return
+        self.latency = issue.valu_latency
         if issue.valu_to_memory:
             self.to_memory = round_up(issue.valu_to_memory + self.busy - issue.valu, issue.period)
         if any(register < VGPR and register != SCC for register in instruction.writes):
             self.to_scalar = round_up(issue.valu_to_scalar, issue.period)
+
+    def _price_lds_bus(self, instruction: Instruction, machine: Machine) -> None:
+        form = lds_form(machine.lds, instruction.form)
+        self.busy, self.reply, self.matrix_delay = form.send, form.reply, form.matrix_delay
+        self.hold = round_up(max(self.hold, form.send, form.hold), machine.issue.period)
 
     def _price_memory(self, instruction: Instruction, touched: Access, machine: Machine) -> None:
         memory, lds = machine.memory, machine.lds
@@ -143,12 +153,15 @@ class Operation:
         # Only single dwords coalesce; anything wider takes as long as the widest access.
         moved = (4 if instruction.width <= 4 else 16) * machine.unit.lanes
         self.address = max(round(moved / memory.address_rate), lines, 1)
-        self.missed = max(lines - touched.reused, 0) * memory.line
+        each = min(max(size // max(lines, 1), memory.least_line), memory.line) if memory.least_line else memory.line
+        self.missed = max(lines - touched.reused, 0) * each
+        if self.queued:
+            self._price_lds_bus(instruction, machine)
         if instruction.private:
             self.source = Source.PRIVATE
-        elif instruction.streaming and self.kind is not Kind.STORE:
+        elif (instruction.streaming or touched.unshared) and self.kind is not Kind.STORE:
             self.source = Source.STREAM
-        if self.kind is Kind.LOAD_LDS:
+        if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))
 

@@ -51,7 +51,7 @@ class Simd:
         self.matrix_at = 0
         self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
         self._period = issue.period
-        self._single = issue.single
+        self._single, self._fair = issue.single, issue.single and issue.fair
         self._scoreboard = issue.scoreboard
         self._to_memory = round_up(issue.scalar_to_memory, issue.period)
         self._to_branch = round_up(issue.scalar_to_branch, issue.period)
@@ -63,7 +63,7 @@ class Simd:
         self.process = unit.env.process(self._run())
 
     def rank(self) -> None:
-        self.waves = sorted(self.waves, key=lambda wave: (-wave.priority, wave.number))
+        self.waves = sorted(self.waves, key=lambda wave: (-wave.priority, 0 if self._fair else wave.number))
 
     def wake(self, at: int) -> None:
         """Tell the SIMD that one of its waves can now go on at `at`."""
@@ -114,10 +114,13 @@ class Simd:
         issue(wave, wave.operation, now)
         if len(wave.log) > records:
             self._any_at = now + self._period
+            if self._fair and self.waves[-1] is not wave:
+                self.waves = [*(other for other in self.waves if other is not wave), wave]
 
     def _refuse(self, wave: RunningWave, until: int, state: int) -> None:
         wave.at = until + -until % self._period
-        if state != _ARBITRATION or not wave.stall:
+        # A long wait in a queue stays the reason, though a turn is lost after it.
+        if not wave.stall or (state != _ARBITRATION and wave.stall != _LDS_QUEUE and wave.stall != _MEMORY_QUEUE):
             wave.stall = state
 
     def _matrix(self, wave: RunningWave, operation: Operation, now: int) -> None:
@@ -185,6 +188,10 @@ class Simd:
         if turn > now:
             return self._refuse(wave, turn, _LDS_QUEUE)
         complete = lds.serve(self.bus, operation, now, wave.number)
+        if operation.matrix_delay and self.matrix_at > now:
+            self.matrix_at += operation.matrix_delay
+        if operation.trails:
+            complete = max(complete, self.unit.memory.address.free + self.unit.machine.lds.latency)
         pending = wave.lds
         if pending and pending[-1] > complete:
             complete = pending[-1]
@@ -210,11 +217,13 @@ class Simd:
         if len(pending) >= limit and pending[-limit] > now:
             return self._refuse(wave, pending[-limit], _MEMORY_QUEUE)
         pipe = self.unit.memory
-        turn = pipe.ask(self.number, now)
+        queued = operation.queued
+        turn = self.bus.inbound.ask(self.number, now, now, operation.busy) if queued else pipe.ask(self.number, now)
         if turn > now:
-            return self._refuse(wave, turn, _MEMORY_QUEUE)
-        complete = pipe.serve(operation, now, wave.number)
-        if operation.kind is _LOAD_LDS:
+            return self._refuse(wave, turn, _LDS_QUEUE if queued else _MEMORY_QUEUE)
+        handed = self.unit.lds.hand_on(self.bus, operation, now, pipe.gate.queue[0]) if queued else now
+        complete = pipe.serve(operation, handed, wave.number)
+        if operation.banks:
             self.unit.lds.expect(complete - operation.banks, operation.banks, wave.number)
         if operation.kind is _LOAD_LDS or not self._scoreboard:
             pending.append(complete)
@@ -238,4 +247,4 @@ class Simd:
     def state(self, now: int) -> tuple[object, ...]:
         ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at)
         shadows = (self._valu_after, self._packed_after, self._memory_after)
-        return tuple(max(time - now, 0) for time in (*ports, *shadows))
+        return tuple(wave.number for wave in self.waves), *(max(time - now, 0) for time in (*ports, *shadows))

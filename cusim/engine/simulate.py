@@ -41,6 +41,7 @@ def fill_unit(workload: Workload, machine: Machine, rounds: int = 1) -> Workload
     if workload.resources is None:
         return workload
     resident = occupancy(workload.resources, machine).workgroups
+    resident = min(resident, workload.resident or resident)
     if workload.problem:
         resident = min(resident, -(-workload.problem.workgroups // machine.chip.units))
     return replace(workload, groups=workload.groups[:1] * max(resident * rounds, 1))

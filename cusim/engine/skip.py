@@ -3,6 +3,7 @@
 import math
 import statistics
 from dataclasses import dataclass
+from typing import Protocol
 
 from cusim.engine.path import Path
 from cusim.engine.unit import ComputeUnit
@@ -13,8 +14,14 @@ _WARM_UP = 8  # iterations that a sample leaves out
 _FEWEST, _MOST = 32, 96  # iterations in a sample
 _WANTED_ERROR = 0.01
 _PATIENCE = 256  # repeats to wait for the same state, before settling for a sample
+_SPIN_PATIENCE = 128  # iterations, for loops that poll: the phases of their spins seldom come round again
 _BATCHES, _STUDENT = 8, 2.365  # Student's t at 95% for that many batch means
 _LEFT = 2  # repeats that are always simulated after a skip
+
+
+class _Part(Protocol):
+    def state(self, now: int) -> tuple[object, ...]:
+        """All that decides its future, with times counted from `now`."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,18 @@ class Skipper:
         horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix_at for simd in unit.simds))
         mark = Mark(now, horizon, [wave.path.repeat for wave in waves])
         self._marks.append(mark)
-        if not unit.memory.random and len(self._marks) <= _PATIENCE:
+        if not unit.memory.random and len(self._marks) <= self._patience(waves):
             state = (turn, self._state(waves, now))
             if state in self._seen:
                 self._skip_periods(waves, self._seen[state], mark)
             self._seen[state] = mark
         else:
             self._skip_rest(waves)
+
+    def _patience(self, waves: list[RunningWave]) -> int:
+        if any(step.poll for wave in waves for step in wave.path.steps):
+            return _SPIN_PATIENCE // (waves[0].path.trips * self.unit.workload.iterations_per_trip)
+        return _PATIENCE
 
     def _state(self, waves: list[RunningWave], now: int) -> object:
         unit = self.unit
@@ -76,7 +88,7 @@ class Skipper:
             for wave in waves
             for address, stride in _flag_strides(wave).items()
         )
-        parts = (*waves, *unit.simds, unit.lds, unit.memory)
+        parts: list[_Part] = [*waves, *unit.simds, unit.lds, unit.memory, unit]
         return flags, tuple(part.state(now) for part in parts)
 
     def _skip_periods(self, waves: list[RunningWave], earlier: Mark, later: Mark) -> None:
@@ -118,7 +130,7 @@ class Skipper:
             )
 
     def _drop(self, waves: list[RunningWave], repeats: list[int]) -> None:
-        advances = {}
+        advances: dict[tuple[int, int], int] = {}
         for wave, count in zip(waves, repeats, strict=True):
             wave.path.repeat += count
             advances |= {(wave.group, address): stride * count for address, stride in _flag_strides(wave).items()}

@@ -25,6 +25,7 @@ class Workgroup:
     waves: list[RunningWave]
     live: list[RunningWave]
     arrived: list[RunningWave] = field(default_factory=list)
+    counted: int = 0  # when the barrier has counted all of them
 
 
 class ComputeUnit:
@@ -47,6 +48,7 @@ class ComputeUnit:
         self._dispatch_at = 0
         self._spinning: dict[RunningWave, int] = {}  # how many signals there had been at its last failed poll
         self._barrier = round_up(max(machine.issue.barrier, 1), machine.issue.period)
+        self._arrival = round_up(machine.issue.barrier_arrival, machine.issue.period)
 
     def run(self) -> None:
         self._dispatch(0)
@@ -58,6 +60,7 @@ class ComputeUnit:
     def arrive(self, wave: RunningWave, now: int) -> None:
         group = self.resident[wave.group]
         group.arrived.append(wave)
+        group.counted = max(group.counted, now) + self._arrival
         if len(group.arrived) == len(group.live):
             self._release(group, now)
         else:
@@ -87,12 +90,16 @@ class ComputeUnit:
             raise self._deadlock()
         wave.retry(self.operations)
 
+    def state(self, now: int) -> tuple[object, ...]:
+        return tuple(max(group.counted - now, 0) for group in self.resident.values())
+
     def _starved(self, wave: RunningWave) -> bool:
         return self._spinning.get(wave) == self.lds.signals
 
     def _release(self, group: Workgroup, now: int) -> None:
+        opened = max(now, group.counted) + self._barrier
         for wave in group.arrived:
-            wave.retire(now + self._barrier, 0)
+            wave.retire(opened, 0)
         for simd in self.simds:
             simd.rank()
             self._expose(simd)

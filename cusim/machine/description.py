@@ -40,8 +40,11 @@ class Issue(Section, frozen=True, kw_only=True):
     transcendental: Cycles
     branch_taken: Cycles
     barrier: Cycles  # from the last arrival until the waves issue the barrier
+    barrier_arrival: Cycles = 0  # for each wave, if the unit counts arrivals one at a time
     sleep: Cycles  # for each unit of s_sleep
     single: bool = False  # a SIMD issues one instruction a turn in all, not one of each category
+    fair: bool = False  # with `single`, the wave that issued longest ago wins, not the oldest
+    valu_latency: Cycles = 0  # until a result can be used, where a scoreboard enforces that
     packed: Cycles = 0  # on the VALU, if more than `valu`
     scale_prefix: Cycles = 0  # a scaled MFMA loads its scales first, unless it had to wait anyway
     # Interlocks within one wave, from the issue of the first instruction to the earliest issue of the second.
@@ -67,13 +70,18 @@ class MatrixGroup(Section, frozen=True, kw_only=True):
 
 
 class LdsForm(Section, frozen=True, kw_only=True):
-    """How one form of LDS instruction uses the buses and banks."""
+    """How one form of LDS instruction uses the buses and banks.
+
+    An instruction of another kind that has a form here passes through the same queue, in order with the accesses.
+    """
 
     banks: Count
     phases: str  # a key of Lds.phases
     send: Cycles  # on the inbound bus, for addresses and store data
     reply: Cycles  # on the return bus
-    addresses: Count = 1  # for each lane; each runs through all the phases
+    addresses: Cycles = 1  # for each lane; each runs through all the phases
+    hold: Cycles = 0  # that the issuing wave is held, if more than `send`
+    matrix_delay: Cycles = 0  # for a running MFMA of the same SIMD, with which it shares a port of the register file
 
 
 class Lds(Section, frozen=True, kw_only=True):
@@ -114,7 +122,10 @@ class Memory(Section, frozen=True, kw_only=True):
     queueing: Cycles = 0
     demand_window: Cycles = 0  # over which the demand is averaged; 0 leaves this queueing out
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
-    streaming_rate: Annotated[float, Meta(ge=0, le=1e12)] = 0  # `loaded_rate` for non-temporal loads, which all miss
+    streaming_rate: Annotated[float, Meta(ge=0, le=1e12)] = 0  # `loaded_rate` for loads that miss every cache
+    streaming_queueing: Cycles = 0  # for those, if not `queueing`
+    least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
+    direct_port: bool = False  # loads straight to LDS have their own write port, and take no time at the banks
     scratch_latency: Cycles = 0  # if not `l2_latency`
     wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`
     idle_after: Cycles = 0

@@ -69,7 +69,7 @@ def parameters(machine: Machine) -> dict[str, float]:
     """Every number and switch of a machine by its dotted name."""
 
     def walk(table: dict[str, Any], prefix: str) -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for key, value in table.items():
             if isinstance(value, dict):
                 found |= walk(value, f"{prefix}{key}.")

@@ -126,6 +126,15 @@ def _note(stretch: _Stretch, start: int, operation: Operation, only: range | Non
             return
 
 
+def _unshared(plan: Plan) -> set[str]:
+    """The operands of which each tile has one reader, as in a skinny GEMM that fills the chip."""
+    size, tile = plan.size, plan.tile
+    if size is None or tile is None or plan.problem.workgroups < plan.machine.chip.units:
+        return set()
+    alone = (size.n <= tile.n, size.m <= tile.m)
+    return {buffer.name for buffer, only_reader in zip(plan.buffers, alone, strict=False) if only_reader}
+
+
 class _Accesses:
     """The table of accesses, each held once."""
 
@@ -133,6 +142,7 @@ class _Accesses:
         self.plan = plan
         self.lanes = plan.machine.unit.lanes
         self.row_bytes = {buffer.name: buffer.row_bytes for buffer in plan.buffers}
+        self.unshared = _unshared(plan)
         self.table: list[Access] = []
         self.numbers: dict[Hashable, int] = {}
         self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
@@ -182,9 +192,12 @@ class _Accesses:
         lane = np.arange(self.lanes, dtype=np.int32)[None]
         match operation:
             case Fetch(_, tile, _, width, lds, offset):
-                return Access(self._lanes(lds, wave)[0] + offset + lane * width, width, self._lines(tile.buffer, width))
+                landing, lines = self._lanes(lds, wave)[0] + offset + lane * width, self._lines(tile.buffer, width)
+                return Access(landing, width, lines, unshared=tile.buffer in self.unshared)
             case Load(_, tile, _, registers):
-                return Access(lines=self._lines(tile.buffer, 4 * registers.width))
+                return Access(
+                    lines=self._lines(tile.buffer, 4 * registers.width), unshared=tile.buffer in self.unshared
+                )
             case Store(_, _, row):
                 return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
             case ClearFlags(_, address, count):

@@ -26,7 +26,9 @@ from cusim.schedule.settings import ELEMENT_BYTES
 from cusim.schedule.steps import TRANSCENDENTALS
 
 _SIZE = 16  # bytes of code in every instruction
-_TEMPORARY = (VGPR + 1,)
+_WAIT_STALL = 7  # cycles
+_COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
+_TEMPORARY, _COMMITTED = (VGPR + 1,), (VGPR + 2,)
 _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
 Numbers = tuple[int, ...]
 
@@ -64,14 +66,55 @@ def barrier(origin: Origin) -> list[Instruction]:
     return [fence(origin), made(origin, "bar_sync", Kind.BARRIER), fence(origin)]
 
 
-def fetch(origin: Origin, address: Numbers, width: int, first: bool) -> list[Instruction]:
+def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> list[Instruction]:
+    """A wait for groups of fetches, and the stall that ptxas encodes in it."""
+    stall = made(origin, "stall", Kind.NOP, immediate=_WAIT_STALL - 2)
+    return [made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail), stall]
+
+
+def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
     """A cp.async, after the two adds of its 64-bit address.
 
-    Before the `first` that follows an LDS access or a barrier, ptxas puts three LDS reads that are switched off.
+    The `first` after an LDS access or a barrier waits for those adds, and ptxas puts three LDS reads before it that
+    are switched off. The adds of the others hide behind it.
     """
-    padding = [made(origin, "lds_padding", Kind.NOP)] * 3 * first
-    adds = [made(origin, "iadd", Kind.VALU)] * 2
-    return [*adds, *padding, made(origin, "cp_async", Kind.LOAD_LDS, (), address, width=width)]
+    address = _TEMPORARY * first
+    adds = [made(origin, name, Kind.VALU, address, address) for name in ("iadd", "iadd_carry")]
+    padding = [made(origin, form, Kind.NOP, (), address) for form in ("lds_padding", "lds_padding", "lds_drain")]
+    return [*adds, *padding * first, made(origin, "cp_async", Kind.LOAD_LDS, width=width)]
+
+
+class _Counters:
+    """How ptxas spends a wave's scoreboard counters on a run of LDS reads.
+
+    Each read that an MFMA has to wait for takes one. The last counter must serve all that remain, with any fetch behind
+    them, and a counter can only be awaited whole.
+    """
+
+    def __init__(self) -> None:
+        self._pending: list[Numbers] = []
+        self._spent = 0
+
+    def issued(self, registers: Numbers) -> None:
+        self._pending.append(registers)
+        self._spent = 0
+
+    def committed(self) -> Numbers:
+        """The register that stands for a group of fetches having left the queue, if anything may wait for that."""
+        if len(self._pending) < _COUNTERS:
+            return ()
+        self.issued(_COMMITTED)
+        return _COMMITTED
+
+    def also_awaited(self, operands: Numbers) -> Numbers:
+        """The registers that an MFMA waits for without needing them."""
+        needed = [at for at, registers in enumerate(self._pending) if not set(registers).isdisjoint(operands)]
+        if not needed:
+            return ()
+        self._spent += 1
+        last = self._pending[-1] if self._spent >= _COUNTERS else ()
+        del self._pending[: None if last else needed[-1] + 1]
+        return last
 
 
 class NvidiaCode:
@@ -80,6 +123,7 @@ class NvidiaCode:
     def __init__(self, plan: Plan, program: Program, allocation: Allocation) -> None:
         self.plan, self.program, self.allocation = plan, program, allocation
         self._previous: Operation | None = None
+        self._counters = _Counters()
         self._fetching = False  # no LDS access or barrier has come since the last fetch
 
     def _numbers(self, registers: Registers) -> Numbers:
@@ -92,7 +136,7 @@ class NvidiaCode:
         return [made(origin, "iadd", Kind.VALU)] * count + [made(origin, "clear", Kind.VALU)] * zeros
 
     def k_offset(self, origin: Origin) -> list[Instruction]:
-        return [made(origin, "imad", Kind.VALU), made(origin, "imnmx", Kind.VALU)]
+        return [made(origin, name, Kind.VALU, _TEMPORARY, _TEMPORARY) for name in ("imad", "imnmx", "shl")]
 
     def skip(self, origin: Origin) -> list[Instruction]:
         return [made(origin, "isetp", Kind.VALU), made(origin, "bra", Kind.BRANCH, detail="skip")]
@@ -117,16 +161,15 @@ class NvidiaCode:
         match operation:
             case Mfma(_, first, second, accumulator):
                 sums = self._numbers(accumulator)
-                reads = self._numbers(first) + self._numbers(second) + sums
+                operands = self._numbers(first) + self._numbers(second)
+                reads = operands + sums + self._counters.also_awaited(operands)
                 return [made(origin, self.plan.mfma_opcode, Kind.MFMA, sums, reads)]
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
             case Commit():
-                return [made(origin, "cp_async_commit", Kind.NOP)]
+                return [made(origin, "cp_async_commit", Kind.NOP, self._counters.committed(), detail="group")]
             case Wait(_, vmcnt, _, groups):
-                return [
-                    made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=f"{groups} groups, vmcnt({vmcnt})")
-                ]
+                return wait(origin, vmcnt, f"{groups} groups, vmcnt({vmcnt})")
             case Barrier():
                 return barrier(origin)
             case Store(_, registers):
@@ -145,11 +188,13 @@ class NvidiaCode:
             (VGPR + self.allocation.addresses[address_of(operation, self.plan.machine)],),
         )
         if isinstance(operation, Fetch):
-            return fetch(origin, address, operation.width, first=not self._fetching)
+            return fetch(origin, operation.width, first=not self._fetching)
         data, width = self._numbers(operation.registers), 4 * operation.registers.width
         if isinstance(operation, Write):
             return [made(origin, "ds_write_b128", Kind.LDS_WRITE, (), address + data, width=width)]
         form, kind = ("ld_global", Kind.LOAD) if isinstance(operation, Load) else ("ldmatrix_x4", Kind.LDS_READ)
+        if isinstance(operation, Read):
+            self._counters.issued(data)
         return [made(origin, form, kind, data, address, width=width)]
 
     def _flag(self, operation: Operation) -> list[Instruction]:

@@ -75,10 +75,13 @@ def allocate(program: Program, machine: Machine) -> Allocation:
     for operation in (*program.prologue, *loop):
         if isinstance(operation, Fetch | Load | Read | Write):
             address = address_of(operation, machine)
-            if address not in addresses:
+            if address.buffer and machine.issue.scoreboard:
+                addresses[address] = 0  # it has pointers instead
+            elif address not in addresses:
                 addresses[address] = free
-                # With no buffer descriptors, a pointer takes two registers and the place in LDS a third.
-                free += 3 if address.buffer and machine.issue.scoreboard else 1
+                free += 1
+    if machine.issue.scoreboard:  # with no buffer descriptors, each access to a matrix has a 64-bit pointer
+        free += 2 * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
     loaded = [array for array in program.arrays if array.use != "accumulator"]
     vectors, free = _share(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
     sums = [array for array in program.arrays if array.use == "accumulator"]

@@ -47,6 +47,7 @@ struct Bench {
     template <int I> DEVICE void mfma_chain() { mfma<0>(); }
 
     template <int I> DEVICE void valu() { asm volatile("v_not_b32 %0, %0" : "+v"(values[I % 8])); }
+    template <int I> DEVICE void valu_chain() { valu<0>(); }
     template <int I> DEVICE void exp() { asm volatile("v_exp_f32 %0, %0" : "+v"(values[I % 8])); }
 
     template <int I> DEVICE void read() {
@@ -62,7 +63,7 @@ struct Bench {
     }
 
     // To registers, as gfx942 cannot load 16 bytes a lane straight to LDS. Both take the same way through the caches.
-    template <int I, int OFFSET> DEVICE void fetch(const char* base, u32 lane_offset) {
+    template <int I, int OFFSET, int THREADS> DEVICE void fetch(const char* base, u32 lane_offset, u32 landing) {
         asm volatile("global_load_dwordx4 %0, %1, %2" : "+v"(chunks[I % 16]) : "v"(lane_offset + OFFSET), "s"(base) : "memory");
     }
     template <int I> DEVICE void commit() {}
@@ -70,7 +71,7 @@ struct Bench {
         asm volatile("s_waitcnt vmcnt(%c0)" ::"i"(FETCHES) : "memory");
     }
     template <int I> DEVICE void load_chain(const char* base, u32 lane_offset) {
-        fetch<0, 0>(base, lane_offset);
+        fetch<0, 0, 0>(base, lane_offset, 0);
         wait<0, 0, 0>();
     }
 

@@ -42,6 +42,7 @@ struct Bench {
     template <int I> DEVICE void mfma_chain() { mfma<0>(); }
 
     template <int I> DEVICE void valu() { asm volatile("shf.l.wrap.b32 %0, %0, %0, %1;" : "+r"(values[I % 8]) : "r"(zero)); }
+    template <int I> DEVICE void valu_chain() { valu<0>(); }
     template <int I> DEVICE void exp() {
         asm volatile("{.reg .f32 x; mov.b32 x, %0; ex2.approx.ftz.f32 x, x; mov.b32 %0, x;}" : "+r"(values[I % 8]));
     }
@@ -61,9 +62,13 @@ struct Bench {
                      : "memory");
     }
 
-    template <int I, int OFFSET> DEVICE void fetch(const char* base, u32 lane_offset) {
-        asm volatile("cp.async.cg.shared.global [%0 + %1], [%2 + %3], 16;" ::"r"(lds), "n"(16384 + I % 32 * 512),
-                     "l"(base + lane_offset), "n"(OFFSET)
+    // An H100 drops a fetch whose destination another is still waiting to fill, so each lands in a place of its own.
+    template <int I, int OFFSET, int THREADS> DEVICE void fetch(const char* base, u32 lane_offset, u32 landing) {
+        extern __shared__ __align__(1024) char ring[];
+        asm volatile("cp.async.cg.shared.global [%0 + %1], [%2 + %3], 16;"
+                     :
+                     : "r"(u32(__cvta_generic_to_shared(ring)) + landing), "n"(I * THREADS * 16),
+                       "l"(base + lane_offset), "n"(OFFSET)
                      : "memory");
     }
     template <int I> DEVICE void commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }

@@ -1,18 +1,23 @@
 // What every microbenchmark shares: its arguments, its walk through memory, and its record.
 #define ARGUMENTS const char* data, u64* records, u32 trips, u32 start, u32 span, u32 share, u32 regions, u32 zero
 
+constexpr u32 RING = 128 << 10;  // bytes of LDS that fetches fill in turn, where they go to LDS
+
 // Workgroups read `regions` regions of `span` bytes, a power of two, and `share` neighbours read the same one. Each
 // fetch takes ROW bytes from each 128-byte line that it touches. The waves together pass STRIDE bytes in a trip.
 template <u32 ROW, u32 STRIDE> struct Walk {
     const char* region;
-    u32 lane_offset, mask, position = 0;
+    u32 lane_offset, mask, position = 0, landing = thread_id() * 16;
 
     DEVICE Walk(const char* data, u32 start, u32 span, u32 share, u32 regions)
         : region(data + start + u64(workgroup_id() / share % regions) * span),
           lane_offset(thread_id() * 16 / ROW * 128 + thread_id() * 16 % ROW),
           mask(span - 1) {}
     DEVICE const char* base() const { return region + position; }
-    DEVICE void advance() { position = (position + STRIDE) & mask; }
+    DEVICE void advance() {
+        position = (position + STRIDE) & mask;
+        landing = (landing + STRIDE / 128 * ROW) % RING;
+    }
 };
 
 // For each wave: the clock at the start and at the end of the loop, and the sum of the squares of its laps.

@@ -77,23 +77,34 @@ def _rules(machine: Machine) -> list[Rule]:
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
     read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
+    scoreboard_only = [
+        cycles("issue.valu_latency", 32, "valu_chain"),
+        cycles(f"{read}.hold", 16, "lds_issue_4"),
+        Rule(f"{read}.matrix_delay", "cycles", ("lds_woven_4", "lds_woven_8"), range(9)),
+        cycles("lds.forms.lds_drain.addresses", 16, "lds_between_fetches"),
+        cycles("lds.forms.cp_async_commit.addresses", 16, "lds_and_commits"),
+    ]
     return [
         cycles("issue.valu", 16, "valu_rate"),
         cycles("issue.branch_taken", 64, "valu_short"),
         cycles("issue.transcendental", 64, "transcendental_rate"),
         cycles(f"{matrix}.cycles", 64, "matrix_rate"),
         *([cycles(f"{matrix}.latency", 128, "matrix_chain")] if scoreboard else []),
-        cycles("issue.barrier", 128, "barrier_8"),
-        cycles(f"{read}.reply", 32, "lds_rate_one" if scoreboard else "lds_rate"),
+        cycles("issue.barrier", 128, "matrix_barrier_4", "matrix_barrier_8", "matrix_handover"),
+        cycles(f"{read}.reply", 32, "lds_burst_1" if scoreboard else "lds_rate"),
+        Rule("lds.queue", "instructions", ("lds_issue_8",), range(1, 65)),
+        *(scoreboard_only if scoreboard else []),
+        Rule("memory.queue", "instructions", ("lds_behind_fetch",), range(1, 65)),
         cycles("lds.forms.ds_write_b128.send", 64, "lds_write_one"),
-        cycles("lds.latency", 256, "lds_latency"),
+        cycles("lds.latency", 256, "lds_latency", "lds_latency_beside_matrix"),
         cycles("memory.l1_latency", 512, "l1_latency"),
         cycles("memory.l2_latency", 2048, "l2_latency"),
         cycles("memory.hbm_latency", 4096, "hbm_latency"),
         rate("memory.l2_rate", "l2_rate"),
-        rate("memory.hbm_rate", "hbm_rate"),
-        rate("memory.loaded_rate", "loaded_rate"),
+        Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), range(1, machine.memory.line + 1)),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
+        cycles("memory.queueing", 1024, "loaded_burst"),
+        cycles("memory.streaming_queueing", 1024, "hbm_burst", "hbm_large_burst"),
     ]
 
 
@@ -104,6 +115,10 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         "chip.units": (device.units, "compute units", "the device's driver"),
         "chip.peak_mhz": (device.peak_mhz, "MHz", "the device's driver"),
     }
+    if (few := by_name.get("barrier_4")) and (many := by_name.get("barrier_8")):
+        arrivals = many.probe.roles[0].count("barrier") * (many.probe.waves - few.probe.waves)
+        each = max(round((many.cycles - few.cycles) / arrivals), 0)
+        found["issue.barrier_arrival"] = (each, "cycles", "probe barrier_4, barrier_8")
     if laps := by_name.get("loaded_latency"):
         spread = math.sqrt(math.log1p((laps.deviation / laps.cycles) ** 2))
         found["memory.loaded_spread"] = (round(spread, 3), "log cycles", "probe loaded_latency")
@@ -113,6 +128,24 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         moved = 2 * stream.probe.trips * stream.probe.trip_bytes(machine.unit.lanes) * device.units
         share = min(round(moved / stream.seconds / 1e12 / machine.chip.hbm_tb_per_s, 3), 1)
         found["chip.hbm_efficiency"] = (share, "share", "probe hbm_rate")
+    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", "hbm_rate"), ("loaded_rate", "loaded_rate")):
+        if stream := by_name.get(probe):
+            rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
+            found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {probe}")
+    if (
+        machine.issue.scoreboard
+        and (few := by_name.get("lds_and_fetch_1"))
+        and (many := by_name.get("lds_and_fetch_8"))
+    ):
+        # Reads keep the banks full. The further bytes would add their own time if they had to go through them too.
+        lanes, read = machine.unit.lanes, machine.lds.forms["ldmatrix_x4"]
+        through = (many.probe.trip_bytes(lanes) - few.probe.trip_bytes(lanes)) / read.banks / machine.lds.bank_bytes
+        own = many.cycles - few.cycles < through / 2
+        found["memory.direct_port"] = (own, "switch", "probe lds_and_fetch_1, lds_and_fetch_8")
+    if machine.issue.single and (one := by_name.get("matrix_alone")) and (two := by_name.get("matrix_beside_matrix")):
+        # Beside a younger wave, a wave keeps its own pace if age wins, and has half of it if they take turns.
+        paces = [each.cycles / each.probe.roles[0].count("mfma") for each in (one, two)]
+        found["issue.fair"] = (paces[1] > 1.5 * paces[0], "switch", "probe matrix_alone, matrix_beside_matrix")
     return found
 
 

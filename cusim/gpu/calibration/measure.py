@@ -9,11 +9,12 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from cusim.gpu.calibration.probe import Probe
-from cusim.gpu.device import Buffer, Device, DeviceError, Launch
+from cusim.gpu.device import Argument, Buffer, Device, DeviceError, Launch
 from cusim.gpu.trial import Positive
 from cusim.machine.description import Machine
 
 LAUNCHES = 5
+_EMPTY_LAUNCHES = 100  # in a row, as one alone would time the host
 # Larger than any last-level cache, and small enough for 32-bit offsets.
 DATA_BYTES = 2 << 30
 _STATIC_LDS = 32768  # that each kernel declares
@@ -47,15 +48,16 @@ def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data
     workgroups = device.identity.units if probe.whole_chip else 1
     regions = -(-workgroups // probe.share)
     span = _span(probe, regions, device.identity.l2_bytes * (machine.chip.dies if probe.whole_chip else 1), lanes)
-    # Taking over half the LDS keeps a second workgroup off the unit.
-    lds = machine.lds.size // 2 + machine.lds.granule * 16 - _STATIC_LDS
+    # Taking most of the LDS keeps a second workgroup off the unit, and leaves room for fetches to land.
+    lds = machine.lds.size * 3 // 4 - _STATIC_LDS
     launch = Launch(binary, probe.name, workgroups, probe.waves * lanes, lds)
     cycles, deviations, times = [], [], []
     with device:
         records = device.allocate(workgroups * probe.waves * 3 * 8)
         for number in range(LAUNCHES):
             start = number * span % DATA_BYTES if probe.footprint == "hbm" and not probe.whole_chip else 0
-            seconds = device.run(launch, [data, records, probe.trips, start, span, probe.share, regions, 0])
+            arguments: list[Argument] = [data, records, probe.trips, start, span, probe.share, regions, 0]
+            seconds = device.run(launch, arguments, _EMPTY_LAUNCHES if probe.trips == 1 else 1)
             table = device.download(records).view(np.int64).reshape(workgroups, probe.waves, 3)
             starts, stops, squares = table[:, list(probe.roles[0].waves)].transpose(2, 0, 1)
             total = float((stops.max(axis=1) - starts.min(axis=1)).mean())

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 Footprint = Literal["l1", "l2", "hbm"]
 Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 Wave = Annotated[int, Meta(ge=0, le=31)]
-_OPERATIONS = "mfma|mfma_chain|valu|exp|read|use|write|fetch|commit|wait|load_chain|barrier|fence|lap"
+_OPERATIONS = "mfma|mfma_chain|valu|valu_chain|exp|read|use|write|fetch|commit|wait|load_chain|barrier|fence|lap"
 _STEP = rf"(?:(\d{{1,3}}) )?({_OPERATIONS})\b(?:\((\d)\))?"
 
 

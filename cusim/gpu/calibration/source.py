@@ -6,6 +6,8 @@ from cusim.files import shipped
 from cusim.gpu.calibration.probe import Probe, Role
 from cusim.machine.description import Machine
 
+_WALK = "walk.base(), walk.lane_offset"
+
 
 def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
     """One file with a kernel for each probe, named as the probe is."""
@@ -36,18 +38,17 @@ def _loop(probe: Probe, role: Role, lanes: int) -> Iterator[str]:
     if role.staggered:
         yield "bench.barrier<0>();"
     yield from ("record.open();", "u32 left = trips;", "#pragma unroll 1", "do {")
-    last_read = 0
+    last_read, stride = 0, probe.fetch_bytes(lanes)
     for name, number, argument in role.steps():
         last_read = number if name == "read" else last_read
         yield "    " + {
             "use": f"bench.use<{number}, {last_read}>();",
             "wait": f"bench.wait<{number}, {argument}, {argument * role.count('fetch')}>();",
-            "fetch": f"bench.fetch<{number}, {number * probe.fetch_bytes(lanes)}>(walk.base(), walk.lane_offset);",
-            "load_chain": f"bench.load_chain<{number}>(walk.base(), walk.lane_offset);",
+            "fetch": f"bench.fetch<{number}, {number * stride}, {probe.waves * lanes}>({_WALK}, walk.landing);",
+            "commit": f"bench.commit<{number}>(), walk.advance();",
+            "load_chain": f"bench.load_chain<{number}>({_WALK});",
             "lap": "record.lap();",
         }.get(name, f"bench.{name}<{number}>();")
-    if role.count("fetch"):
-        yield "    walk.advance();"
     yield from ("} while (--left);", "bench.drain();", "record.close();")
     if not role.staggered and any(other.staggered for other in probe.roles):
         yield "bench.barrier<0>();"

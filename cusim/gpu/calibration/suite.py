@@ -18,53 +18,69 @@ def _beside(name: str, timed: str, other: str) -> Probe:
     return Probe(name, (Role(_FIRST, timed), Role(_SECOND, other)))
 
 
+def _staggered(name: str, body: str) -> Probe:
+    return Probe(name, (Role(_FIRST, body), Role(_SECOND, body, staggered=True)))
+
+
 def _burst(fetches: int) -> str:
     return f"{fetches} fetch, commit, wait(0), lap"
 
 
-def _stream(fetches: int, ahead: int) -> str:
-    return f"{fetches} fetch, commit, wait({ahead})"
+def _stream(fetches: int) -> str:
+    return f"{fetches} fetch, commit, wait(3)"
+
+
+def _stalled(issued: str) -> str:
+    """MFMAs hide what `issued` starts, so the trip grows only by the time that its waves take to issue it."""
+    return f"{issued}, barrier, 96 mfma, {'fence, wait(2), ' * ('fetch' in issued)}barrier"
 
 
 PROBES = (
     _alike("valu_short", 1, "8 valu"),
     _alike("valu_long", 1, "64 valu"),
     _alike("valu_rate", 8, "64 valu"),
+    _alike("valu_chain", 1, "64 valu_chain"),
     _alike("transcendental_rate", 8, "32 exp"),
     _alike("matrix_rate", 8, "64 mfma"),
     _alike("matrix_alone", 4, "64 mfma"),
     _alike("matrix_chain", 4, "32 mfma_chain"),
-    *(_alike(f"barrier_{waves}", waves, "8 barrier") for waves in (4, 8, 12)),
-    *(_alike(f"matrix_barrier_{waves}", waves, "16 mfma, barrier") for waves in (4, 8)),
+    *(_alike(f"barrier_{waves}", waves, "8 barrier") for waves in (4, 8)),
+    *(_alike(f"matrix_barrier_{waves}", waves, ", ".join(["8 mfma, barrier"] * 4)) for waves in (4, 8)),
+    _staggered("matrix_handover", ", ".join(["8 mfma, barrier, barrier"] * 4)),
     _alike("lds_latency", 1, "read, fence, use"),
-    _alike("lds_rate_one", 1, "16 read, fence"),
     _alike("lds_rate", 8, "16 read, fence"),
     _alike("lds_write_one", 1, "16 write"),
     _alike("lds_write_rate", 8, "16 write"),
-    *(_alike(f"lds_burst_{waves}", waves, "8 read, fence, use") for waves in (1, 4, 8)),
-    *(_alike(f"lds_queue_{reads}", 4, f"{reads} read, fence, 48 mfma, fence, use") for reads in (4, 8, 16)),
-    *(_alike(f"lds_barrier_{waves}", waves, "8 read, barrier, 32 mfma, barrier") for waves in (4, 8)),
-    _alike("lds_woven", 4, ", ".join(["read, 4 mfma, fence"] * 16)),
+    *(_alike(f"lds_burst_{waves}", waves, "16 read, fence, use") for waves in (1, 4)),
+    *(_alike(f"lds_barrier_{waves}", waves, "8 read, fence, use, barrier") for waves in (4, 8)),
+    *(_alike(f"lds_issue_{waves}", waves, _stalled("16 read")) for waves in (4, 8)),
+    *(_alike(f"lds_woven_{waves}", waves, ", ".join(["read, 3 mfma, fence"] * 16)) for waves in (4, 8)),
     _beside("matrix_beside_lds", "32 mfma", "16 read, fence"),
     _beside("lds_beside_matrix", "16 read, fence", "96 mfma"),
+    _beside("lds_latency_beside_matrix", "read, fence, use", "64 mfma"),
+    _beside("matrix_beside_matrix", "32 mfma", "32 mfma"),
     _beside("valu_beside_matrix", "32 valu", "96 mfma"),
-    _beside("lds_beside_fetch", "16 read, fence", _stream(16, 3)),
-    *(_alike(f"fetch_issue_{count}", 4, f"{_stream(count, 4)}, fence, 64 mfma, fence") for count in (2, 4, 8)),
-    *(_alike(f"fetch_barrier_{waves}", waves, f"{_stream(4, 4)}, barrier, 64 mfma, barrier") for waves in (4, 8)),
+    *(_alike(f"lds_and_fetch_{count}", 8, f"16 read, fence, {_stream(count)}") for count in (1, 8)),
+    _alike("lds_and_commits", 8, ", ".join(["16 read", *["fetch, commit"] * 4, "wait(3)"])),
+    _alike("lds_between_fetches", 8, ", ".join(["2 read, fetch"] * 8) + ", commit, wait(3)"),
+    *(_alike(f"lds_fetch_issue_{waves}", waves, _stalled("8 read, 2 fetch, commit")) for waves in (4, 8)),
+    *(_alike(f"fetch_issue_{waves}", waves, _stalled("8 fetch, commit")) for waves in (4, 8)),
+    _alike("fetch_issue_half_lines", 8, _stalled("8 fetch, commit"), row=64),
+    _alike("lds_behind_fetch", 4, _stalled("8 fetch, commit, read, fence, use"), row=64),
     _alike("fetch_woven", 4, ", ".join(["fetch, 8 mfma, fence"] * 8) + ", commit, wait(3)"),
     _alike("l1_latency", 1, "8 load_chain", footprint="l1"),
     _alike("l2_latency", 1, _burst(1)),
     _alike("l2_burst", 8, _burst(4)),
-    _alike("l2_rate", 8, _stream(8, 6)),
-    _alike("l2_rate_half_lines", 8, _stream(8, 6), row=64),
+    _alike("l2_rate", 8, _stream(8)),
+    _alike("l2_rate_half_lines", 8, _stream(8), row=64),
     _alike("hbm_latency", 1, _burst(1), footprint="hbm"),
-    _alike("hbm_rate_one", 8, _stream(8, 6), footprint="hbm"),
-    _alike("hbm_rate", 8, _stream(4, 3), footprint="hbm", whole_chip=True, trips=120),
-    _alike("loaded_latency", 4, _burst(4), whole_chip=True, share=_SHARERS),
-    _alike("loaded_burst", 8, _burst(8), whole_chip=True, share=_SHARERS),
-    _alike("loaded_rate", 8, _stream(4, 3), whole_chip=True, share=_SHARERS),
-    _alike("loaded_rate_half_lines", 8, _stream(4, 3), whole_chip=True, share=_SHARERS, row=64),
-    _alike("loaded_rate_unshared", 8, _stream(4, 3), whole_chip=True),
+    _alike("hbm_rate", 8, _stream(4), footprint="hbm", whole_chip=True, trips=400),
+    _alike("hbm_burst", 4, _burst(4), footprint="hbm", whole_chip=True, trips=400),
+    _alike("hbm_large_burst", 8, _burst(4), footprint="hbm", whole_chip=True, trips=400),
+    _alike("loaded_latency", 4, _burst(1), whole_chip=True, share=_SHARERS),
+    _alike("loaded_burst", 8, _burst(4), whole_chip=True, share=_SHARERS),
+    _alike("loaded_rate", 8, _stream(4), whole_chip=True, share=_SHARERS),
+    _alike("loaded_rate_half_lines", 8, _stream(4), whole_chip=True, share=_SHARERS, row=64),
     _alike("empty_launch", 1, "valu", whole_chip=True, trips=1),
     _alike("dense_clock", 8, "64 mfma", whole_chip=True, trips=100_000),
 )

@@ -16,6 +16,7 @@ from cusim.workload import NO_ACCESS, Access, Resources, Segment, Wave, Workload
 
 # The difference between two runs leaves out what it takes to start and to end.
 _SHORT, _LONG = 8, 24
+_SETTLING = 3  # times as many trips under load, where latency follows the recent demand
 _ORIGIN = Origin("probe", 0)
 # The first register of each of Bench's arrays, and of its single values.
 _CHUNKS, _SUMS, _OPERANDS, _VALUES, _CHAIN, _LDS = 0, 64, 128, 136, 144, 145
@@ -29,13 +30,14 @@ def mfma_opcode(machine: Machine) -> str:
 
 def twin_cycles(probe: Probe, machine: Machine) -> float:
     """The cycles that the engine takes for a trip of the probe's first role."""
-    memory = "hbm" if probe.footprint == "hbm" else "loaded" if probe.whole_chip else "l2"
+    memory = "loaded" if probe.whole_chip else "hbm" if probe.footprint == "hbm" else "l2"
     code, bodies = twin_code(probe, machine)
     ends = []
-    for trips in (_SHORT, _LONG):
+    scale = _SETTLING if memory == "loaded" else 1
+    for trips in (_SHORT * scale, _LONG * scale):
         waves = simulate(_workload(probe, machine, code, bodies, trips), machine, memory, skip=False).waves
         ends.append(max(waves[number].end for number in probe.roles[0].waves))
-    return (ends[1] - ends[0]) / (_LONG - _SHORT)
+    return (ends[1] - ends[0]) / (_LONG - _SHORT) / scale
 
 
 def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[range]]:
@@ -55,7 +57,7 @@ def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[r
 
 def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: list[range], trips: int) -> Workload:
     lines = machine.unit.lanes * 16 // probe.row
-    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0)
+    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, unshared=probe.footprint == "hbm")
 
     def segment(steps: range | list[int], repeats: int = 1) -> Segment:
         accesses = [0 if code[step].kind in (Kind.LOAD, Kind.LOAD_LDS) else NO_ACCESS for step in steps]
@@ -84,6 +86,7 @@ def _amd_loop(role: Role, machine: Machine) -> Iterator[str]:
             "mfma": [mfma],
             "mfma_chain": [mfma],
             "valu": [f"v_not_b32 {value}, {value}"],
+            "valu_chain": [f"v_not_b32 v{_VALUES}, v{_VALUES}"],
             "exp": [f"v_exp_f32 {value}, {value}"],
             "read": [f"ds_read_b128 {four(_CHUNKS, number)}, v{_CHAIN}"],
             "use": ["s_waitcnt lgkmcnt(0)", f"v_and_or_b32 v{_CHAIN}, v{_CHUNKS}, s7, v{_LDS}"],
@@ -120,13 +123,14 @@ def _nvidia_step(step: Step, role: Role, machine: Machine, fetching: bool, last_
         "mfma": [mfma],
         "mfma_chain": [mfma],
         "valu": [made("shf", Kind.VALU)],
+        "valu_chain": [made("shf", Kind.VALU, chain, chain)],
         "exp": [made("ex2", Kind.TRANSCENDENTAL)],
         "read": [made("ldmatrix_x4", Kind.LDS_READ, chunk, chain, width=16)],
         "use": [made("lop3", Kind.VALU, chain, four(_CHUNKS, last_read))],
         "write": [made("ds_write_b128", Kind.LDS_WRITE, width=16)],
-        "fetch": nvidia.fetch(_ORIGIN, (), 16, first=not fetching),
-        "commit": [made("cp_async_commit", Kind.NOP)],
-        "wait": [made("cp_async_wait", Kind.WAIT, vmcnt=argument * role.count("fetch"))],
+        "fetch": nvidia.fetch(_ORIGIN, 16, first=not fetching),
+        "commit": [made("cp_async_commit", Kind.NOP), *[made("iadd", Kind.VALU)] * 2],
+        "wait": nvidia.wait(_ORIGIN, argument * role.count("fetch")),
         "load_chain": [
             *[made("iadd", Kind.VALU, chain, four(_CHUNKS, 0))] * 3,
             made("ld_global", Kind.LOAD, four(_CHUNKS, 0), chain, width=16),

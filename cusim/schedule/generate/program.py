@@ -120,6 +120,7 @@ class _Writer:
         self._widths = {array.name: array.width for array in program.arrays}
         self._tables: dict[str, list[str]] = {}
         self._in_loop = False
+        self._cursors: list[Statement] = []  # on NVIDIA, one for each fetch of a K step
 
     def section(self, operations: Sequence[ops.Operation], in_loop: bool = False) -> list[str]:
         """A prologue, an epilogue, or a K step of the loop, where `t` and `trip` are defined."""
@@ -127,6 +128,8 @@ class _Writer:
             for operation in self._program.loop[-1]:
                 self._pass(operation)
         self._in_loop = in_loop
+        if in_loop:
+            self._cursors = []
         lines: list[str] = []
         previous = None
         for step in _steps(operations):
@@ -156,7 +159,7 @@ class _Writer:
                 lines += [f"u32 {name}[] = {{", *(f"    {formula}," for formula in formulas), "};"]
             if not name.startswith("fetch_"):  # those are the same in every lane, and stay in scalar registers
                 lines.append(f"keep_all({name});")
-        return lines
+        return lines + ([f"Cursor cursors[{len(self._cursors)}];", *rolled(self._cursors)] if self._cursors else [])
 
     def _statements(self, operation: ops.Operation) -> Iterator[Statement]:
         if isinstance(operation, ops.Load | ops.Read) and self._unused.overwritten_by(operation):
@@ -182,7 +185,8 @@ class _Writer:
         match operation:
             case ops.Fetch(tile=tile, lds=lds, offset=offset):
                 to = self._entry(f"fetch_{identifier(tile.buffer).lower()}", f"lds + {_term(lds)}")
-                return _call(f"fetch<{operation.width}>", to, _number(offset), *self._global(tile, operation.source))
+                place = self._cursor if self._in_loop and self._plan.machine.issue.scoreboard else self._global
+                return _call(f"fetch<{operation.width}>", to, _number(offset), *place(tile, operation.source))
             case ops.Load(tile=tile, registers=registers):
                 return _call("load", _vector(registers), *self._global(tile, operation.source))
             case ops.Read(registers=registers):
@@ -270,6 +274,14 @@ class _Writer:
             Statement(f"along<{name}_STEP>({step})", (tile.ahead,)),
             Statement(f"{{:factor}} * {name}_ROW", (row_offset,)),
         ]
+
+    def _cursor(self, tile: ops.Tile, source: ops.Source) -> list[Statement]:
+        """As `_global`, for a fetch that keeps its own address from one K step to the next."""
+        matrix, lane_offset, _, offset = self._global(tile, source)
+        steps = Statement(f"{identifier(tile.buffer)}_STEP, {{}}, STEPS", (tile.ahead,))
+        start, number = _call("cursor", matrix, lane_offset, offset, steps), len(self._cursors)
+        self._cursors.append(Statement(f"cursors[{{}}] = {start.template}", (number, *start.values)))
+        return [Statement("cursors[{}]", (number,)), Statement("STEPS - t - {}", (tile.ahead,))]
 
     def _rows_if_short(self, buffer: str) -> str | None:
         """M or N, if the buffer's matrix has fewer rows than the tile: the rows past its end then repeat the last."""
