@@ -190,14 +190,14 @@ class Simd:
         complete = lds.serve(self.bus, operation, now, wave.number)
         if operation.matrix_delay and self.matrix_at > now:
             self.matrix_at += operation.matrix_delay
-        if operation.trails:
-            complete = max(complete, self.unit.memory.address.free + self.unit.machine.lds.latency)
         pending = wave.lds
         if pending and pending[-1] > complete:
             complete = pending[-1]
         pending.append(complete)
         if len(pending) > 2 * _COUNTED:
             del pending[:_COUNTED]
+        if operation.trails:
+            complete = max(complete, self.unit.memory.address.free + self.unit.machine.lds.latency)
         if operation.signal:
             lds.signal(wave.group, operation.signal, wave.path.repeat)
         if operation.poll:
