@@ -27,7 +27,7 @@ _LAP = 10  # frames that are tried at once
 _BATCH = 16
 _STARTS = 4  # designs to try in a frame before giving it up
 _RIVALS = 3  # kinds of design that are improved, before all the rest goes to the best
-_FINALISTS = 10  # at an effort of 1, beside the best of each kind
+_FINALISTS = 8  # designs, and tiles, at an effort of 1
 _TIE = 1e-3  # rough times that differ by less than this share are as good as equal
 _SLACK = 1.02  # a rough time may be this much too low, so a bound must be worse by more to rule a frame out
 

@@ -21,13 +21,16 @@ def choose(
 ) -> list[Score]:
     """The fastest design of each of `keep` kinds, the fastest first.
 
-    The first `finalists` are timed in full whatever their kind, as rough times cannot tell them apart. `accepts` has
-    the last word on a design, and is asked as seldom as can be.
+    The first `finalists` are timed in full, as rough times cannot tell them apart. So are the best of as many tiles,
+    as the error of a rough run's steady memory depends on the tile. `accepts` has the last word on a design, and is
+    asked as seldom as can be.
     """
     left, chosen, refusals = list(ranked), list[Score](), 0
     scores: dict[Design, Score | None] = {}
     while left and len(chosen) < keep and refusals < keep + _REFUSALS:
-        wanted = [*left[: finalists * (not chosen)], *_one_of_a_kind(left)[: keep - len(chosen)]]
+        wanted = _first_of_each(left, lambda design: design.kind)[: keep - len(chosen)]
+        if not chosen:
+            wanted += left[:finalists] + _first_of_each(left, lambda design: design.frame.tile)[:finalists]
         fresh = [design for design in dict.fromkeys(wanted) if design not in scores]
         scores |= zip(fresh, in_order(workers, score, [(design, gemm) for design in fresh]), strict=True)
         left = [design for design in left if scores.get(design, True)]
@@ -49,8 +52,8 @@ def _rank(each: Score) -> tuple[float, float, Design]:
     return each.chip.seconds, each.chip.cycles, each.design
 
 
-def _one_of_a_kind(designs: Iterable[Design]) -> list[Design]:
+def _first_of_each(designs: Iterable[Design], sort: Callable[[Design], object]) -> list[Design]:
     firsts: dict[object, Design] = {}
     for design in designs:
-        firsts.setdefault(design.kind, design)
+        firsts.setdefault(sort(design), design)
     return list(firsts.values())
