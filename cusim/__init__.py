@@ -7,7 +7,7 @@ only what it needs.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from cusim.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from cusim.api.advise import Advice as Advice

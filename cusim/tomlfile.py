@@ -112,6 +112,8 @@ def _narrow(data: Any, kind: Any, cause: str) -> tuple[Keys, str, Sequence[str]]
     parts: list[tuple[str | int, Any, Any]] = []
     fields: list[str] = []
     arguments = typing.get_args(kind)
+    if typing.get_origin(kind) is typing.Annotated:
+        return _narrow(data, arguments[0], cause)
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(data, Mapping):
         declared = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
         fields = list(declared)

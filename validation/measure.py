@@ -9,6 +9,10 @@ import sys
 from pathlib import Path
 
 import cusim
+from cusim.api.inputs import load_plan
+from cusim.gpu.build import build_kernel
+from cusim.gpu.choose import open_gpu
+from cusim.gpu.trial import run_trial
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
 
@@ -24,7 +28,7 @@ CASES = {
     "128x64x32-chip": ("loaded", {"tile": "128x64x32", "size": "1536x704x2048"}),
     "128x64x64-skinny": ("loaded", {"tile": "128x64x64", "size": "16896x64x8192"}),
 }
-# No choice in the model was made after a look at these.
+# These took no part in the choice of the model's mechanisms.
 HELD_OUT = {
     "128x64x32-alone": ("l2", {"tile": "128x64x32", "size": "128x64x4096"}),
     "128x64x64-3-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x3072", "stages": 3}),
@@ -49,8 +53,10 @@ def measure(folder: Path) -> bool:
 def run_small() -> bool:
     cases = [settings | {"size": "256x256x576"} for _, settings in (CASES | HELD_OUT).values()]
     distinct = [settings for number, settings in enumerate(cases) if settings not in cases[:number]]
-    results = [cusim.validate(*SCHEDULES, device="nvidia", settings=settings).correct for settings in distinct]
-    print(f"{len(results) * len(SCHEDULES)} kernels: {'all right' if all(results) else 'some WRONG'}")
+    plans = [load_plan(name, gpu="h100", settings=settings)[0] for settings in distinct for name in SCHEDULES]
+    with open_gpu("nvidia") as device:  # one launch each, as racecheck is too slow for a timed run
+        results = [run_trial(device, build_kernel(plan)).correct for plan in plans]
+    print(f"{len(results)} kernels: {'all right' if all(results) else 'some WRONG'}")
     return all(results)
 
 

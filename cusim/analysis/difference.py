@@ -1,5 +1,7 @@
 """Where two runs of the same code part: by instruction, and by the stretch between two barriers."""
 
+from dataclasses import replace
+
 import numpy as np
 from msgspec import Struct
 
@@ -33,18 +35,20 @@ class Difference(Struct, frozen=True, eq=False):
         return float(np.abs(self.predicted.cycles - self.measured.cycles).sum()) / (2 * whole) if whole else 0.0
 
 
-def difference(
-    measured: Timeline, predicted: Timeline, *, fastest: bool = False, profiles: tuple[Profile, Profile] | None = None
-) -> Difference:
-    """Compare the loops of two runs of one workload, or the whole runs if it has no loop.
-
-    `profiles` are those over all iterations, if they are at hand.
-    """
-    runs = [(timeline, steady_state(timeline)) for timeline in (measured, predicted)]
+def difference(measured: Timeline, predicted: Timeline, *, fastest: bool = False) -> Difference:
+    """Compare the loops of two runs of one workload, or the whole runs if it has no loop."""
+    runs = [(timeline, steady_state(timeline)) for timeline in (measured, _as_traced(predicted))]
     real, model = (_intervals(*run, fastest) for run in runs)
     intervals = tuple(Interval(*pair, real[pair], model[pair]) for pair in sorted(real) if pair in model)
-    one, other = profiles if profiles and not fastest else [profile_of(*run, fastest=fastest) for run in runs]
+    one, other = (profile_of(*run, fastest=fastest) for run in runs)
     return Difference(one, other, intervals, fastest and bool(runs[0][1].pacers))
+
+
+def _as_traced(timeline: Timeline) -> Timeline:
+    """A trace does not show how long an instruction holds its wave, so that time goes to the instruction after it."""
+    turn = timeline.machine.issue.period
+    waves = (replace(wave, done=np.minimum(wave.done, wave.issue + turn)) for wave in timeline.waves)
+    return replace(timeline, waves=tuple(waves))
 
 
 def _intervals(timeline: Timeline, steady: Steady, fastest: bool) -> dict[tuple[int, int], float]:

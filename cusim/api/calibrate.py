@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-import cusim
 from cusim.api.display import Displayed
 from cusim.api.inputs import Source
 from cusim.errors import InputError
@@ -27,6 +26,7 @@ from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, parameters
 from cusim.report.calibration import Agreement, Parameter, calibration_blocks
 from cusim.report.tables import Block
+from cusim.version import __version__
 
 _WITHOUT_GPU = "Calibration needs a real GPU, as the emulator keeps no time. --from takes saved readings."
 
@@ -102,7 +102,7 @@ def _measure(device: str, gpu: Source | None, progress: Callable[[str], None]) -
         progress("running them")
         found = measure(opened, base, compiled.binary, PROBES)
     today = str(datetime.date.today())
-    return Readings(cusim=cusim.__version__, date=today, compiler=compiled.compiler, device=identity, readings=found)
+    return Readings(cusim=__version__, date=today, compiler=compiled.compiler, device=identity, readings=found)
 
 
 def _name(readings: Readings, base: Machine) -> str:

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-import cusim
 from cusim import limits
 from cusim.analysis.search.grid import Axes, Value
 from cusim.analysis.search.journal import digest
@@ -26,6 +25,7 @@ from cusim.schedule.load import SCENARIO_KEYS, load_scenario, with_overrides
 from cusim.schedule.lower import lower
 from cusim.schedule.plan import plan
 from cusim.schedule.scenario import Scenario
+from cusim.version import __version__
 
 INPUT = "input"  # the axis of a sweep over several
 RUN_KEYS = ("gpu", "memory", "seed")  # what may vary beside the keys of scenarios and machines
@@ -89,7 +89,7 @@ class Points:
         settings = self._settings | {key: value for key, value in values.items() if key not in (INPUT, *RUN_KEYS)}
         options = self._options | {key: values[key] for key in ("memory", "seed") if key in values}
         options["memory"] = memory_setting(str(options["memory"]))
-        return Point(subject, settings, options, cusim.__version__)
+        return Point(subject, settings, options, __version__)
 
     def _check(self, flag: str, key: str, values: list[object]) -> None:
         """A key that takes none of its values, in any input, is a mistake rather than an infeasible point."""
@@ -111,8 +111,8 @@ _KERNEL_FLAGS = {"kernel": "--kernel", "args": "--arg", "lds": "--lds", "unknown
 
 def evaluate(point: Point) -> Row:
     """The figures of `cusim run` at a point, or the reason why there are none."""
-    if point.version != cusim.__version__:
-        raise MissingToolError(f"a worker has cusim {cusim.__version__}, not {point.version}. Install the same on all.")
+    if point.version != __version__:
+        raise MissingToolError(f"a worker has cusim {__version__}, not {point.version}. Install the same on all.")
     options = dict(point.options)
     waves, args, lds = (options.pop(key) for key in ("waves", "args", "lds"))
     try:

@@ -162,7 +162,7 @@ def _replay(
     model = simulate(workload, machine, memory, seed=seed, skip=False)
     measured = summarize(real)
     predicted = summarize(model, conflicts=measured.conflicts)
-    apart = difference(real, model, fastest=memory == "l2", profiles=(measured.profile, predicted.profile))
+    apart = difference(real, model, fastest=memory == "l2")
     pair = Pair(measured, predicted, apart)
     return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)
 

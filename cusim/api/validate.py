@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-import cusim
 from cusim.api.display import Displayed
 from cusim.api.inputs import Settings, Source, is_machine_key, load_plan, machine_with, names_scenario
 from cusim.engine.memory import memory_setting
@@ -26,6 +25,7 @@ from cusim.schedule.generate.source import is_nvidia
 from cusim.schedule.load import load_scenario
 from cusim.schedule.operations import Plan
 from cusim.schedule.write import scenario_text
+from cusim.version import __version__
 
 _WITHOUT_GPU = "With no GPU, --device emulator checks the product of the compiled AMD code."
 
@@ -109,7 +109,7 @@ def validate(
             outcome = msgspec.structs.asdict(run_trial(opened, built, seed))
             runs.append(Run(name=resolved.name, scenario=text, **outcome))
     if save is not None:
-        notes = {"cusim": cusim.__version__, "date": str(datetime.date.today()), "memory": str(setting)}
+        notes = {"cusim": __version__, "date": str(datetime.date.today()), "memory": str(setting)}
         saved = Measurements(**notes, compiler=kernels[0].compiled.compiler, device=identity, runs=tuple(runs))
         write_measurements(saved, Path(save))
     compared = (compare_run(each, each, run, setting, identity.name) for each, run in zip(plans, runs, strict=True))

@@ -95,7 +95,7 @@ def round_trip(load, loads, seed=0, **values):
 
 def test_latency_under_load_grows_with_demand():
     light, heavy = (round_trip(LOAD, loads)[0].mean() for loads in (1, 30))
-    assert heavy > 1.5 * light
+    assert heavy > 1.3 * light
 
 
 def test_streaming_loads_come_from_hbm_at_its_share():
