@@ -5,8 +5,12 @@ from collections import Counter
 import pytest
 
 from cusim.errors import InputError
+from cusim.machine.load import load_machine
 from cusim.schedule import operations as op
 from cusim.schedule.index import LANE, WAVE
+from cusim.schedule.load import load_scenario
+from cusim.schedule.lower import lower
+from cusim.schedule.plan import plan
 from tests.schedule.running import planned
 
 
@@ -145,3 +149,11 @@ def test_a_formula_reads_the_same_in_cpp():
     formula = ((WAVE - 4) * 64 + LANE) // 8 * 128 + (LANE % 8 * 16 ^ (LANE // 16 & 3) * 16)
     assert str(formula) == "((wave - 4) * 64 + lane) / 8 * 128 + ((lane % 8 * 16) ^ (((lane / 16) & 3) * 16))"
     assert formula.at(5, 64)[[0, 17]].tolist() == [8 * 128, 10 * 128]
+
+
+@pytest.mark.parametrize(
+    ("size", "shares"), [("65536x256x512", {True, False}), ("8192x8192x512", {False}), ("512x256x512", {False})]
+)
+def test_only_a_skinny_problem_that_fills_the_chip_has_an_unshared_operand(size, shares):
+    workload = lower(plan(load_scenario("pingpong", {"size": size}), load_machine("mi355x")))
+    assert {access.unshared for access in workload.accesses} == shares

@@ -1,0 +1,68 @@
+"""Compare the model with the saved H100 measurements, and rewrite the tables and plot of docs/validation.md.
+
+python -m benchmarks.validation
+"""
+
+from itertools import groupby
+from statistics import median
+
+import cusim
+from benchmarks.pages import DOCS, markdown_table, replace_section
+from cusim.gpu.comparison import pairs
+
+MEASURED = DOCS.parent / "validation" / "h100"
+PAGE = DOCS / "validation.md"
+
+
+def compared() -> tuple[cusim.Validation, cusim.Validation]:
+    """The cases that were in view while the model was made, and those that were not."""
+    return cusim.validate_saved(MEASURED / "cases"), cusim.validate_saved(MEASURED / "held-out")
+
+
+def summary(seen: cusim.Validation, held_out: cusim.Validation) -> str:
+    def row(name: str, result: cusim.Validation) -> list[object]:
+        apart = len(pairs(result.runs))
+        errors = (f"{result.mean_error:.1%}", f"{result.worst_error:.1%}")
+        return [name, len(result.runs), *errors, f"{apart - len(result.misordered)} of {apart}"]
+
+    rows = [row("All", cusim.Validation(seen.runs + held_out.runs)), row("Held out", held_out)]
+    return markdown_table(
+        ["Cases", "Kernels", "Mean error", "Worst error", "Pairs over 5% apart in the right order"], rows
+    )
+
+
+def cases(seen: cusim.Validation, held_out: cusim.Validation) -> str:
+    rows = []
+    for result, note in ((seen, ""), (held_out, " (held out)")):
+        for case, group in groupby(result.runs, lambda run: run.case):
+            runs = list(group)
+            cells = [f"{run.measured_cycles:,.0f} ({run.error:+.1%})" for run in runs]
+            rows.append([f"`{case}`{note}", runs[0].size, runs[0].memory, *cells])
+    return markdown_table(["Case", "Size", "Memory", *(f"`{run.name}`" for run in runs)], rows, text_columns=3)
+
+
+def misordered(result: cusim.Validation) -> str:
+    rows = [[f"`{faster.case}`", f"`{faster.name}`", f"`{slower.name}`"] for faster, slower in result.misordered]
+    return markdown_table(["Case", "Measures faster", "Predicted faster"], rows, text_columns=3)
+
+
+def tuned() -> str:
+    runs = cusim.validate_saved(MEASURED / "tuned.toml").runs
+    best = max(run.tflops or 0 for run in runs)
+    rows = [[f"`{run.name}`", run.tile, f"{run.tflops:.0f}", f"{(run.tflops or 0) / best - 1:+.1%}"] for run in runs]
+    return markdown_table(["Scenario", "Tile", "Measured TFLOPS", "Against the fastest"], rows, text_columns=2)
+
+
+def main() -> None:
+    seen, held_out = compared()
+    both = cusim.Validation(seen.runs + held_out.runs)
+    replace_section(PAGE, "summary", summary(seen, held_out))
+    replace_section(PAGE, "cases", cases(seen, held_out))
+    replace_section(PAGE, "misordered", misordered(both))
+    replace_section(PAGE, "tuned", tuned())
+    both.plot(DOCS / "images" / "validation.png")
+    print(summary(seen, held_out), f"The median spread is {median(run.spread or 0 for run in both.runs):.2%}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Calibration without a GPU: the probes compile, and made-up readings give back the machine that made them."""
+
+import re
+
+import pytest
+
+from cusim.gpu.calibration.derive import derive
+from cusim.gpu.calibration.measure import Reading
+from cusim.gpu.calibration.readings import Readings, write_readings
+from cusim.gpu.calibration.source import probe_source
+from cusim.gpu.calibration.suite import PROBES
+from cusim.gpu.calibration.twin import twin_cycles
+from cusim.gpu.compile import compile_kernel
+from cusim.gpu.device import Identity
+from cusim.machine.load import load_machine, parameters, with_values
+from tests.cli.invoke import invoke
+
+DEVICE = Identity(name="AMD Instinct MI308X", target="gfx942", units=80, peak_mhz=1420, l2_bytes=1 << 22, runtime="-")
+BY_NAME = {probe.name: probe for probe in PROBES}
+
+
+def readings_of(machine, *names):
+    made = [
+        Reading(samples=(twin_cycles(BY_NAME[name], machine),), seconds=1e-3, probe=BY_NAME[name]) for name in names
+    ]
+    return Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(made))
+
+
+@pytest.mark.parametrize("gpu", ["mi300x", "mi355x"])
+def test_the_probes_compile_for_amd_with_their_mfmas_and_no_spill(clang, gpu):
+    machine = load_machine(gpu)
+    assembly = compile_kernel(probe_source(PROBES, machine), machine.target).assembly
+    wanted = sum(role.count("mfma") + role.count("mfma_chain") for probe in PROBES for role in probe.roles)
+    assert len(re.findall(r"^\s+v_mfma", assembly, re.MULTILINE)) == wanted
+    assert "scratch_" not in re.sub(r"(?m)^\s*[.;].*$", "", assembly)
+
+
+def test_changed_parameters_are_found_again():
+    base, changed = load_machine("mi300x"), {"lds.latency": 88, "memory.l2_latency": 400, "issue.transcendental": 32}
+    names = ("lds_latency", "lds_latency_beside_matrix", "l2_latency", "transcendental_rate")
+    found = parameters(derive(base, readings_of(with_values(base, changed), *names), print))
+    assert {name: found[name] for name in changed} == pytest.approx(changed, abs=base.issue.period)
+    assert found["memory.hbm_latency"] == base.memory.hbm_latency
+
+
+def test_saved_readings_give_a_machine_file_that_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    slow = with_values(load_machine("mi300x"), {"memory.l2_latency": 400})
+    write_readings(readings_of(slow, "l2_latency"), tmp_path / "readings.toml")
+    assert invoke("calibrate", "--from", "readings.toml").code == 0
+    machine = load_machine(tmp_path / "calibrated.toml")
+    assert (machine.name, machine.chip.units) == ("mi308x", 80)
+    assert machine.provenance["memory.l2_latency"].source == "probe l2_latency"
+    assert invoke("run", "pingpong", "--gpu", "calibrated.toml", "--memory", "l2", "--set", "k=512").code == 0
+
+    again = invoke("calibrate", "--from", "readings.toml")
+    assert (again.code, "exists already" in again.err) == (2, True)
