@@ -27,6 +27,7 @@ from cusim.gpu.build import build_kernel
 from cusim.machine.load import FOLDER, machine_file
 from cusim.report.tables import Block, printable
 from cusim.report.tuning import Builds, candidate_keys, heading, tuning_blocks
+from cusim.schedule.generate.source import is_nvidia
 from cusim.schedule.geometry import mfma_shapes
 from cusim.schedule.load import load_scenario, scenario_from_dict
 from cusim.schedule.operations import Shape
@@ -154,6 +155,8 @@ def _builds(design: Design, gemm: Gemm, builds: Builds) -> bool:
     assert resolved
     try:
         built = build_kernel(resolved, stem="kernel")
+        if is_nvidia(gemm.machine.target):  # ptxas may spill only when `cusim validate` adds its stopwatch
+            build_kernel(resolved, timed=True, stem="kernel")
     except MissingToolError:
         builds.skipped = f"there is no compiler for {gemm.machine.target}"
         return True
