@@ -30,8 +30,9 @@ class ImplausibleError(Exception):
 class Explorer:
     """Walks waves of one kernel, and keeps note of what it had to take for granted."""
 
-    def __init__(self, kernel: Kernel, given: Given, line_bytes: int) -> None:
+    def __init__(self, kernel: Kernel, given: Given, line_bytes: int, most_trips: int) -> None:
         self.kernel, self.given, self.flow = kernel, given, Flow(kernel)
+        self._most_trips = most_trips
         self.program = Program(kernel.code, kernel.target, line_bytes, given.constant)
         self.assumed = 0  # the stand-ins that decided a branch, or which lanes run
         self.guesses: dict[int, str] = {}  # by instruction
@@ -45,6 +46,11 @@ class Explorer:
     @property
     def has_matrix_loop(self) -> bool:
         return any(loop.body & self._multiplies for loop in self.flow.loops)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the paths so far are the real ones. A spin is given a value that ends it, and may read another."""
+        return not (self.guesses or self.assumed or self._spins.reads)
 
     def walk(self, number: int) -> Walk:
         kernel, walk = self.kernel, Walk(self.program, number)
@@ -74,8 +80,8 @@ class Explorer:
         while at < len(kernel.code):
             if self._assumed_trips and len(walk.legs) > _PLAUSIBLE_TRIPS:
                 raise ImplausibleError
-            if len(walk.legs) > limits.EMULATED_TRIPS:
-                raise endless(kernel, at, f"{limits.EMULATED_TRIPS:,} trips")
+            if len(walk.legs) > self._most_trips:
+                raise endless(kernel, at, f"{self._most_trips:,} trips")
             if walk.length > limits.EMULATED_INSTRUCTIONS:
                 raise endless(kernel, at, f"{limits.EMULATED_INSTRUCTIONS:,} instructions")
             following = walk.replay(at)

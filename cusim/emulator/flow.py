@@ -14,9 +14,13 @@ from cusim.isa.kernel import Kernel
 Edges = Mapping[int, Iterable[int]]
 
 
-def endless(kernel: Kernel, index: int, limit: str) -> InputError:
+class EndlessError(InputError):
+    """A wave has come to one of the limits on its path."""
+
+
+def endless(kernel: Kernel, index: int, limit: str) -> EndlessError:
     message = f"a wave is still in this loop at the limit of {limit}. Is the loop endless, or an argument wrong?"
-    return InputError(message, kernel.file, kernel.code[index].line)
+    return EndlessError(message, kernel.file, kernel.code[index].line)
 
 
 def indirect_jump(kernel: Kernel, index: int) -> Callable[[State], int]:

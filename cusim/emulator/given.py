@@ -24,8 +24,8 @@ BLOCK_SIZES = tuple(f"block_{axis}" for axis in "xyz")  # these are not argument
 
 GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
 _GRID = (256, 1, 1)  # stands in for the real one
-_UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
-_WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
+UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
+WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
 _PACKET_GRID = range(12, 24)
 
 
@@ -50,14 +50,14 @@ class Given:
         self._declared = [argument for argument in kernel.arguments if not argument.hidden]
         self._assumptions: list[str] = []  # by the number of the stand-in
         self._numbers = 0  # the stand-ins that are not pointers
-        size = kernel.kernarg_bytes or _UNDECLARED_BYTES
+        size = kernel.kernarg_bytes or UNDECLARED_BYTES
         grid = given_size(values, GRID_SIZES, kernel.file)
         self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(grid or _GRID, block, lds)))
         self._lacks = [0] * len(self._segment)  # for each byte
         self._packet = dispatch_packet(kernel, grid or _GRID, block, kernel.lds_bytes + lds)
         self._grid = 0 if grid else self._stand_in(f"the grid has {_GRID[0]} workgroups (--arg grid_x=N)")
         first = self._stand_in("this is the first workgroup (--arg workgroup_id_x=N)")
-        self._workgroup = dict.fromkeys(_WORKGROUP_IDS, (0, first))
+        self._workgroup = dict.fromkeys(WORKGROUP_IDS, (0, first))
         for argument in kernel.arguments or [Argument(0, size, "by_value")]:
             self._leave_open(argument)
         for key, value in values.items():
@@ -89,13 +89,13 @@ class Given:
             value = number if size > 1 else 1
             self._put(offset, number_bytes(value, size), self._stand_in(f"argument {key} is {value} (--arg {key}=N)"))
         else:
-            for at in range(offset, min(offset + size, offset + _UNDECLARED_BYTES), 4):
+            for at in range(offset, min(offset + size, offset + UNDECLARED_BYTES), 4):
                 lacking = self._stand_in(f"the argument at byte {at} is {number} (--arg @{at}=N)")
                 self._put(at, number_bytes(number, 4)[: offset + size - at], lacking)
 
     def _give(self, key: str, value: float) -> None:
         try:
-            if key in _WORKGROUP_IDS:
+            if key in WORKGROUP_IDS:
                 self._workgroup[key] = int.from_bytes(number_bytes(value, 4), "little"), 0
             else:
                 offset, size = self._place(key)
@@ -111,7 +111,7 @@ class Given:
             return by_key[key].offset, by_key[key].size
         if re.fullmatch(r"@(0|[1-9]\d{0,8}|0x[\da-fA-F]+)", key):
             offset = int(key[1:], 0)
-            if offset + 4 > (self._kernel.kernarg_bytes or _UNDECLARED_BYTES):
+            if offset + 4 > (self._kernel.kernarg_bytes or UNDECLARED_BYTES):
                 raise ValueError("that is past the end of the arguments")
             return offset, 4
         listed = ", ".join(
@@ -140,7 +140,7 @@ class Given:
 
     def start(self, wave: TrackedState, number: int) -> None:
         entry = self._kernel.entry
-        x, y, z = (self._workgroup[name][0] for name in _WORKGROUP_IDS)
+        x, y, z = (self._workgroup[name][0] for name in WORKGROUP_IDS)
         start_wave(wave, self._kernel, self._block, (x, y, z), number, lambda at: self._argument(at)[0])
         lacks = {
             "kernarg_segment_ptr": [0, 0],

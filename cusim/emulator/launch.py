@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -21,7 +21,8 @@ from cusim.emulator.entry import (
     start_wave,
     wave_count,
 )
-from cusim.emulator.flow import endless, indirect_jump
+from cusim.emulator.flow import EndlessError, endless, indirect_jump
+from cusim.emulator.foresee import foresee_endless
 from cusim.emulator.indexing import indexed, require_moves_only
 from cusim.emulator.memory import Bytes, FaultError, Memory
 from cusim.emulator.running import COMPLETIONS, Lateness, RunningWave
@@ -36,6 +37,7 @@ from cusim.isa.waitcnt import outstanding_after
 from cusim.machine.load import load_machine
 
 _SPIN_LENGTH = 64  # instructions in the longest loop that may be waiting for another wave
+_LONG_PATH = 20_000  # instructions of one wave, after which it pays to look for an endless loop
 _NO_EFFECT = ("s_nop", "v_nop", "s_sleep", "s_wakeup", "s_setprio", "s_icache_inv", "s_ttracedata", "s_set_gpr_idx_off")
 _UNSTATED_SCRATCH = 1 << 14  # bytes for each lane, where a listing uses scratch and cannot say how much
 
@@ -50,6 +52,7 @@ class Stop(Enum):
 
 
 Step = Callable[[RunningWave], Stop | None]
+Foresight = Callable[[Size, int], EndlessError | None]  # from a workgroup and a wave in it
 
 
 def launch(
@@ -68,26 +71,10 @@ def launch(
     barriers the waves run one at a time, in the `order` "forward" or "reverse", or shuffled with that seed.
     """
     packer = Packer(kernel)
-    _run_grid(kernel, grid, block, packer.segment(args), packer.buffers, lds, completion, order)
+    launch_packed(kernel, grid, block, packer.segment(args), packer.buffers, lds, completion, order)
 
 
-def launch_raw(
-    kernel: Kernel,
-    grid: int | Sequence[int],
-    block: int | Sequence[int],
-    kernarg: bytes,
-    buffers: Mapping[int, Bytes],
-    *,
-    lds: int | None = 0,
-    completion: str = "early",
-    order: str | int = "forward",
-) -> None:
-    """As `launch`, from a packed argument segment and the buffers at the addresses that it holds."""
-    named = {f"the buffer at {address:#x}": (address, data) for address, data in buffers.items()}
-    _run_grid(kernel, grid, block, kernarg, named, lds, completion, order)
-
-
-def _run_grid(
+def launch_packed(
     kernel: Kernel,
     grid: int | Sequence[int],
     block: int | Sequence[int],
@@ -97,19 +84,21 @@ def _run_grid(
     completion: str,
     order: str | int,
 ) -> None:
+    """As `launch`, from an argument segment and the named buffers at the addresses that it holds."""
     grid, block = as_size(grid, "grid"), as_size(block, "block")
     if completion not in COMPLETIONS:
         raise InputError(f"'{completion}' is no completion. {suggestion(str(completion), COMPLETIONS)}")
     if not isinstance(order, int) and order not in ("forward", "reverse"):
         raise InputError(f"'{order}' is no order of waves. Give 'forward', 'reverse' or an integer seed.")
     lds_bytes = _require_fit(kernel, grid, block, lds)
-    segment = with_hidden(kernel, kernarg, hidden_arguments(grid, block, lds_bytes - kernel.lds_bytes))
+    dynamic_lds = lds_bytes - kernel.lds_bytes
+    segment = with_hidden(kernel, kernarg, hidden_arguments(grid, block, dynamic_lds))
     constants = {
         "the argument segment": (ARGUMENTS_ADDRESS, segment),
         "the dispatch packet": (PACKET_ADDRESS, dispatch_packet(kernel, grid, block, lds_bytes)),
     }
     memory = Memory({name: (at, np.frombuffer(data, np.uint8)) for name, (at, data) in constants.items()} | {**buffers})
-    runner = _Runner(kernel, order)
+    runner = _Runner(kernel, order, partial(foresee_endless, kernel, segment, grid, block, dynamic_lds))
     with np.errstate(all="ignore"):
         for z, y, x in product(*map(range, reversed(grid))):
             waves = _waves(kernel, wave_count(block), memory, lds_bytes, COMPLETIONS[completion])
@@ -117,7 +106,7 @@ def _run_grid(
                 start_wave(
                     wave, kernel, block, (x, y, z), number, lambda at: int.from_bytes(segment[at : at + 4], "little")
                 )
-            runner.run(waves, str(x if grid[1:] == (1, 1) else (x, y, z)))
+            runner.run(waves, (x, y, z), str(x if grid[1:] == (1, 1) else (x, y, z)))
 
 
 def _require_fit(kernel: Kernel, grid: Size, block: Size, lds: int | None) -> int:
@@ -143,12 +132,12 @@ def _waves(kernel: Kernel, count: int, memory: Memory, lds_bytes: int, late: Lat
 class _Runner:
     """Runs workgroups of one kernel."""
 
-    def __init__(self, kernel: Kernel, order: str | int) -> None:
+    def __init__(self, kernel: Kernel, order: str | int, foresee: Foresight) -> None:
+        self._foresee: Foresight | None = foresee  # asked once
         self._kernel, self._order, self._random = kernel, order, random.Random(order)
         self._steps: list[Step] = [*[self._bind] * len(kernel.code), _end]
 
-    def run(self, waves: list[RunningWave], name: str) -> None:
-        budgets = dict.fromkeys(waves, limits.EMULATED_INSTRUCTIONS)
+    def run(self, waves: list[RunningWave], workgroup: Size, name: str) -> None:
         stops = dict.fromkeys(waves[::-1] if self._order == "reverse" else waves, Stop.LOOPED)
         wave = waves[0]
         try:
@@ -157,7 +146,7 @@ class _Runner:
                 if isinstance(self._order, int):
                     self._random.shuffle(ready)
                 for wave in ready:
-                    stops[wave], budgets[wave] = self._advance(wave, budgets[wave])
+                    stops[wave] = self._advance(wave, _LONG_PATH) or self._advance_far(wave, workgroup, waves)
                 if all(stops[wave] is Stop.STUCK for wave in ready):
                     # An access that nobody waits for finishes some time, and may be what the spins need.
                     wave, queue = next(((wave, q) for wave in live for q in wave.queues if q), (wave, None))
@@ -171,13 +160,24 @@ class _Runner:
             message = f"'{instruction.text}' {fault} (workgroup {name}, wave {waves.index(wave)})"
             raise InputError(message, self._kernel.file, instruction.line) from None
 
-    def _advance(self, wave: RunningWave, budget: int) -> tuple[Stop, int]:
+    def _advance(self, wave: RunningWave, most: int) -> Stop | None:
+        """Up to the wave's next stop; None if it has executed `most` instructions in all before that."""
         steps = self._steps
-        for left in range(budget, 0, -1):
+        for executed in range(wave.executed + 1, most + 1):
             wave.at = at = wave.pc
             wave.pc = at + 1
             if stop := steps[at](wave):
-                return stop, left - 1
+                wave.executed = executed
+                return stop
+        wave.executed = max(wave.executed, most)
+        return None
+
+    def _advance_far(self, wave: RunningWave, workgroup: Size, waves: list[RunningWave]) -> Stop:
+        foresee, self._foresee = self._foresee, None
+        if foresee and (error := foresee(workgroup, waves.index(wave))):
+            raise error
+        if stop := self._advance(wave, limits.EMULATED_INSTRUCTIONS):
+            return stop
         raise endless(self._kernel, wave.at, f"{limits.EMULATED_INSTRUCTIONS:,} instructions")
 
     def _deadlock(self, waves: list[RunningWave], stops: dict[RunningWave, Stop], name: str) -> DeadlockError:

@@ -30,7 +30,9 @@ COMPLETIONS = {
 
 
 class RunningWave(State):
-    __slots__ = ("at", "late", "lds", "lds_queue", "memory", "memory_queue", "pc", "scalar_queue", "scratch", "spin")
+    __slots__ = (
+        "at", "executed", "late", "lds", "lds_queue", "memory", "memory_queue", "pc", "scalar_queue", "scratch", "spin",
+    )  # fmt: skip
 
     def __init__(self, memory: Memory, lds: Memory, scratch_bytes: int, late: Lateness, start: int) -> None:
         super().__init__()
@@ -38,6 +40,7 @@ class RunningWave(State):
         self.scratch = Scratch(scratch_bytes)
         self.pc = start  # the next instruction
         self.at = start  # the one that is executing or finishing
+        self.executed = 0  # instructions, as of its last stop
         self.memory_queue: Queue = deque()
         self.lds_queue: Queue = deque()
         self.scalar_queue: Queue = deque()

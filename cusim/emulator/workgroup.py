@@ -4,6 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 
+from cusim import limits
 from cusim.emulator.block import Misfit, has_rows, misfit, shapes
 from cusim.emulator.entry import STAND_IN_VALUE, Size, guess_block, wave_count
 from cusim.emulator.explore import ASSUMED_TRIPS, Explorer, ImplausibleError
@@ -84,7 +85,7 @@ class Launch:
         tried = []
         for number in (first, ASSUMED_TRIPS, None):
             given = Given(self.kernel, self.args, block, self.lds or 0, number)
-            explorer = Explorer(self.kernel, given, self.machine.memory.line)
+            explorer = Explorer(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
             with suppress(ImplausibleError):
                 walks = [explorer.walk(index) for index in range(wave_count(block))]
                 group = Workgroup(block, explorer, walks, [part_of(walk) for walk in walks])

@@ -66,10 +66,37 @@ def test_a_spin_that_nobody_ends_is_a_deadlock():
         stored(FLAG.format(129), waves=2)
 
 
-def test_an_endless_loop_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(limits, "EMULATED_INSTRUCTIONS", 1000)
-    with pytest.raises(InputError, match="limit of 1,000 instructions"):
-        stored("again: | s_add_u32 s9, s9, 1 | s_branch again")
+# Goes round as often as s8 says.
+COUNT_UP = """
+    s_mov_b32 s9, 0 | v_mov_b32 v10, 0
+    again: | s_add_u32 s9, s9, 1 | v_add_u32 v10, 1, v10 | s_cmp_lg_u32 s9, s8 | s_cbranch_scc1 again
+"""
+LOAD_ARGUMENTS = "s_load_dwordx2 s[4:5], s[0:1], 0 | s_load_dword s8, s[0:1], 8 | s_waitcnt lgkmcnt(0)"
+LOAD_COUNT = "s_load_dword s8, s[4:5], 0 | s_waitcnt lgkmcnt(0)"
+
+
+def test_an_endless_loop_on_data_stops_at_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "EMULATED_INSTRUCTIONS", 30_000)
+    with pytest.raises(InputError, match="limit of 30,000 instructions"):
+        stored(LOAD_COUNT + COUNT_UP, np.zeros(1, np.uint32))
+
+
+def test_an_endless_loop_on_an_argument_is_refused_long_before_the_limit(monkeypatch):
+    monkeypatch.setattr(limits, "EMULATED_INSTRUCTIONS", 200_000)
+    body = COUNT_UP.replace("s_cmp", "global_store_dword v1, v10, s[4:5] | s_cmp")
+    code = kernel(f"{LOAD_ARGUMENTS} | v_lshlrev_b32 v1, 2, v0 {body} s_endpgm")
+    trips = np.zeros(64, np.uint32)
+    with pytest.raises(InputError, match="limit of 200,000 instructions"):
+        launch(code, 1, 64, [trips, 0])
+    assert 0 < trips[0] < 5_000  # of the 40,000 that the limit allows
+    launch(code, 1, 64, [trips, 6_000])
+    assert trips[0] == 6_000
+
+
+def test_an_endless_loop_that_the_data_avoids_is_no_error(monkeypatch):
+    monkeypatch.setattr(limits, "EMULATED_INSTRUCTIONS", 50_000)
+    trap = "s_cmp_eq_u32 s8, 6000 | s_cbranch_scc1 done | trap: | s_nop 0 | s_branch trap | done:"
+    assert stored(LOAD_COUNT + COUNT_UP + trap, np.array([6000], np.uint32))[0] == 6000
 
 
 def test_a_buffer_checks_each_dword_against_its_range():

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cusim.emulator.launch import launch_raw
+from cusim.emulator.launch import launch_packed
 from cusim.gpu import build
 from cusim.isa.read import read_kernel
 from tests.cli.invoke import invoke
@@ -123,7 +123,8 @@ class Runtime:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "kernel.hsaco").write_bytes(image)
             kernel = read_kernel(Path(folder, "kernel.hsaco"), kernel=name)
-        launch_raw(kernel, (gx, gy, gz), (bx, by, bz), kernarg, self.buffers, lds=lds)
+        buffers = {f"the buffer at {address:#x}": (address, data) for address, data in self.buffers.items()}
+        launch_packed(kernel, (gx, gy, gz), (bx, by, bz), kernarg, buffers, lds, "early", "forward")
         if self.failing == "one bit":
             self.buffers[struct.unpack("4Q", kernarg)[2]][1] ^= 0x40
         # The emulator keeps no time. The kernel's own count of its timed steps is real.
