@@ -38,9 +38,9 @@ class State(IntEnum):
 class WaveTimeline:
     """One record for each executed instruction, in order.
 
-    From the `done` of the record before (or `begin`) to `ready` the wave is in state `gap`. From `ready` to `issue`
-    it is in state `stall`. From `issue` to `done` it is in ISSUE. The last `done` is `end`. A wait, barrier or nop
-    issues in the turn in which it retires, so a barrier's `ready` is the wave's arrival.
+    From `since` to `ready` the wave is in state `gap`, from there to `issue` in state `stall`, and from there to `done`
+    in ISSUE. The last `done` is `end`. A wait, barrier or nop issues in the turn in which it retires, so a barrier's
+    `ready` is the wave's arrival.
     """
 
     wave: Wave
@@ -63,6 +63,16 @@ class WaveTimeline:
     @property
     def end(self) -> int:
         return int(self.done[-1]) if len(self.done) else self.begin
+
+    @property
+    def since(self) -> Times:
+        """For each record, when the wave had finished with the one before."""
+        return np.append(self.begin, self.done)[:-1]
+
+    @property
+    def heads(self) -> NDArray[np.intp]:
+        """The records at which it passes the head of its hot loop."""
+        return np.flatnonzero(self.code == self.wave.head)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

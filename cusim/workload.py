@@ -1,5 +1,6 @@
 """What the waves of a compute unit execute. A workload holds no time."""
 
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 from cusim.isa.instruction import Instruction
 
 NO_ACCESS = -1
+FLAG_BYTES = 4
+
+Until = Literal[">=", "==", "!=", "<="]
+POLL_TESTS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<=": operator.le}  # of a flag and a value
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +36,7 @@ class Poll:
     """
 
     address: int
-    until: Literal[">=", "==", "!=", "<="]
+    until: Until
     value: int
     retry: tuple[int, ...]
     stride: int = 0

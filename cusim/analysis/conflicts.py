@@ -5,12 +5,10 @@ from msgspec import Struct
 
 from cusim.analysis.iterations import Steady, kinds_of
 from cusim.analysis.profile import Stretch, stretches, whole_stretches
-from cusim.isa.instruction import Kind
+from cusim.isa.instruction import BANKED_KINDS
 from cusim.machine.banks import bank_cycles
 from cusim.timeline import Timeline
 from cusim.workload import NO_ACCESS
-
-_BANKED = (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC)
 
 
 class Conflict(Struct, frozen=True):
@@ -38,7 +36,7 @@ class _Costs:
 
     def __init__(self, timeline: Timeline) -> None:
         self._timeline = timeline
-        self._banked = np.isin(kinds_of(timeline), _BANKED)
+        self._banked = np.isin(kinds_of(timeline), list(BANKED_KINDS))
         self._known: dict[tuple[str, int], tuple[int, int]] = {}
 
     def conflicts(self, parts: list[Stretch], in_loop: bool) -> dict[int, Conflict]:

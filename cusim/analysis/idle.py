@@ -85,7 +85,6 @@ class Idle(Struct, frozen=True, eq=False):
 
     loop: NDArray[np.float64]
     overall: NDArray[np.float64]
-    through_barriers: float  # the share of the loop that was passed on to a barrier's last wave
 
 
 def idle_causes(timeline: Timeline, steady: Steady) -> Idle:
@@ -101,7 +100,7 @@ def idle_causes(timeline: Timeline, steady: Steady) -> Idle:
     loop, rest_of_run = inside.settle(), outside.settle()
     in_loop = max(sum(total(window, timeline) for window in steady.windows.values()), 1.0)
     in_all = max(len(steady.windows) * total(between(0, end), timeline), 1.0)
-    return Idle(loop / in_loop, (loop + rest_of_run) / in_all, inside.passed_on / in_loop)
+    return Idle(loop / in_loop, (loop + rest_of_run) / in_all)
 
 
 def _blamed(timeline: Timeline, simd: int) -> Iterator[tuple[int | None, Spans]]:
@@ -132,7 +131,6 @@ class _Ledger:
     """Collects idle time by wave, then looks up what each wave was doing."""
 
     def __init__(self, timeline: Timeline, rounds: dict[int, Rounds]) -> None:
-        self.passed_on = 0.0
         self._timeline = timeline
         self._rounds = rounds
         self._kinds = kinds_of(timeline)
@@ -162,7 +160,6 @@ class _Ledger:
         held = Spans(arrived, np.clip(rounds.arrival[: len(records)], arrived, wave.issue[records]))
         self.charge(number, intersection(spans, complement(held, wave.end)))
         passed, round_ = cut(spans, held)
-        self.passed_on += total(passed, self._timeline)
         last = rounds.last[round_]
         for other in np.flatnonzero(np.bincount(last)).tolist():
             theirs, begin = passed.where(last == other), self._timeline.waves[other].begin
@@ -170,7 +167,7 @@ class _Ledger:
             self.charge(None, intersection(theirs, between(0, begin)))
 
     def _enter(self, wave: WaveTimeline, spans: Spans) -> None:
-        pieces, records = cut(spans, Spans(np.append(wave.begin, wave.done[:-1]), wave.done))
+        pieces, records = cut(spans, Spans(wave.since, wave.done))
         code = wave.code[records]
         ready, issue = (np.clip(times[records], pieces.start, pieces.end) for times in (wave.ready, wave.issue))
         phases = (

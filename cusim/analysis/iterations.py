@@ -70,7 +70,7 @@ def steady_state(timeline: Timeline) -> Steady:
 
 
 def _trips(wave: WaveTimeline, timeline: Timeline) -> Trips | None:
-    heads = np.flatnonzero(wave.code == wave.wave.head)
+    heads = wave.heads
     if len(heads) < 2:
         return None
     weights = timeline.weights(wave.issue[heads[:-1]])

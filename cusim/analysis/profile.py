@@ -71,24 +71,15 @@ def stretches(timeline: Timeline, steady: Steady, *, fastest: bool = False) -> I
 
 def profile_of(timeline: Timeline, steady: Steady | None = None, *, fastest: bool = False) -> Profile:
     """Cycles in one iteration of the loop, or in the whole run if there is no loop."""
-    return _profile(timeline, stretches(timeline, steady or steady_state(timeline), fastest=fastest))
-
-
-def whole_profile(timeline: Timeline) -> Profile:
-    """Cycles in the whole run, prologue and epilogue included."""
-    return _profile(timeline, whole_stretches(timeline))
-
-
-def _profile(timeline: Timeline, parts: Iterator[Stretch]) -> Profile:
     size = len(timeline.workload.code)
     hits, iterations, states = np.zeros(size), np.zeros(size), np.zeros(size * len(State))
-    for part in parts:
+    for part in stretches(timeline, steady or steady_state(timeline), fastest=fastest):
         wave, records = part.wave, part.records
         code = wave.code[records].astype(np.intp)
         runs = np.bincount(code, part.weights, size)
         hits += runs
         iterations += (runs > 0) * part.iterations
-        edges = (np.append(wave.begin, wave.done[:-1]), wave.ready, wave.issue, wave.done)
+        edges = (wave.since, wave.ready, wave.issue, wave.done)
         code *= len(State)
         cells = (code + wave.gap[records], code + wave.stall[records], code + int(State.ISSUE))
         for cell, (start, end) in zip(cells, pairwise(edges), strict=True):

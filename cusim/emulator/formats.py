@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.state import Lanes
+from cusim.isa.matrix import FORMAT_BITS
 
-BITS = {"f16": 16, "bf16": 16, "i8": 8, "fp8": 8, "bf8": 8, "fp6": 6, "bf6": 6, "fp4": 4}
 _OCP = {
     "bf16": "bfloat16",
     "fp8": "float8_e4m3fn",
@@ -36,7 +36,7 @@ def values_of(name: str, target: str) -> NDArray[np.float32]:
     """The value of every bit pattern of a format."""
     dtype = _dtype(name, target)
     with np.errstate(invalid="ignore"):
-        return np.arange(1 << BITS.get(name, 8)).astype(f"u{dtype.itemsize}").view(dtype).astype(np.float32)
+        return np.arange(1 << FORMAT_BITS.get(name, 8)).astype(f"u{dtype.itemsize}").view(dtype).astype(np.float32)
 
 
 def encode(values: Lanes, name: str, target: str, saturate: bool = False) -> NDArray[np.uint32]:

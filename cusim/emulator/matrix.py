@@ -1,19 +1,17 @@
 """What MFMA instructions compute. The shape and formats come from the opcode, and the layouts from the shape."""
 
-import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from cusim.emulator.formats import BITS, values_of
+from cusim.emulator.formats import values_of
 from cusim.emulator.operands import constant, is_register, lane_reader, number, numbers, rows_of
 from cusim.emulator.state import LANE, LANES, Effect, Lanes, State, UnsupportedError
 from cusim.isa.instruction import Instruction, Operand
+from cusim.isa.matrix import FORMAT_BITS, MatrixShape, matrix_shape
 
-_OPCODE = re.compile(r"v_mfma_(scale_)?([fi])32_(\d+)x\d+x(\d+)(?:_(\d+)b)?_?([a-z]+\d+|f8f6f4)(?:_([a-z]+8))?")
-_SMALL_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")  # by cbsz for A, by blgp for B
 _SCALE_BLOCK = 32  # values along K that share a scale
 # The lane whose B each lane uses, by blgp.
 _B_LANES = (LANE, LANE % 32, LANE % 32 + 32, (LANE + 16) % LANES, *(LANE % 16 + first for first in (0, 16, 32, 48)))
@@ -46,7 +44,7 @@ def _output_places(size: int, blocks: int) -> Lanes:
 
 def _input(operand: Operand, name: str, target: str, lane: Lanes, position: Lanes) -> Matrices:
     rows = rows_of(operand)
-    bits = BITS.get(name, 32)
+    bits = FORMAT_BITS[name]
     if (position.max() + 1) * bits > 32 * operand.count:
         raise UnsupportedError(f"{operand.text}, which is too few registers for {name}")
     if bits == 32:
@@ -74,32 +72,31 @@ def _scaled(read: Matrices, scale: Operand, byte: int, size: int, depth: int, ta
     return lambda wave: read(wave) * factors.take(exponents(wave) >> 8 * byte & 0xFF).take(lane, mode="clip")
 
 
-def _inputs(instruction: Instruction, target: str, shape: tuple[int, int, int], names: list[str]) -> list[Matrices]:
-    size, depth, blocks = shape
+def _inputs(instruction: Instruction, target: str, shape: MatrixShape) -> list[Matrices]:
+    size, depth, blocks, names = shape.m, shape.k, shape.blocks, (shape.a_format, shape.b_format)
     cbsz, blgp, run = number(instruction, "cbsz"), number(instruction, "blgp"), size * depth * blocks // LANES
     operands = instruction.operands[1:3]
-    if names[0] == "f8f6f4":
-        names = [_SMALL_FORMATS[cbsz], _SMALL_FORMATS[blgp]]
+    if instruction.opcode.endswith("f8f6f4"):
         # A lane's 8-bit values come in two runs, each filling four registers.
-        places = [_input_places(*shape, 16 if BITS[name] == 8 else run) for name in names]
+        places = [_input_places(size, depth, blocks, 16 if FORMAT_BITS[name] == 8 else run) for name in names]
     else:
-        lane, position = _input_places(*shape, run)
+        lane, position = _input_places(size, depth, blocks, run)
         shared_block = (np.arange(blocks) >> cbsz << cbsz) + (number(instruction, "abid") if cbsz else 0)
         places = [(lane[shared_block], position), (_B_LANES[blgp][lane], position)]
     return [_input(operand, name, target, *place) for operand, name, place in zip(operands, names, places, strict=True)]
 
 
 def bind_mfma(instruction: Instruction, target: str) -> Effect:
-    parts = _OPCODE.fullmatch(instruction.opcode)
-    if parts is None:
+    shape = matrix_shape(instruction)
+    if shape.sparse or FORMAT_BITS[shape.result_format] != 32:
         raise UnsupportedError("")
-    size, depth, blocks = int(parts[3]), int(parts[4]), int(parts[5] or 1)
-    inputs = _inputs(instruction, target, (size, depth, blocks), [parts[6], parts[7] or parts[6]])
-    if parts[1]:
+    size, depth, blocks = shape.m, shape.k, shape.blocks
+    inputs = _inputs(instruction, target, shape)
+    if shape.scaled:
         low, high = numbers(instruction, "op_sel"), numbers(instruction, "op_sel_hi")
         scales = instruction.operands[4:]
         inputs = [_scaled(inputs[n], scales[n], low[n] + 2 * high[n], size, depth, target) for n in (0, 1)]
-    (a, b), places, dtype = inputs, _output_places(size, blocks), np.dtype(f"{parts[2]}4")
+    (a, b), places, dtype = inputs, _output_places(size, blocks), np.dtype(f"{shape.result_format[0]}4")
     result, addend = rows_of(instruction.operands[0]), instruction.operands[3]
     addend_rows = rows_of(addend) if is_register(addend) else None
     fixed = np.array([0 if addend_rows else constant(addend, 32)], np.uint32)

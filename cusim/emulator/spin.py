@@ -14,14 +14,13 @@ from cusim.emulator.unknowns import NO_VALUE, DivergedError, Replayable
 from cusim.emulator.walk import Walk, points_into_lds
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
-from cusim.workload import Poll, Signal
+from cusim.workload import Poll, Signal, Until
 
 _IDLE_KINDS = frozenset({Kind.SALU, Kind.VALU, Kind.WAIT, Kind.NOP, Kind.SLEEP, Kind.PRIORITY, Kind.BRANCH})
 _READS = ("ds_read_b32", "flat_load_dword")
 _LONGEST_TRIP = 64
 _MARKER = 0x1357_9BDF  # a flag value by which the comparison of the flag gives itself away
 
-Until = Literal[">=", "==", "!=", "<="]
 # From whether a spin ends with its flag one below, at and one above what it is compared with: the relation that it
 # waits for, with a value that far from the one compared, and the distance of a flag value that satisfies it.
 _RELATIONS: dict[tuple[bool, ...], tuple[Until, int, int]] = {

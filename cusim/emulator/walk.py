@@ -30,7 +30,7 @@ from cusim.emulator.unknowns import (
     in_lanes,
     merged,
 )
-from cusim.isa.instruction import M0, VGPR, Instruction, Kind
+from cusim.isa.instruction import BANKED_KINDS, M0, MEMORY_KINDS, VGPR, Instruction, Kind
 from cusim.workload import Poll, Signal
 
 # Reads a dword of constant memory: from its address and what that lacks, to its value and what that lacks.
@@ -374,11 +374,11 @@ def _rule(instruction: Instruction, target: str) -> WalkRule | None:
     with suppress(UnsupportedError), decoding():
         if kind is Kind.BARRIER:
             return _barrier
-        if kind in (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC):
+        if kind in BANKED_KINDS:
             return _lds_rule(instruction)
         if opcode.startswith("flat_"):
             return _flat_rule(instruction)
-        if kind in (Kind.LOAD, Kind.LOAD_LDS, Kind.STORE) and instruction.width:
+        if kind in MEMORY_KINDS and instruction.width:
             spills = opcode.startswith("scratch_") and kind is not Kind.LOAD_LDS
             return _scratch_rule(instruction) if spills else _memory_rule(instruction)
         if opcode.startswith("s_load_"):

@@ -54,6 +54,11 @@ def choose_kernel(names: Sequence[str], wanted: str | None, file: object) -> str
     return matches[0]
 
 
+def branch_destination(address: int, operand: int) -> int:
+    """Where the branch at `address` goes. Its operand is a signed 16-bit count of dwords from the next instruction."""
+    return address + 4 + 4 * ((operand + 0x8000 & 0xFFFF) - 0x8000)
+
+
 def is_padding(statement: Statement) -> bool:
     """Whether it can be filler between functions."""
     return statement.text[0] == "." or statement.text in ("s_nop 0", "s_code_end", "v_cndmask_b32_e32 v0, s0, v0, vcc")
@@ -69,7 +74,7 @@ def _undeclared(listing: Listing) -> list[str]:
     jumps = [statement for statement in statements if _is(statement, "s_branch", "s_cbranch")]
     named = {statement.text.split()[-1] for statement in jumps}
     addresses = {
-        statement.address + 4 + 4 * ((int(offset) ^ 0x8000) - 0x8000)
+        branch_destination(statement.address, int(offset))
         for statement in jumps
         if statement.address >= 0 and (offset := statement.text.split()[-1][:6]).isdecimal()
     }

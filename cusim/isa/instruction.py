@@ -13,6 +13,8 @@ VGPR = 256
 AGPR = 512
 REGISTERS = 768
 
+LONGEST_NOP = 16  # wait states
+
 
 class Kind(IntEnum):
     """The classes of operation that the engine tells apart."""
@@ -41,7 +43,8 @@ class Kind(IntEnum):
 
 
 VECTOR_KINDS = frozenset({Kind.VALU, Kind.PACKED, Kind.TRANSCENDENTAL, Kind.MFMA})
-LDS_KINDS = frozenset({Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC, Kind.LDS_PERMUTE})
+BANKED_KINDS = frozenset({Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC})  # each lane gives an LDS address
+LDS_KINDS = BANKED_KINDS | {Kind.LDS_PERMUTE}
 MEMORY_KINDS = frozenset({Kind.LOAD, Kind.LOAD_LDS, Kind.STORE})
 
 

@@ -8,7 +8,7 @@ from cusim import limits
 from cusim.errors import InputError
 from cusim.isa.decode import UnknownOpcodeError, decode
 from cusim.isa.expression import evaluate
-from cusim.isa.functions import is_padding
+from cusim.isa.functions import branch_destination, is_padding
 from cusim.isa.instruction import Instruction, Kind, Operand
 from cusim.isa.listing import ALIGNMENTS, Listing, Statement
 
@@ -131,8 +131,7 @@ class Layout:
                 return max((at for at in places if at <= index), default=None)
             return min((at for at in places if at > index), default=None)
         if isinstance(place.value, int):
-            words = (place.value + 0x8000 & 0xFFFF) - 0x8000
-            return by_address.get(self.code[index].address + 4 + 4 * words)
+            return by_address.get(branch_destination(self.code[index].address, place.value))
         return self.indexes.get(self.listing.labels.get(place.text.strip('"'), -1))
 
 

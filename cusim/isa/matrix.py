@@ -42,11 +42,6 @@ class MatrixShape(NamedTuple):
     sparse: bool = False  # A holds two of every four values
     scaled: bool = False
 
-    @property
-    def flops(self) -> int:
-        """Two for each multiply-add, counting the zeros of a sparse A."""
-        return 2 * self.m * self.n * self.k * self.blocks
-
 
 def matrix_shape(instruction: Instruction | str) -> MatrixShape:
     """The shape of an MFMA, or of an opcode or form. An f8f6f4 opcode alone means fp8, and its narrow form fp4."""

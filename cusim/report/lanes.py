@@ -114,11 +114,6 @@ def unit_label(name: str) -> tuple[str, str, Activity]:
     return group, f"{label} {number}".strip(), activity
 
 
-def idle_from(wave: WaveTimeline) -> Times:
-    """For each record, when the wave had finished with the one before."""
-    return np.concatenate([[wave.begin], wave.done])[:-1].astype(np.int64)
-
-
 def timeline_lanes(timeline: Timeline, window: tuple[int, int] | None = None) -> list[Lane]:
     """For each SIMD its wave slots and its matrix pipe, then LDS and memory, all cut to `window`."""
     start, end = window or (0, timeline.stored_cycles)
@@ -165,7 +160,7 @@ def _wave_layers(
         issued = colours[wave.code]
         finish = np.where(issued == ACTIVITIES.index(MFMA), wave.complete, wave.done)
         parts += [
-            (of_state[wave.gap], idle_from(wave), wave.ready),
+            (of_state[wave.gap], wave.since, wave.ready),
             (of_state[wave.stall], wave.ready, wave.issue),
             (issued, wave.issue, finish),
         ]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Kind
+from cusim.isa.waitcnt import first_covering
 from cusim.timeline import Timeline
 
 NO_WAIT = -1
@@ -38,8 +39,7 @@ def covering_waits(timeline: Timeline) -> list[NDArray[np.int64]]:
 def _link(waits: NDArray[np.int64], counted: NDArray[np.bool_], allowed: NDArray[np.int64]) -> None:
     """Fill in `waits` for accesses that complete in order. A wait lets `allowed` of them stay outstanding."""
     accesses, rows = np.flatnonzero(counted), np.flatnonzero(allowed >= 0)
-    covered = np.maximum.accumulate(np.cumsum(counted)[rows] - allowed[rows])
-    waits[accesses] = np.append(rows, NO_WAIT)[np.searchsorted(covered, np.arange(len(accesses)), side="right")]
+    waits[accesses] = np.append(rows, NO_WAIT)[first_covering(accesses, rows, allowed[rows])]
 
 
 def _readers(timeline: Timeline) -> dict[int, NDArray[np.bool_]]:

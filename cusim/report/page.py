@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cusim.isa.instruction import Kind
-from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, idle_from, timeline_lanes, wave_labels
+from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, timeline_lanes, wave_labels
 from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs, Window
@@ -91,7 +91,7 @@ def _line_costs(timeline: Timeline) -> dict[str, Any]:
     for wave in timeline.waves:
         weights = timeline.weights(wave.issue)
         hits += np.bincount(wave.code, weights, size)
-        cycles += np.bincount(wave.code, weights * (wave.done - idle_from(wave)), size)
+        cycles += np.bincount(wave.code, weights * (wave.done - wave.since), size)
     return {"hits": hits.round(1).tolist(), "cycles": cycles.round(1).tolist()}
 
 

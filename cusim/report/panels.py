@@ -111,7 +111,7 @@ def _refilled(panel: Panel, stored: Timeline, length: int) -> Panel:
 
 def _iteration_starts(timeline: Timeline, wave: WaveTimeline) -> Times:
     """When each iteration begins. An unrolled trip is cut into equal numbers of instructions."""
-    heads = np.flatnonzero(wave.code == wave.wave.head)
+    heads = wave.heads
     parts = timeline.workload.iterations_per_trip
     if len(heads) < 2:
         return wave.issue[:0]
@@ -122,7 +122,7 @@ def _iteration_starts(timeline: Timeline, wave: WaveTimeline) -> Times:
 
 def _pacing_wave(timeline: Timeline) -> WaveTimeline:
     """The wave by whose iterations the plot goes: the first, in the middle workgroup of those that loop longest."""
-    trips = [int(np.count_nonzero(wave.code == wave.wave.head)) for wave in timeline.waves]
+    trips = [len(wave.heads) for wave in timeline.waves]
     enough = 0.9 * max(trips)
     looping = [wave for wave, count in zip(timeline.waves, trips, strict=True) if count >= enough]
     group = looping[(len(looping) - 1) // 2].group

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cusim.files import replacing
-from cusim.report.lanes import STATES, activity_of, idle_from, unit_label, wave_labels
+from cusim.report.lanes import STATES, activity_of, unit_label, wave_labels
 from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs
@@ -92,7 +92,7 @@ def _slot_slices(
     issuing = int(State.ISSUE)
     for wave, waits in waves:
         arrows: dict[int, list[int]] = defaultdict(list)
-        columns = (wave.code, idle_from(wave), wave.ready, wave.issue, wave.done, wave.gap, wave.stall)
+        columns = (wave.code, wave.since, wave.ready, wave.issue, wave.done, wave.gap, wave.stall)
         records = zip(*(column.tolist() for column in columns), strict=True)
         for row, (code, idle, ready, issue, done, gap, stall) in enumerate(records):
             if ready > idle:

@@ -2,6 +2,7 @@
 
 from cusim.isa.decode import decode, targets_with
 from cusim.isa.instruction import Instruction
+from cusim.isa.waitcnt import LGKM, VM, counts_text
 from cusim.schedule.operations import (
     Await,
     Barrier,
@@ -102,8 +103,7 @@ class AmdCode:
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
             case Wait(_, vmcnt, lgkmcnt):
-                counts = (("vmcnt", vmcnt), ("lgkmcnt", lgkmcnt))
-                return ["s_waitcnt " + " ".join(f"{name}({count})" for name, count in counts if count is not None)]
+                return [f"s_waitcnt {counts_text({VM: vmcnt, LGKM: lgkmcnt})}"]
             case Barrier():
                 return ["s_barrier"]
             case Priority(_, level):

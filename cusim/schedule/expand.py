@@ -34,8 +34,8 @@ from cusim.schedule.scenario import Variant
 from cusim.schedule.settings import ELEMENT_BYTES
 from cusim.schedule.steps import PLAIN_SOURCES, TRANSCENDENTALS, Action, Name, Step
 from cusim.schedule.waits import Need
+from cusim.workload import FLAG_BYTES
 
-FLAG_BYTES = 4
 _SCRATCH = 4  # vectors in each of the two scratch arrays
 
 

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction
 from cusim.schedule.amd import AmdCode
-from cusim.schedule.expand import FLAG_BYTES
 from cusim.schedule.index import Index
 from cusim.schedule.nvidia import NvidiaCode
 from cusim.schedule.operations import (
@@ -29,7 +28,7 @@ from cusim.schedule.operations import (
     Write,
 )
 from cusim.schedule.registers import allocate
-from cusim.workload import NO_ACCESS, Access, Poll, Segment, Wave, Workload
+from cusim.workload import FLAG_BYTES, NO_ACCESS, Access, Poll, Segment, Wave, Workload
 from cusim.workload import Signal as FlagWrite
 
 _RETRY_ONLY = 2  # the sleep and the branch back that end a poll's code

@@ -12,7 +12,7 @@ from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
 from cusim.schedule import layout
-from cusim.schedule.expand import FLAG_BYTES, Context, Expander
+from cusim.schedule.expand import Context, Expander
 from cusim.schedule.geometry import measure
 from cusim.schedule.operations import Array, Barrier, ClearFlags, Mfma, Operation, Origin, Plan, Program
 from cusim.schedule.order import Path, ordered_events
@@ -22,7 +22,7 @@ from cusim.schedule.roles import Role, cast_roles
 from cusim.schedule.scenario import Scenario
 from cusim.schedule.settings import ELEMENT_BYTES
 from cusim.schedule.waits import Counters, Need
-from cusim.workload import Problem, Resources
+from cusim.workload import FLAG_BYTES, Problem, Resources
 
 _SGPRS = 48  # two buffer descriptors, the output's, arguments, and the loop's offsets
 

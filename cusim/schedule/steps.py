@@ -10,6 +10,8 @@ from msgspec.structs import replace
 
 from cusim import limits
 from cusim.errors import suggestion
+from cusim.isa.instruction import LONGEST_NOP
+from cusim.isa.waitcnt import COUNTER_NAMES, FIELD_LIMITS
 from cusim.schedule.operations import Origin
 
 TILE_VERBS = ("fetch", "load", "write", "read", "multiply")
@@ -26,9 +28,13 @@ PLAIN_SOURCES = {
     for opcode in opcodes.split()
 }
 TRANSCENDENTALS = frozenset({"v_exp_f32", "v_log_f32", "v_rcp_f32", "v_rsq_f32", "v_sqrt_f32"})
-_PAUSES = {"s_nop": 15, "s_sleep": 127}  # with their largest operands
-_COUNTERS = {"vmcnt": 63, "lgkmcnt": 15}
-_SYNONYMS = {"mfma": "multiply", "mma": "multiply", "s_barrier": "barrier", "s_setprio": "priority"} | {
+_PAUSES = {"s_nop": LONGEST_NOP - 1, "s_sleep": 127}  # with their largest operands
+_COUNTERS = {name: FIELD_LIMITS[name] for name in COUNTER_NAMES}
+_SYNONYMS = {
+    "mfma": "multiply",
+    "mma": "multiply",
+    "s_barrier": "barrier",
+    "s_setprio": "priority",
     "s_waitcnt": "wait",
     "sync": "barrier",
     "prefetch": "fetch",

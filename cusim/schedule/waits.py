@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from cusim.isa.waitcnt import FIELD_LIMITS, LGKM, VM
 from cusim.machine.description import Machine
 from cusim.schedule.operations import (
     Await,
@@ -21,8 +22,7 @@ from cusim.schedule.operations import (
 )
 from cusim.schedule.steps import Name
 
-VM, LGKM, GROUPS = range(3)
-_LGKMCNT_LIMIT = 15
+GROUPS = 2  # after VM and LGKM
 Counts = list[int | None]  # by VM, LGKM and GROUPS
 
 
@@ -43,7 +43,7 @@ class Counters:
     def __init__(self, machine: Machine, auto_wait: bool) -> None:
         self.scoreboard = machine.issue.scoreboard
         self.auto_wait = auto_wait and not self.scoreboard
-        self.loosest = (machine.memory.counter_limit - 1, _LGKMCNT_LIMIT - 1)  # the limit itself means no wait
+        self.loosest = (machine.memory.counter_limit - 1, FIELD_LIMITS["lgkmcnt"] - 1)  # the limit itself means no wait
         self.issued = [0, 0]
         self.done = [0, 0]
         self.commits: list[int] = []  # the number of loads issued at each commit

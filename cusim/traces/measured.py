@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Instruction, Kind
+from cusim.isa.waitcnt import first_covering
 from cusim.machine.description import Machine
 from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import Busy, State, Timeline, Times, WaveTimeline
@@ -124,10 +125,10 @@ def _cover(
     accesses: NDArray[np.int64], waits: NDArray[np.int64], counts: NDArray[np.int64], length: int
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For one counter: the wait that covers each access, and the last access that each wait is the first to cover."""
-    covered = np.maximum.accumulate(np.maximum(np.searchsorted(accesses, waits) - counts, 0))
-    covers = np.append(waits, length - 1)[np.searchsorted(covered, np.arange(len(accesses)), side="right")]
-    fresh = np.diff(covered, prepend=0) > 0
-    return covers, np.append(-1, accesses)[covered * fresh]
+    covering = first_covering(accesses, waits, counts)
+    last = np.full(len(waits) + 1, -1)
+    np.maximum.at(last, covering, accesses)
+    return np.append(waits, length - 1)[covering], last[:-1]
 
 
 def _times(traced: TracedWave, origin: int, path: _Path) -> tuple[Times, Times, Times, Times]:

@@ -141,8 +141,7 @@ def _records(
     category = categories[wave.code]
     category[:-1][(category[:-1] == Category.NOT_TAKEN) & (np.diff(wave.code) != 1)] = Category.TAKEN
     immediate = category == Category.IMMEDIATE
-    previous = np.append(wave.begin, wave.done[:-1])
-    time = np.where(immediate, previous, wave.ready)
+    time = np.where(immediate, wave.since, wave.ready)
     duration = np.where(immediate, wave.issue + TICK, wave.done) - time
     stall = np.where(immediate, duration, wave.issue - time)
     idle = np.maximum(time - np.append(wave.begin, (time + duration)[:-1]), 0)

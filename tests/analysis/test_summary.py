@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cusim.analysis.difference import difference
-from cusim.analysis.profile import by_source, whole_profile
+from cusim.analysis.profile import by_source
 from cusim.analysis.summary import summarize
 from cusim.timeline import Busy, Fold, State
 from cusim.workload import Access
@@ -80,7 +80,8 @@ def test_a_wait_that_another_wave_covers_idles_no_pipe():
 def test_cycles_by_line_add_up_to_the_iteration_and_to_the_lifetime():
     run = timeline(wave(trips(900, 8, 28, 8, 28, 700, 0), head=VALU))
     assert by_source(summarize(run).profile, run.workload.code) == {"k.py:0": 28, "k.py:1": 22}
-    assert whole_profile(run).cycles.sum() == run.waves[0].end
+    straight = timeline(wave(trips(900, 8, 28, 8, 28, 700, 0)))
+    assert summarize(straight).profile.cycles.sum() == straight.waves[0].end
 
 
 @pytest.mark.parametrize(("stride", "found"), [(16, []), (32, [(READ, 2, 2 * 4, True)])])

@@ -133,12 +133,12 @@ def test_an_unknown_opcode_is_accepted_only_at_a_stated_cost():
 
 
 def test_matrix_shapes():
-    assert matrix_shape("v_mfma_f32_4x4x4_16b_f16").flops == 2 * 4 * 4 * 4 * 16
+    assert matrix_shape("v_mfma_f32_4x4x4_16b_f16")[:4] == (4, 4, 4, 16)
     assert matrix_shape("mma_f32_16x8x16_bf16")[:6] == (16, 8, 16, 1, "bf16", "bf16")
     assert matrix_shape("v_mfma_f32_16x16x32_bf8_fp8")[4:7] == ("bf8", "fp8", "f32")
     scaled = decode("v_mfma_scale_f32_16x16x128_f8f6f4 v[0:3], v[4:7], v[8:15], 0, v1, v2 cbsz:4 blgp:1", "gfx950")
     assert (*matrix_shape(scaled)[4:6], matrix_shape(scaled).scaled, scaled.size) == ("fp4", "bf8", True, 16)
-    assert all(matrix_shape(name).flops for name in opcodes() if re.match("v_(mfma_[fis]|smfmac)", name))
+    assert all(matrix_shape(name).k for name in opcodes() if re.match("v_(mfma_[fis]|smfmac)", name))
 
 
 @pytest.mark.parametrize(

@@ -12,12 +12,11 @@ from cusim.analysis.advice.edits import Proposal, Spot, Subject, Topic
 from cusim.analysis.advice.hot import HotLoop
 from cusim.analysis.advice.scenario import ScenarioSubject
 from cusim.analysis.conflicts import bank_conflicts
-from cusim.isa.instruction import Kind
+from cusim.isa.instruction import BANKED_KINDS
 from cusim.machine.banks import bank_cycles
 from cusim.workload import NO_ACCESS
 
 Addresses = NDArray[np.int32]
-_BANKED = (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC)
 _XOR_BITS = (1, 2, 3, 4, 5)
 _ADDRESS_BITS = 14  # rows of a tile lie within so many
 
@@ -71,7 +70,7 @@ def _uses(hot: HotLoop) -> list[_Use]:
         if pair[1] != NO_ACCESS and pair[0] in looping
     }
     return [
-        _Use(hot.origins[index], hot.code[index].form, hot.code[index].kind in _BANKED, access.lds, access.size)
+        _Use(hot.origins[index], hot.code[index].form, hot.code[index].kind in BANKED_KINDS, access.lds, access.size)
         for index, number in sorted(pairs)
         if (access := workload.accesses[number]).lds is not None and access.lds.max() >= 0
     ]

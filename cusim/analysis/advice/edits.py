@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from cusim.analysis.races.counters import COUNTER_NAMES
 from cusim.analysis.races.findings import name_runs
 from cusim.isa.instruction import Kind
 from cusim.workload import Workload
@@ -82,10 +81,6 @@ class Proposal(Struct, frozen=True):
     relaid: bool = False
     hint: str = ""  # sentences on how to do that
     reducible: bool = False  # its edits are independent, and it is to keep only those that add to the gain
-
-
-def counts_text(counts: Counts) -> str:
-    return " ".join(f"{COUNTER_NAMES[counter]}({count})" for counter, count in sorted(counts.items()))
 
 
 def name_lines(lines: Iterable[int]) -> str:

@@ -77,7 +77,7 @@ def _without(workload: Workload, hot: HotLoop, removed: set[Kind]) -> Workload:
 def _span(timeline: Timeline) -> float:
     """From the first wave's entry into the loop to the start of the last wave's last trip."""
     waves = [timeline.waves[number] for number in steady_state(timeline).pacers]
-    heads = [wave.issue[wave.code == wave.wave.head][[0, -1]] for wave in waves]
+    heads = [wave.issue[wave.heads[[0, -1]]] for wave in waves]
     return float(np.ptp(timeline.unfolded(np.concatenate(heads)))) if heads else timeline.cycles
 
 

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cusim.analysis.advice.edits import Counts, Edit, Edited, Edits, Spot, counts_text
+from cusim.analysis.advice.edits import Counts, Edit, Edited, Edits, Spot
 from cusim.analysis.advice.splice import splice
 from cusim.analysis.races.copies import Copies
 from cusim.isa.decode import decode
 from cusim.isa.instruction import LDS_KINDS, M0, Instruction, Kind
+from cusim.isa.waitcnt import counts_text
 from cusim.workload import Workload
 
 _WAIT_STATES = 5  # the most that the ISA guides ask for between two instructions of which neither is an MFMA

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
-from cusim.analysis.advice.edits import Counts, Edit, Edited, Edits, Spot, counts_text
+from cusim.analysis.advice.edits import Counts, Edit, Edited, Edits, Spot
 from cusim.errors import InputError
 from cusim.isa.instruction import Kind
+from cusim.isa.waitcnt import counts_text
 from cusim.machine.description import Machine
 from cusim.schedule.lower import lower
 from cusim.schedule.plan import plan

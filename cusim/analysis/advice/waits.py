@@ -7,9 +7,9 @@ from cusim import limits
 from cusim.analysis.advice.bench import Bench
 from cusim.analysis.advice.edits import Counts, Edit, Edits, Proposal, Spot, Topic
 from cusim.analysis.advice.hot import HotLoop
-from cusim.analysis.races.counters import LGKM, VM, count_code
+from cusim.analysis.races.counters import count_code
 from cusim.isa.instruction import Kind
-from cusim.isa.waitcnt import wait_counts
+from cusim.isa.waitcnt import LGKM, VM, wait_counts
 from cusim.timeline import State
 
 _STATES = {VM: (State.WAIT_MEMORY,), LGKM: (State.WAIT_LDS, State.WAIT_SCALAR)}

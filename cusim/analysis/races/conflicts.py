@@ -11,10 +11,10 @@ from cusim import limits
 from cusim.analysis.races.findings import Fault
 from cusim.analysis.races.footprints import Footprints
 from cusim.analysis.races.workgroup import Workgroup
-from cusim.isa.instruction import Kind
-from cusim.workload import Access
+from cusim.isa.instruction import BANKED_KINDS, Kind
+from cusim.workload import FLAG_BYTES, Access
 
-TOUCHING_LDS = (Kind.LDS_READ, Kind.LDS_WRITE, Kind.LDS_ATOMIC, Kind.LOAD_LDS)
+TOUCHING_LDS = (*BANKED_KINDS, Kind.LOAD_LDS)
 
 # Flags are meant to be polled while they change, and atomics to meet each other.
 _READ, _POLL, _WRITE, _ATOMIC, _SET = range(5)
@@ -28,7 +28,6 @@ _CLASH = np.array(
     ],
     np.bool_,
 )
-_FLAG_BYTES = 4
 _PAIRS_AT_ONCE = 1 << 20
 
 
@@ -73,7 +72,7 @@ def find_races(group: Workgroup, accesses: Sequence[Access], footprints: Footpri
     """Set each write against the accesses of each wave that are in flight with it, until `most` races are found."""
     sets = np.array([bool(each.signal and each.signal.operation == "set") for each in accesses] + [False])
     flags = np.array(sorted({each.poll.address for each in accesses if each.poll}), np.int64)
-    on_flag = np.isin(footprints.start, flags) & (footprints.stop - footprints.start <= _FLAG_BYTES)
+    on_flag = np.isin(footprints.start, flags) & (footprints.stop - footprints.start <= FLAG_BYTES)
     tables = [_accesses(group, wave, footprints, on_flag, sets) for wave in range(len(group.waves))]
     found: list[Race] = []
     examined = 0

@@ -7,12 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction, Kind
-from cusim.isa.waitcnt import FIELD_LIMITS
+from cusim.isa.waitcnt import FIELD_LIMITS, LGKM, VM
 from cusim.machine.description import Machine
 
-VM, LGKM = 0, 1
 NO_COUNTER = -1
-COUNTER_NAMES = ("vmcnt", "lgkmcnt")
 
 
 @dataclass(frozen=True, slots=True, eq=False)

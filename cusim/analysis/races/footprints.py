@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from cusim.analysis.races.findings import Span
-from cusim.workload import Access
+from cusim.workload import FLAG_BYTES, Access
 
 
 class Footprints:
@@ -25,7 +25,7 @@ class Footprints:
                 shapes[access.lds.size].append((index, access.lds.ravel(), access.size))
             elif flag := access.signal or access.poll:
                 self.known[index] = True
-                shapes[1].append((index, np.array([flag.address], np.int32), access.size or 4))
+                shapes[1].append((index, np.array([flag.address], np.int32), access.size or FLAG_BYTES))
         self._lanes = {index: (lanes, size) for members in shapes.values() for index, lanes, size in members}
         for members in shapes.values():
             indexes, lanes, sizes = map(np.array, zip(*members, strict=True))

@@ -9,9 +9,10 @@ from cusim.analysis.races.counters import set_bits
 from cusim.analysis.races.findings import Edit, Fault, Finding, Site
 from cusim.analysis.races.footprints import Footprints
 from cusim.analysis.races.pending import EarlyUse, Path
-from cusim.analysis.races.wait_states import LONGEST_NOP, Hazard
+from cusim.analysis.races.wait_states import Hazard
 from cusim.analysis.races.waits import Need, loosest_waits
 from cusim.analysis.races.workgroup import Workgroup
+from cusim.isa.instruction import LONGEST_NOP
 from cusim.machine.description import Machine
 
 _BARRIERS_TRIED = 24  # each try orders the workgroup again

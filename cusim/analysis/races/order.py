@@ -1,6 +1,5 @@
 """How far each wave is sure to have come when another passes a barrier or a spin on a flag."""
 
-import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ from numpy.typing import NDArray
 
 from cusim.analysis.races.pending import Path
 from cusim.analysis.races.unroll import FlagStep
-
-_COMPARISONS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<=": operator.le}
+from cusim.workload import POLL_TESTS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -31,7 +29,7 @@ class Order:
 
 def order_waves(paths: Sequence[Path], flags: Sequence[Sequence[FlagStep]]) -> list[Order]:
     """The order that holds at any timing."""
-    if any(step.operation in _COMPARISONS for steps in flags for step in steps):
+    if any(step.operation in POLL_TESTS for steps in flags for step in steps):
         return _order_with_flags(paths, flags)
     # Barriers pair by round, whatever their address, and a wave that has ended takes no further part.
     reached = np.zeros((max(len(path.barriers) for path in paths) + 1, len(paths)), np.int64)
@@ -55,7 +53,7 @@ def _order_with_flags(paths: Sequence[Path], flags: Sequence[Sequence[FlagStep]]
         run = _Run(programs, held)
         run.release(0)
         for count, step in enumerate(program, 1):
-            if step.operation not in _COMPARISONS:
+            if step.operation not in POLL_TESTS:
                 before = list(run.passed)
                 run.release(count)
                 for wave, passed in enumerate(before):
@@ -102,8 +100,8 @@ class _Run:
             self._arrive(wave, ending=operation == "end")
             return False
         values, known = self.values[address], self.known[wave]
-        if operation in _COMPARISONS:
-            holds = _COMPARISONS[operation]
+        if operation in POLL_TESTS:
+            holds = POLL_TESTS[operation]
             seen = next((at for at in range(known.get(address, 0), len(values)) if holds(values[at][0], value)), None)
             if seen is None:
                 known[address] = len(values) - 1

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.analysis.races.counters import LGKM, NO_COUNTER, VM, Counted
+from cusim.analysis.races.counters import NO_COUNTER, Counted
 from cusim.isa.instruction import Kind
-from cusim.isa.waitcnt import outstanding_after
+from cusim.isa.waitcnt import LGKM, VM, first_covering, outstanding_after
 
 
 class EarlyUse(NamedTuple):
@@ -45,9 +45,8 @@ def follow_path(steps: NDArray[np.int32], counted: Counted) -> Path:
     for counter in (VM, LGKM):
         np.cumsum(queues == counter, out=issued[counter, 1:])
         left = np.array([len(steps) if each[counter] is None else each[counter] for each in counts], np.int64)
-        complete = np.maximum.accumulate(issued[counter, waits] - left)
         members = np.flatnonzero(queues == counter)
-        done[members] = np.append(waits, len(steps))[np.searchsorted(complete, issued[counter, members + 1])]
+        done[members] = np.append(waits, len(steps))[first_covering(members, waits, left)]
         drains.append(np.append(waits[left == 0], len(steps)))
     for position in np.flatnonzero(np.array([bool(each) for each in counted.unordered], np.bool_)[steps]).tolist():
         zeros = (drains[counter] for counter in counted.unordered[steps[position]])

@@ -10,6 +10,7 @@ from cusim.analysis.races.counters import Counted, count_code, register_mask
 from cusim.isa.instruction import (
     EXEC,
     LDS_KINDS,
+    LONGEST_NOP,
     MEMORY_KINDS,
     REGISTERS,
     VECTOR_KINDS,
@@ -21,7 +22,6 @@ from cusim.isa.matrix import matrix_shape
 from cusim.machine.description import Machine
 from cusim.workload import Workload
 
-LONGEST_NOP = 16
 _PASS_CYCLES = 4
 # LLVM looks no further back than this, one short of what gfx950's longest MFMAs need. Another MFMA in between has
 # made up for that by waiting for the pipe; with none, the shortfall is real and is reported.

@@ -5,12 +5,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cusim.analysis.races.counters import COUNTER_NAMES, NO_COUNTER
+from cusim.analysis.races.counters import NO_COUNTER
 from cusim.analysis.races.findings import Edit
 from cusim.analysis.races.pending import Path
 from cusim.analysis.races.workgroup import Workgroup
 from cusim.isa.instruction import Kind
-from cusim.isa.waitcnt import outstanding_after
+from cusim.isa.waitcnt import counts_text, outstanding_after
 
 _MOST_COMPARED = 200  # waits; each is set against each
 
@@ -44,8 +44,7 @@ class Wait:
         for counter, count in enumerate((present.vmcnt, present.lgkmcnt)):
             if tightens and count is not None:
                 counts[counter] = min(count, counts.get(counter, count))
-        text = " ".join(f"{COUNTER_NAMES[counter]}({count})" for counter, count in sorted(counts.items()))
-        return Edit(f"s_waitcnt {text}", self.indexes, tightens)
+        return Edit(f"s_waitcnt {counts_text(counts)}", self.indexes, tightens)
 
 
 def loosest_waits(needs: Sequence[Need], group: Workgroup) -> list[Wait]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cusim.errors import InputError
+from cusim.isa.instruction import LONGEST_NOP
 from cusim.schedule import operations as ops
 from cusim.schedule.generate.statements import Statement, block, indented, rolled
 from cusim.schedule.generate.unused import UnusedLoads
@@ -12,7 +13,6 @@ from cusim.schedule.index import Index
 from cusim.schedule.nvidia import is_fenced
 from cusim.schedule.registers import address_of
 
-_LONGEST_NOP = 16  # wait states
 _SETTLE = 'PAUSE("s_nop 15\\n\\ts_nop 3");  // the most wait states that any MFMA needs'
 
 
@@ -166,7 +166,7 @@ class _Writer:
             yield _call("keep", _vector(operation.registers))
         if isinstance(operation, ops.Load | ops.Read):
             while self._owed:
-                states = min(self._owed, _LONGEST_NOP)
+                states = min(self._owed, LONGEST_NOP)
                 self._owed -= states
                 yield Statement(f'PAUSE("s_nop {states - 1}");')
         yield self._statement(operation)
