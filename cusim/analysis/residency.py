@@ -16,8 +16,12 @@ class Residency(Struct, frozen=True):
     waves_per_workgroup: int
     waves_per_simd: int
     simds: int  # that hold a wave
-    limiter: str | None = None
+    limiters: tuple[str, ...] = ()  # each alone would allow no more
     resources: Resources | None = None
+
+    @property
+    def limiter(self) -> str | None:
+        return self.limiters[0] if self.limiters else None
 
 
 def most_at_once(lives: Iterable[tuple[int, int]]) -> int:
@@ -41,5 +45,7 @@ def residency_of(timeline: Timeline) -> Residency:
     if resources is None:
         return Residency(workgroups, size, per_simd, len(simds))
     fit = occupancy(resources, timeline.machine)
-    limiter = fit.limiter if len(timeline.workload.groups) >= fit.workgroups else "the size of the grid"
-    return Residency(min(fit.workgroups, len(timeline.workload.groups)), size, per_simd, len(simds), limiter, resources)
+    groups = len(timeline.workload.groups)
+    tightest = tuple(name for name, most in fit.limits.items() if most == fit.workgroups)
+    limiters = tightest if groups >= fit.workgroups else ("the size of the grid",)
+    return Residency(min(fit.workgroups, groups), size, per_simd, len(simds), limiters, resources)

@@ -26,7 +26,10 @@ _COMPILE = "Compile it with -S --cuda-device-only, or take Triton's asm['amdgcn'
 _OTHER_LANGUAGES = (
     (r"^[ \t]*(\.version \d|\.target\s+sm_|\.headerflags)", "is NVIDIA code. cusim reads AMD assembly only."),
     (r"^(target triple = |define .*@|; ModuleID|module (attributes )?\{)", f"is compiler IR, not assembly. {_COMPILE}"),
-    (r"^(#include\s*[<\"]|import \w|from \S+ import |[^;/\n]*__global__)", f"is source code, not assembly. {_COMPILE}"),
+    (
+        r'^(#include\s*[<"]|import \w|from \S+ import |extern "C"|template\s*<|[^;/\n]*__global__)',
+        f"is source code, not assembly. {_COMPILE}",
+    ),
     (r"^[ \t]*(push|mov|ret)q\b", f"is the host's assembly, not the GPU's. {_COMPILE}"),
 )
 

@@ -49,7 +49,7 @@ def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) ->
         ["Overlap", *(percent(each.overlap) for each in summaries)],
         *([f"Load on {name}", *(percent(load.get(name), 0) for load in loads)] for name in units),
         ["Workgroups x waves", *(f"{s.occupancy.workgroups} x {s.occupancy.waves_per_workgroup}" for s in summaries)],
-        ["Occupancy limited by", *(each.occupancy.limiter or "-" for each in summaries)],
+        ["Occupancy limited by", *(", ".join(each.occupancy.limiters) or "-" for each in summaries)],
         ["Bank-conflicting instructions", *(number(len(each.conflicts) or None) for each in summaries)],
         ["Cycles, whole run", *(number(each.cycles) for each in summaries)],
         ["Whole chip, estimated TFLOPS", *(number(chip.tflops if chip else None) for chip in chips)],

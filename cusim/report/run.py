@@ -121,7 +121,7 @@ def occupancy_text(summary: Summary) -> str:
     if held.resources:
         agprs = f", {held.resources.agprs} AGPRs" if held.resources.agprs else ""
         sizes = f"{held.resources.vgprs} VGPRs{agprs}, {held.resources.lds_bytes / 1024:.4g} KiB of LDS"
-        text += f"; limited by {held.limiter} ({sizes})"
+        text += f"; limited by {' and '.join(held.limiters)} ({sizes})"
     return text
 
 

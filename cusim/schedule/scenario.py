@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from cusim import limits
-from cusim.errors import InputError, suggestion
+from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.machine.load import FOLDER, machine_file
 from cusim.schedule.operations import Origin
-from cusim.schedule.settings import DTYPE_ALIASES, Dimensions, Settings
+from cusim.schedule.settings import Dimensions, Settings, dtype_name
 from cusim.schedule.steps import Step, StepError, parse_step
 from cusim.tomlfile import Keys, TomlFile, explain
 
@@ -61,6 +61,8 @@ class Scenario(Struct, frozen=True):
             return Variant(self, layers, msgspec.convert(data, Settings))
         except msgspec.ValidationError as error:
             keys, message = explain(data, Settings, error)
+            if keys == ("size",):
+                message = "`size` is for --set. In a file, write `m`, `n` and `k`."
             raise self.error(layers, message, keys) from None
 
     def on(self, machine: Machine) -> "Variant":
@@ -124,10 +126,9 @@ class Variant(Struct, frozen=True):
     def dtype(self, key: str, allowed: tuple[str, ...]) -> str:
         """The data type that a key names, under its usual name."""
         text = getattr(self.settings, key)
-        name = DTYPE_ALIASES.get(text.strip().lower())
+        name = dtype_name(text)
         if name is None or name not in allowed:
-            hint = suggestion(text, allowed) if name is None else f"Choose from: {', '.join(allowed)}."
-            raise self.error(f"`{key}` cannot be '{text}'. {hint}", key)
+            raise self.error(f"`{key}` cannot be '{text}'. Choose from: {', '.join(allowed)}.", key)
         return name
 
 

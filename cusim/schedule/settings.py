@@ -22,6 +22,11 @@ DTYPE_ALIASES = {
 }
 
 
+def dtype_name(text: str) -> str | None:
+    """A data type's usual name, from any spelling such as `BF16` or `torch.bfloat16`; None if it is none of ours."""
+    return DTYPE_ALIASES.get(text.strip().lower().rpartition(".")[2])
+
+
 class RoleTable(Struct, frozen=True, forbid_unknown_fields=True):
     """`[roles.NAME]`: some waves and their steps."""
 

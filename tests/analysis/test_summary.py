@@ -4,8 +4,9 @@ import pytest
 from cusim.analysis.difference import difference
 from cusim.analysis.profile import by_source
 from cusim.analysis.summary import summarize
+from cusim.report.run import occupancy_text
 from cusim.timeline import Busy, Fold, State
-from cusim.workload import Access
+from cusim.workload import Access, Resources
 from tests.analysis.handmade import BARRIER, END, MFMA, READ, SALU, VALU, WAIT, timeline, wave
 
 
@@ -125,3 +126,10 @@ def test_the_fastest_tenth_leaves_out_the_slow_iterations():
     noisy, quiet = (timeline(wave(trips(*waits), head=VALU)) for waits in ([8, 8, 400, 8, 900, 8, 8], [8] * 7))
     assert difference(noisy, quiet, fastest=True).misplaced == 0
     assert difference(noisy, quiet).misplaced > 0.4
+
+
+@pytest.mark.parametrize(("lds_bytes", "named"), [(1024, "registers ("), (100_000, "registers and LDS (")])
+def test_every_resource_that_allows_no_more_workgroups_is_named(lds_bytes, named):
+    summary = summarize(timeline(wave([SALU]), resources=Resources(8, 200, lds_bytes=lds_bytes)))
+    assert f"limited by {named}" in occupancy_text(summary)
+    assert summary.occupancy.limiter == "registers"

@@ -14,6 +14,10 @@ from cusim.isa.instruction import Kind
 from cusim.isa.kernel import Argument
 from cusim.isa.llvm import find_tool, installed_tools
 from cusim.isa.read import parse_kernel, read_kernel
+from cusim.machine.load import load_machine
+from cusim.schedule.generate.source import generate
+from cusim.schedule.load import load_scenario
+from cusim.schedule.plan import plan
 
 TRITON = Path(__file__).parents[1] / "emulator" / "fixtures" / "plain-gfx942.amdgcn"
 SOURCE = """\
@@ -316,3 +320,9 @@ def test_any_text_gives_a_kernel_or_an_input_error(lines, accept_unknown):
         kernel = parse_kernel("\n".join(lines), unknown_cost=4 if accept_unknown else None)
         assert kernel.code
         assert all(0 <= place <= len(kernel.code) for place in kernel.branches.values())
+
+
+def test_generated_source_is_told_from_assembly():
+    source = generate(plan(load_scenario("single-buffered"), load_machine("mi355x"))).text
+    with pytest.raises(InputError, match="is source code, not assembly"):
+        parse_kernel(source)
