@@ -19,6 +19,7 @@ from cusim.traces.code import decode_rows
 from cusim.traces.measured import gap_state, stall_state
 from cusim.traces.read import listed_waves
 from cusim.traces.trace import TICK, Row, Trace
+from cusim.words import counted
 
 _RECORDED_AT_RETIREMENT = (Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.SLEEP, Kind.PRIORITY)
 
@@ -102,7 +103,7 @@ def _residency(trace: Trace, machine: Machine, traced: int, waves: int | None) -
         sharing = max(most_at_once(life[1:] for life in listed if life[0] == simd) for simd in used)
         resident = max(most_at_once(life[1:] for life in listed), 1)
         size = waves or resident
-        note = f"Each SIMD held {sharing} wave{'s' * (sharing != 1)}, going by the list in filenames.json."
+        note = f"Each SIMD held {counted(sharing, 'wave')}, going by the list in filenames.json."
         return Residency(max(resident // size, 1), size, sharing, len(used)), note
     size = waves or min(traced, simds)
     note = f"Matrix utilization assumes one workgroup of {size} waves on the compute unit. Set it with --waves."

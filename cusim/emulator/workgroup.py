@@ -17,6 +17,7 @@ from cusim.isa.instruction import Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import allocated_registers
+from cusim.words import counted
 from cusim.workload import Resources
 
 _STEADY_TRIPS = 8  # a loop with fewer says little about its steady state
@@ -66,8 +67,8 @@ class Launch:
             )
         elif is_open:
             notes.append(
-                f"The file does not fix the size of a workgroup. It is taken to have {len(group.walks)} "
-                f"wave{'s' * (x > LANES)} (--waves N)."
+                f"The file does not fix the size of a workgroup. It is taken to have "
+                f"{counted(len(group.walks), 'wave')} (--waves N)."
             )
         return group
 

@@ -12,6 +12,7 @@ from cusim.isa.opcodes import TARGETS, Opcode, opcodes, split_mnemonic
 from cusim.isa.operands import EXECZ, VCCZ, operand, split_operands
 from cusim.isa.size import code_size
 from cusim.isa.waitcnt import wait_counts
+from cusim.words import counted
 
 _LONGEST_LINE = 4096
 _TESTS_OF_PAIRS = {VCCZ: (VCC, VCC + 1), EXECZ: (EXEC, EXEC + 1)}
@@ -150,7 +151,7 @@ def _require_valid(
         raise InputError(f"'{text}' has {len(operands)} operands, but {opcode} takes {len(widths)}")
     for given, width in zip(operands, widths, strict=True):
         if width and given.count and given.count != width and given.register not in _APERTURES:
-            raise InputError(f"in '{text}', '{given.text}' should be {width} register{'s' * (width > 1)} wide")
+            raise InputError(f"in '{text}', '{given.text}' should be {counted(width, 'register')} wide")
         if width and opcode.startswith("ds_") and given.register < VGPR:
             raise InputError(f"in '{text}', '{given.text}' should be a register of the vector file")
         if width and opcode[0] == "v" and not given.count and given.value is None and "@" not in given.text:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from cusim.errors import InputError
 from cusim.isa.expression import evaluate
 from cusim.isa.instruction import AGPR, EXEC, M0, SCC, VCC, VGPR, Operand
+from cusim.words import consecutive
 
 SGPRS = 102
 TTMP = 108
@@ -79,15 +80,6 @@ def name_registers(numbers: Iterable[int]) -> str:
         else:
             names += map(register_name, run)
     return ", ".join(names)
-
-
-def consecutive(numbers: Iterable[int]) -> list[range]:
-    """The runs without a gap among some numbers."""
-    runs: list[range] = []
-    for number in sorted(set(numbers)):
-        start = runs.pop().start if runs and runs[-1].stop == number else number
-        runs.append(range(start, number + 1))
-    return runs
 
 
 @lru_cache(maxsize=1 << 14)

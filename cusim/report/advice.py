@@ -5,11 +5,12 @@ from enum import Enum, auto
 from typing import Any
 
 from cusim.analysis.advice.bench import SMALLEST_GAIN, Gain
-from cusim.analysis.advice.edits import Edit, Proposal, Spot, Topic, name_lines
+from cusim.analysis.advice.edits import Edit, Proposal, Spot, Topic
 from cusim.analysis.advice.rank import Change
 from cusim.analysis.advice.study import Study
 from cusim.report.run import assumptions_block, evidence, period
-from cusim.report.tables import Block, Facts, Table, counted, number, percent
+from cusim.report.tables import Block, Facts, Table, bullets, number, percent
+from cusim.words import counted, name_lines
 
 _SOURCES_SHOWN = 4
 _EDITS_SHOWN = 12
@@ -70,10 +71,9 @@ def advice_blocks(study: Study, form: Form) -> list[Block]:
     blocks += (_facts(numbers[each], each, study, form) for each in explained)
     if ranking.unverified:
         blocks.append(_table(ranking.unverified, "NOT VERIFIED: these gain, but may not be safe", study))
-        blocks.append("\n".join(["The checker cannot vouch for them:", *(f"- {each}" for each in ranking.doubts)]))
+        blocks += bullets("The checker cannot vouch for them:", ranking.doubts)
         blocks += (_facts(numbers[each], each, study, form) for each in ranking.unverified)
-    if remarks := list(_remarks([*explained, *ranking.unverified], study, form)):
-        blocks.append("\n".join(["Making the changes", *(f"- {each}" for each in remarks)]))
+    blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study, form))
     if ranking.no_gain:
         shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
         more = f" ({len(shown)} of {len(ranking.no_gain)})" * (len(shown) < len(ranking.no_gain))
@@ -81,12 +81,8 @@ def advice_blocks(study: Study, form: Form) -> list[Block]:
     blocks += [_freed(study)] if study.freed else []
     if any(each.cycles > study.cycles * (1 + _CLEAR_LOSS) for each in study.freed):
         blocks.append("Where a free resource loses cycles, its delays were keeping the waves out of each other's way.")
-    if study.cautions:
-        warnings = (
-            f"- {each.message}" + f" See {name_lines(each.lines)}." * bool(each.lines) for each in study.cautions
-        )
-        blocks.append("\n".join(["Warnings", *warnings]))
-    return [*blocks, *assumptions_block(study.notes)]
+    warnings = (each.message + f" See {name_lines(each.lines)}." * bool(each.lines) for each in study.cautions)
+    return [*blocks, *bullets("Warnings", warnings), *assumptions_block(study.notes)]
 
 
 def advice_dict(study: Study, form: Form) -> dict[str, Any]:

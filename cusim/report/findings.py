@@ -5,9 +5,10 @@ from pathlib import PurePath
 from typing import Any
 
 from cusim.analysis.races.copies import Copies
-from cusim.analysis.races.findings import Edit, Fault, Finding, Site, Verdict, name_runs, name_waves
+from cusim.analysis.races.findings import Edit, Fault, Finding, Site, Verdict
 from cusim.isa.operands import name_registers
-from cusim.report.tables import Block, Facts, counted
+from cusim.report.tables import Block, Facts, bullets
+from cusim.words import counted, name_lines, name_waves
 from cusim.workload import Workload
 
 _LINES_SHOWN = 12  # runs of merged lines
@@ -25,11 +26,9 @@ def verdict_blocks(verdict: Verdict, workload: Workload, gpu: str) -> list[Block
     blocks: list[Block] = [f"{workload.name} on {gpu}: {_outcome(verdict)}"]
     blocks += (_facts(f"{number}.", finding, workload) for number, finding in enumerate(verdict.findings, 1))
     if verdict.waived:
-        rows = [(finding.fault.value, _lines(_involved(finding), workload)) for finding in verdict.waived]
+        rows = [(finding.fault.value, _lines(finding.involved, workload)) for finding in verdict.waived]
         blocks.append(Facts(rows, "Waived"))
-    if notes := (*workload.assumptions, *verdict.notes):
-        blocks.append("Notes\n" + "\n".join(f"- {note}" for note in notes))
-    return blocks
+    return blocks + bullets("Notes", (*workload.assumptions, *verdict.notes))
 
 
 def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
@@ -59,7 +58,7 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
         "registers": name_registers(finding.registers) or None,
         "fix": _fix(finding, workload),
         "edits": [edit(each) for each in finding.edits],
-        "lines": sorted({code[index].line for index in _involved(finding)}),
+        "lines": sorted({code[index].line for index in finding.involved}),
     }
 
 
@@ -74,9 +73,8 @@ def _outcome(verdict: Verdict) -> str:
 
 
 def _facts(number: str, finding: Finding, workload: Workload) -> Facts:
-    sites = [site for site in (finding.first, finding.second) if site]
     labels = _LABELS.get(finding.fault, ("first", "second"))
-    rows = [("cause", finding.cause), *zip(labels, (_site(site, workload) for site in sites), strict=False)]
+    rows = [("cause", finding.cause), *zip(labels, (_site(site, workload) for site in finding.sites), strict=False)]
     if lds := finding.lds:
         extent = f"{lds.start:#x} to {lds.stop - 1:#x}"
         rows.append(("LDS", f"{lds.count:,} bytes, {'' if lds.count == lds.stop - lds.start else 'within '}{extent}"))
@@ -132,11 +130,5 @@ def _place(index: int, workload: Workload) -> str:
     return f"the `{instruction.source}` after `{previous.source}` on line {instruction.line}"
 
 
-def _involved(finding: Finding) -> list[int]:
-    return [*(site.index for site in (finding.first, finding.second) if site), *finding.others]
-
-
 def _lines(indexes: Sequence[int], workload: Workload) -> str:
-    lines = {workload.code[index].line for index in indexes}
-    runs = name_runs(lines)
-    return f"line{'s' * (len(lines) > 1)} {', '.join(runs[:_LINES_SHOWN])}{', ...' * (len(runs) > _LINES_SHOWN)}"
+    return name_lines((workload.code[index].line for index in indexes), _LINES_SHOWN)

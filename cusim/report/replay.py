@@ -11,7 +11,8 @@ from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES
 from cusim.analysis.summary import Summary
 from cusim.report.run import TOP, assumptions_block, brief, evidence, period
-from cusim.report.tables import Block, Facts, Table, counted, number, percent, signed_percent
+from cusim.report.tables import Block, Facts, Table, number, percent, signed_percent
+from cusim.words import counted
 
 _SMALLEST_SHARE = 0.005
 

@@ -10,7 +10,8 @@ from cusim.analysis.limit import CAUSE_NAMES, WAVE_TIME_NAMES, place, unit_loads
 from cusim.analysis.profile import by_source
 from cusim.analysis.summary import Summary
 from cusim.isa.instruction import Instruction
-from cusim.report.tables import Block, Facts, Table, counted, number, percent
+from cusim.report.tables import Block, Facts, Table, bullets, number, percent
+from cusim.words import counted
 
 TOP = 8  # rows of a table, unless all are asked for
 _SMALLEST_SHARE = 0.0005
@@ -49,7 +50,7 @@ def brief(text: str) -> str:
 
 
 def assumptions_block(assumptions: Sequence[str]) -> list[Block]:
-    return ["\n".join(["Assumptions", *(f"- {text}" for text in dict.fromkeys(assumptions))])] if assumptions else []
+    return bullets("Assumptions", dict.fromkeys(assumptions))
 
 
 def run_blocks(

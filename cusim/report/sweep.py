@@ -13,7 +13,8 @@ from cusim.analysis.search.grid import Axes, Value
 from cusim.analysis.summary import Summary
 from cusim.errors import InputError, suggestion
 from cusim.files import write_text
-from cusim.report.tables import Block, Table, counted, number, percent, printable
+from cusim.report.tables import Block, Table, bullets, number, percent, printable
+from cusim.words import counted
 from cusim.workload import Resources
 
 Row = dict[str, Any]
@@ -74,11 +75,9 @@ def sweep_blocks(title: str, axes: Axes, rows: Sequence[Row]) -> list[Block]:
         figures = [first, percent(row["mfma_utilization"]), percent(row["overlap"]), number(row["tflops"], 1)]
         figures += [number(row["clock_mhz"]), percent(row["l2_hit"]), percent(row["llc_hit"])]
         cells.append([*(value_text(row[key]) for key in axes), *figures[: len(headers)]])
-    blocks: list[Block] = [Table([*axes, *headers], cells, "l" * len(axes), title)]
-    if reasons:
-        count = counted(sum(not row["feasible"] for row in rows), "infeasible point")
-        blocks.append("\n".join([f"{count}:", *(f"- ({n}) {reason}" for reason, n in reasons.items())]))
-    return blocks
+    count = counted(sum(not row["feasible"] for row in rows), "infeasible point")
+    table = Table([*axes, *headers], cells, "l" * len(axes), title)
+    return [table, *bullets(f"{count}:", (f"({n}) {reason}" for reason, n in reasons.items()))]
 
 
 def check_table_path(path: Path) -> None:

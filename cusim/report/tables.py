@@ -41,9 +41,10 @@ def signed_percent(value: float | None) -> str:
     return "-" if value is None else f"{round(value, 3) + 0:+.1%}"
 
 
-def counted(count: float, noun: str) -> str:
-    """A number with its noun, as in "1 wave" and "2,048 cycles"."""
-    return f"{number(count, 1).removesuffix('.0')} {noun}{'' if count == 1 else 's'}"
+def bullets(title: str, items: Iterable[str]) -> list[Block]:
+    """A list under its title; nothing if it is empty."""
+    lines = [f"- {item}" for item in items]
+    return ["\n".join([title, *lines])] if lines else []
 
 
 def printable(text: str) -> str:

@@ -9,7 +9,8 @@ from cusim.analysis.search.climb import Found
 from cusim.analysis.search.design import Design, Gemm
 from cusim.analysis.search.score import Score
 from cusim.report.chip import chip_dict, chip_facts
-from cusim.report.tables import Block, Facts, Table, counted, number, signed_percent
+from cusim.report.tables import Block, Facts, Table, number, signed_percent
+from cusim.words import counted
 
 
 @dataclass

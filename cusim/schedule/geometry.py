@@ -11,6 +11,7 @@ from cusim.machine.description import Machine
 from cusim.schedule.operations import Buffer, Shape
 from cusim.schedule.scenario import Variant
 from cusim.schedule.settings import ELEMENT_BYTES, BufferTable
+from cusim.words import counted
 
 LOAD_BYTES = 16  # for each lane of a load to registers
 _DENSE_MFMA = re.compile(r"(?:v_mfma|mma)_f32_(\d+)x(\d+)x(\d+)_(bf16|f16|fp8_fp8|bf8_bf8|f8f6f4)")
@@ -171,6 +172,7 @@ def _require_rows(
     if depth & (depth - 1) or depth % least:
         raise variant.error(
             f"{buffer.name} cannot be {depth} deep in k. It must be a power of two and a multiple of {least}: "
-            f"{buffer.k_slices} slice(s), each whole reads ({read} deep) and whole MFMAs ({geometry.mfma.k} deep).",
+            f"{counted(buffer.k_slices, 'slice')} of whole reads ({read} deep) "
+            f"and whole MFMAs ({geometry.mfma.k} deep).",
             *keys,
         )

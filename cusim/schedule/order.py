@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cusim.errors import DeadlockError
 from cusim.schedule.operations import Await, Barrier, Fetch, Operation, Origin, Read, Signal, Write
+from cusim.words import name_waves
 
 Path = list[tuple[list[Operation], int]]  # sections, each with its K step
 
@@ -105,7 +106,7 @@ def _deadlock(live: list[_Actor], file: str) -> DeadlockError:
     for actor in live:
         stuck.setdefault((actor.role, actor.path[-1][0].origin, actor.path[-1][1]), []).extend(actor.waves)
     who = "; ".join(
-        f"wave(s) {', '.join(map(str, waves))} ({role}) wait at `{origin.text}` on line {origin.line} in K step {t}"
+        f"{name_waves(waves)} ({role}) cannot pass `{origin.text}` on line {origin.line} in K step {t}"
         for (role, origin, t), waves in stuck.items()
     )
     line = next(actor.path[-1][0].origin.line for actor in live if isinstance(actor.path[-1][0], Await))

@@ -9,6 +9,7 @@ from cusim.schedule.expand import Context, products
 from cusim.schedule.operations import Load, Mfma, Operation, Origin, Read, Write
 from cusim.schedule.order import Event
 from cusim.schedule.roles import Role
+from cusim.words import counted
 
 
 class Fault(NamedTuple):
@@ -92,7 +93,7 @@ def lds_faults(context: Context, events: list[Event], last_step: int) -> Iterato
                 if (fill.step - read.step) % count == 0 and own[-1].precedes(fill) and fill.precedes(read):
                     yield Fault(
                         f"{name} of K step {fill.step} overwrites that of K step {read.step} before "
-                        f"`{read.origin.text}` on line {read.origin.line} reads it, as {read.buffer} has {count} "
-                        "stage(s). Move it after the read, or add a stage.",
+                        f"`{read.origin.text}` on line {read.origin.line} reads it, as {read.buffer} has "
+                        f"{counted(count, 'stage')}. Move it after the read, or add a stage.",
                         fill.origin,
                     )

@@ -11,6 +11,7 @@ from cusim.schedule.geometry import Geometry
 from cusim.schedule.operations import Buffer
 from cusim.schedule.scenario import Variant
 from cusim.schedule.steps import Action, Name, Step
+from cusim.words import counted
 
 SECTIONS = ("prologue", "loop", "epilogue")
 # No K step is peeled, so a step that depends on the K step has no place after the loop.
@@ -98,7 +99,7 @@ def _doers(variant: Variant, action: Action, waves: range) -> range | None:
     """The waves that run a step, if not all of the role's."""
     if action.verb in ("stagger", "unstagger"):
         if len(waves) % 2:
-            message = f"it needs two equal halves, and the role has {len(waves)} wave(s). Use `barrier by`."
+            message = f"it needs two equal halves, and the role has {counted(len(waves), 'wave')}. Use `barrier by`."
             raise variant.step_error(message, action.origin)
         return waves[len(waves) // 2 :] if action.verb == "stagger" else waves[: len(waves) // 2]
     if action.by and action.by.stop > len(waves):
@@ -116,7 +117,8 @@ def _parts(variant: Variant, buffers: dict[str, Buffer], action: Action, name: N
         known = ", ".join(f"{name.buffer}{part}" for part in range(buffer.parts))
         problem = f"there is no {name.buffer}{name.part}, only {known}. Name one of those, or raise `parts`."
     elif (name.k_slice or 0) >= buffer.k_slices:
-        problem = f'the tile has {buffer.k_slices} slice(s) of k, from k0 on. For more, write `parts = "1x1x4"`.'
+        slices = counted(buffer.k_slices, "slice")
+        problem = f'the tile has {slices} of k, from k0 on. For more, write `parts = "1x1x4"`.'
     elif name.k_slice is not None and action.verb in ("fetch", "load", "write"):
         problem = f"`{action.verb}` moves whole rows. Remove the .k{name.k_slice}."
     elif name.ahead and action.verb == "multiply":

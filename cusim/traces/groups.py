@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.traces.trace import TICK, Trace, TracedWave
+from cusim.words import counted
 
 Group = Sequence[TracedWave]
 
@@ -22,7 +23,7 @@ def workgroups(
     notes = []
     if size is None:
         size, reason = _infer_size(trace, machine, is_barrier)
-        notes.append(f"A workgroup has {size} wave{'s' * (size > 1)}, judging by {reason}. Set it with --waves.")
+        notes.append(f"A workgroup has {counted(size, 'wave')}, judging by {reason}. Set it with --waves.")
     elif not 1 <= size <= machine.unit.workgroup_waves:
         raise InputError(f"--waves is {size}, but a workgroup has 1 to {machine.unit.workgroup_waves} waves")
     elif size > len(waves) or not _apart(_runs(trace.waves, size)):

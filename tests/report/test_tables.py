@@ -1,4 +1,4 @@
-from cusim.report.tables import Facts, Table, as_html, as_text, counted, number, percent, signed_percent
+from cusim.report.tables import Facts, Table, as_html, as_text, number, percent, signed_percent
 
 
 def test_columns_are_aligned_under_their_title():
@@ -21,4 +21,4 @@ def test_names_from_files_stay_text():
 
 def test_figures_have_separators_and_no_negative_zero():
     assert [number(4159.6), number(None), number(-0.2), percent(0.9497)] == ["4,160", "-", "0", "95.0%"]
-    assert [signed_percent(-0.0001), counted(1, "wave"), counted(2048, "cycle")] == ["+0.0%", "1 wave", "2,048 cycles"]
+    assert signed_percent(-0.0001) == "+0.0%"

@@ -37,7 +37,7 @@ def texts(made):
         ('"read B1"', '"raed B1"', "unknown step 'raed'. Did you mean 'read'?"),
         ('"read B1"', '"read B2"', "there is no B2, only B0, B1"),
         ('"read B1"', '"read C1"', "unknown tile 'C'"),
-        ('"read B1"', '"read B1.k1"', "1 slice(s) of k"),
+        ('"read B1"', '"read B1.k1"', "1 slice of k"),
         ('"read B1"', '"read"', "needs tiles"),
         ('"read B1"', '""', "a step is empty"),
         ('"read B1"', '"4 read B1"', "takes no count"),

@@ -128,5 +128,5 @@ def test_timing_only_simulates_a_wrong_product_and_says_so():
 
 def test_a_deadlock_says_who_waits_for_what():
     loop = ["await free +0", "fetch A B +2", "wait A B +1", "signal full +1"]
-    with pytest.raises(DeadlockError, match=r"0, 1, 2, 3 \(producer\) wait at `await free \+1`.*`await full`"):
+    with pytest.raises(DeadlockError, match=r"waves 0-3 \(producer\) cannot pass `await free \+1`.*`await full`"):
         planned("producer-consumer-flags", **{"roles.producer.loop": ["await free +1", *loop[1:]]})

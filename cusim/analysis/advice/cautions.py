@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cusim.analysis.advice.hot import HotLoop
 from cusim.isa.instruction import Instruction, Kind
+from cusim.words import counted
 
 
 class Caution(NamedTuple):
@@ -66,7 +67,7 @@ def _fixed_lane(instruction: Instruction, opcode: str) -> bool:
 def _cost(indexes: Sequence[int], hot: HotLoop) -> str:
     runs, cycles = (float(column[list(indexes)].sum()) for column in (hot.profile.hits, hot.profile.cycles))
     return (
-        f"with {runs:,.0f} instruction{'s' * (round(runs) != 1)} at which a wave spends {cycles:,.0f} cycles"
+        f"with {counted(round(runs), 'instruction')} at which a wave spends {cycles:,.0f} cycles"
         f"{' in each iteration' if hot.steady.pacers else ''}"
     )
 

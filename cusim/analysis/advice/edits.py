@@ -1,16 +1,13 @@
 """Changes in the user's terms: edits to the steps of a scenario or the instructions of a kernel."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from cusim.analysis.races.findings import name_runs
 from cusim.isa.instruction import Kind
 from cusim.workload import Workload
-
-_RUNS_SHOWN = 4  # of line numbers
 
 
 class Spot(Struct, frozen=True, eq=False):
@@ -81,11 +78,3 @@ class Proposal(Struct, frozen=True):
     relaid: bool = False
     hint: str = ""  # sentences on how to do that
     reducible: bool = False  # its edits are independent, and it is to keep only those that add to the gain
-
-
-def name_lines(lines: Iterable[int]) -> str:
-    """Such as "line 4" or "lines 4-6, 9"."""
-    distinct = set(lines)
-    runs = name_runs(distinct)
-    more = f" and {len(runs) - _RUNS_SHOWN} more places" * (len(runs) > _RUNS_SHOWN + 1)
-    return f"line{'s' * (len(distinct) > 1)} {', '.join(runs[:_RUNS_SHOWN] if more else runs)}{more}"

@@ -5,11 +5,12 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.analysis.advice.edits import Edited, name_lines
+from cusim.analysis.advice.edits import Edited
 from cusim.analysis.races.check import check_workload, is_clean
 from cusim.analysis.races.findings import Fault, Finding
 from cusim.isa.instruction import MEMORY_KINDS, Instruction, Kind
 from cusim.machine.description import Machine
+from cusim.words import name_lines
 from cusim.workload import Wave
 
 _ROUNDS = 1 << 14  # of barriers that are compared; loops repeat long before
@@ -38,7 +39,7 @@ class Guard:
             if finding.fault != Fault.WAIT_STATES:
                 waived = f"A {finding.fault} finding is waived, and a change may let it happen more often."
                 cause = finding.cause if finding.fault == Fault.UNCHECKED else waived
-                doubts.append(f"{self._lines(_involved(finding))}: {cause}")
+                doubts.append(f"{self._lines(finding.involved)}: {cause}")
         shared = [index for index in hot if _may_synchronize(code[index])]
         if shared and self._original.workload.compiled:  # a scenario stores only its own tile of the product
             doubts.append(
@@ -60,16 +61,12 @@ def _may_synchronize(instruction: Instruction) -> bool:
     return instruction.kind == Kind.STORE or ("sc1" in instruction.modifiers and not instruction.streaming)
 
 
-def _involved(finding: Finding) -> list[int]:
-    return [*(site.index for site in (finding.first, finding.second) if site), *finding.others]
-
-
 def _marks(findings: Iterable[Finding], edited: Edited) -> set[Hashable]:
     """What is wrong with which spot, in terms that an edit elsewhere leaves alone."""
     return {
         (finding.fault, edited.origins[index], None if finding.lds is None else (finding.lds.start, finding.lds.stop))
         for finding in findings
-        for index in _involved(finding)
+        for index in finding.involved
     }
 
 

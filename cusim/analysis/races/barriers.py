@@ -8,12 +8,13 @@ import numpy as np
 
 from cusim.analysis.races.conflicts import Race
 from cusim.analysis.races.counters import count_code
-from cusim.analysis.races.findings import Edit, Fault, Finding, Site, name_waves
+from cusim.analysis.races.findings import Edit, Fault, Finding, Site
 from cusim.analysis.races.unroll import Unrolled
 from cusim.analysis.races.waits import Need, loosest_waits
 from cusim.analysis.races.workgroup import Workgroup, order_workgroup
 from cusim.isa.instruction import Instruction, Kind
 from cusim.machine.description import Machine
+from cusim.words import counted, name_waves
 
 _BARRIER = Instruction("s_barrier", "s_barrier", Kind.BARRIER, "s_barrier")
 
@@ -50,13 +51,12 @@ def unequal_barriers(group: Workgroup) -> Finding | None:
         f"{count:,} in {name_waves(wave for wave, each in enumerate(counts) if each == count)}"
         for count in sorted(set(counts), reverse=True)
     )
-    missing = most - fewest
     return Finding(
         Fault.BARRIER_COUNT,
         f"The waves execute different numbers of barriers ({tally}), so a barrier waits for waves to end.",
         Site(unmatched, long),
         Site(group.steps[short[0]][-1], short),
-        advice=f"Give {name_waves(short)} {missing:,} more barrier{'s' * (missing > 1)}, or "
+        advice=f"Give {name_waves(short)} {counted(most - fewest, 'more barrier')}, or "
         f"{name_waves(long)} as many fewer. Do this first, as it changes which barriers pair.",
     )
 

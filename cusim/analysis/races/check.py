@@ -10,7 +10,7 @@ from cusim import limits
 from cusim.analysis.races.barriers import unequal_barriers
 from cusim.analysis.races.conflicts import TOUCHING_LDS, find_races
 from cusim.analysis.races.counters import count_code
-from cusim.analysis.races.findings import Fault, Finding, Site, Verdict, name_waves
+from cusim.analysis.races.findings import Fault, Finding, Site, Verdict
 from cusim.analysis.races.footprints import Footprints
 from cusim.analysis.races.merge import hazard_findings, race_findings, register_findings
 from cusim.analysis.races.pending import Path
@@ -20,6 +20,7 @@ from cusim.analysis.races.waivers import Waiver
 from cusim.analysis.races.workgroup import Workgroup, order_workgroup
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
+from cusim.words import name_waves
 from cusim.workload import Wave, Workload
 
 _Case = TypeVar("_Case")
@@ -105,7 +106,7 @@ class _Check:
         self._report(list(self._unknown(group)), lambda case: (Fault.UNCHECKED, [case[1].index]), _unchecked_findings)
         self._report(
             [*_stuck_or_unequal(group), *(() if complete else [_too_many(group)])],
-            lambda finding: (finding.fault, [site.index for site in (finding.first, finding.second) if site]),
+            lambda finding: (finding.fault, [site.index for site in finding.sites]),
             lambda findings: findings,
         )
 

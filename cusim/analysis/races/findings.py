@@ -1,10 +1,7 @@
 """What the checker reports."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-
-from cusim.isa.operands import consecutive
 
 
 class Fault(StrEnum):
@@ -60,6 +57,15 @@ class Finding:
     registers: tuple[int, ...] = ()
     others: tuple[int, ...] = ()  # the further instructions that are merged into it
 
+    @property
+    def sites(self) -> list[Site]:
+        return [self.first, self.second] if self.second else [self.first]
+
+    @property
+    def involved(self) -> list[int]:
+        """All its instructions."""
+        return [*(site.index for site in self.sites), *self.others]
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -73,14 +79,3 @@ class Verdict:
     def clean(self) -> bool:
         """Whether everything was checked and nothing was found, waived or not."""
         return not self.findings and not self.waived
-
-
-def name_runs(numbers: Iterable[int]) -> list[str]:
-    """Such as "0-3" and "6"."""
-    return [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in consecutive(numbers)]
-
-
-def name_waves(waves: Iterable[int]) -> str:
-    """Such as "wave 2" or "waves 0-3, 6"."""
-    numbers = set(waves)
-    return f"wave{'s' * (len(numbers) > 1)} {', '.join(name_runs(numbers))}"
