@@ -27,14 +27,18 @@ CASES = {
     "128x64x64-chip": ("loaded", {"tile": "128x64x64", "size": "1536x1408x2048"}),
     "128x64x32-chip": ("loaded", {"tile": "128x64x32", "size": "1536x704x2048"}),
     "128x64x64-skinny": ("loaded", {"tile": "128x64x64", "size": "16896x64x8192"}),
-}
-# These took no part in the choice of the model's mechanisms.
-HELD_OUT = {
     "128x64x32-alone": ("l2", {"tile": "128x64x32", "size": "128x64x4096"}),
     "128x64x64-3-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x3072", "stages": 3}),
     "128x128x32-conflicts": ("l2", {"tile": "128x128x32", "size": "128x128x4096", "swizzle": False}),
     "128x128x32-f16": ("loaded", {"tile": "128x128x32", "size": "3072x2816x1536", "dtype": "f16"}),
     "128x128x32-skinny": ("loaded", {"tile": "128x128x32", "size": "128x16896x8192"}),
+}
+# These took no part in the choice of the model's mechanisms.
+HELD_OUT = {
+    "128x64x32-two-groups": ("loaded", {"tile": "128x64x32", "size": "1536x1408x2048"}),
+    "256x64x32-chip": ("loaded", {"tile": "256x64x32", "size": "2816x768x3072"}),
+    "128x128x32-4-stages": ("loaded", {"tile": "128x128x32", "size": "1408x1536x3072", "stages": 4}),
+    "128x64x64-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x4096", "swizzle": False}),
 }
 
 

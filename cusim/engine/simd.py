@@ -223,6 +223,8 @@ class Simd:
             return self._refuse(wave, turn, _LDS_QUEUE if queued else _MEMORY_QUEUE)
         handed = self.unit.lds.hand_on(self.bus, operation, now, pipe.gate.queue[0]) if queued else now
         complete = pipe.serve(operation, handed, wave.number)
+        if operation.matrix_delay and self.matrix_at > now:
+            self.matrix_at += operation.matrix_delay
         if operation.banks:
             self.unit.lds.expect(complete - operation.banks, operation.banks, wave.number)
         if operation.kind is _LOAD_LDS or not self._scoreboard:

@@ -12,6 +12,7 @@ from cusim.schedule.operations import Array, Fetch, Load, Mfma, Operation, Progr
 
 Vector = tuple[str, int]
 TEMPORARIES = 4  # v0 to v3: the thread's number, polls, and values on their way to memory
+_PTXAS_SPARE = 8  # without these, a kernel just under a step of occupancy spills
 _LDS_OFFSET_BITS = 16  # of an AMD LDS instruction
 
 
@@ -81,7 +82,7 @@ def allocate(program: Program, machine: Machine) -> Allocation:
                 addresses[address] = free
                 free += 1
     if machine.issue.scoreboard:  # with no buffer descriptors, each access to a matrix has a 64-bit pointer
-        free += 2 * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
+        free += _PTXAS_SPARE + 2 * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
     loaded = [array for array in program.arrays if array.use != "accumulator"]
     vectors, free = _share(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
     sums = [array for array in program.arrays if array.use == "accumulator"]

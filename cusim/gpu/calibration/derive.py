@@ -81,6 +81,7 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("issue.valu_latency", 32, "valu_chain"),
         cycles(f"{read}.hold", 16, "lds_issue_4"),
         Rule(f"{read}.matrix_delay", "cycles", ("lds_woven_4", "lds_woven_8"), range(9)),
+        Rule("lds.forms.cp_async.matrix_delay", "cycles", ("fetch_woven_8", "matrix_beside_fetch"), range(9)),
         cycles("lds.forms.lds_drain.addresses", 16, "lds_between_fetches"),
         cycles("lds.forms.cp_async_commit.addresses", 16, "lds_and_commits"),
     ]

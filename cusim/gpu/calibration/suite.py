@@ -8,6 +8,7 @@ from cusim.gpu.calibration.probe import Probe, Role
 _FIRST, _SECOND = (0, 1, 2, 3), (4, 5, 6, 7)
 # Workgroups of a GEMM that run together share each row of A and B with about this many others.
 _SHARERS = 12
+_WOVEN_FETCHES = ", ".join([*["fetch, 8 mfma, fence"] * 8, "commit, wait(2)"])
 
 
 def _alike(name: str, waves: int, body: str, **options: Any) -> Probe:
@@ -67,7 +68,8 @@ PROBES = (
     *(_alike(f"fetch_issue_{waves}", waves, _stalled("8 fetch, commit")) for waves in (4, 8)),
     _alike("fetch_issue_half_lines", 8, _stalled("8 fetch, commit"), row=64),
     _alike("lds_behind_fetch", 4, _stalled("8 fetch, commit, read, fence, use"), row=64),
-    _alike("fetch_woven", 4, ", ".join(["fetch, 8 mfma, fence"] * 8) + ", commit, wait(3)"),
+    *(_alike(f"fetch_woven_{waves}", waves, _WOVEN_FETCHES) for waves in (4, 8)),
+    _beside("matrix_beside_fetch", "32 mfma", _stream(8)),
     _alike("l1_latency", 1, "8 load_chain", footprint="l1"),
     _alike("l2_latency", 1, _burst(1)),
     _alike("l2_burst", 8, _burst(4)),
