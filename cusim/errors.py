@@ -31,6 +31,7 @@ class MissingToolError(CusimError):
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of `known`, or lists them all when none is near."""
     names = sorted(known)
-    if nearest := difflib.get_close_matches(word, names, n=1) or difflib.get_close_matches(word.lower(), names, n=1):
-        return f"Did you mean '{nearest[0]}'?"
+    folded = {name.lower(): name for name in names}
+    if nearest := difflib.get_close_matches(word.lower(), folded, n=1):
+        return f"Did you mean '{folded[nearest[0]]}'?"
     return f"Choose from: {', '.join(names)}."

@@ -2,6 +2,8 @@
 
 import codecs
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_SCRATCH_STEM = 40  # characters, so that a scratch name fits wherever the file's own does
 
 
 def shipped(folder: str) -> Path:
@@ -58,17 +61,47 @@ def read_text(path: Path, limit: int) -> str:
     return decode_text(read_bytes(path, limit), path)
 
 
+def require_writable(path: Path, *, folder: bool = False) -> None:
+    """Refuse a file that `replacing` could not write, or a `folder` that could take none. Call it before long work."""
+    if path.parts[:1] == ("~",):  # as after --out=~/x. A folder of that name is dangerous to delete
+        raise InputError("cannot write it: the shell did not expand the ~. Give the whole path", path)
+    with _writing(path):
+        target = Path(os.path.realpath(path))
+        if not folder and path.exists():
+            if not path.is_file():
+                raise InputError("cannot write it: it is not a plain file. Give a file's name", path)
+            if not os.access(path, os.W_OK):
+                raise InputError("cannot write it: it is read-only. Give another name", path)
+        nearest = next(each for each in (*[target] * folder, *target.parents) if each.exists())
+        if not nearest.is_dir():
+            raise InputError(f"cannot write it: {nearest} is not a folder. Give another name", path)
+        tempfile.TemporaryFile(dir=nearest).close()
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch path with the same suffix, which becomes `path` only if the block ends without an error."""
-    scratch = path.with_name(f".{path.stem}.{os.getpid()}.part{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    """A scratch path with the same suffix, which becomes `path` only if the block ends without an error.
+
+    A link is followed, and a file keeps its permissions.
+    """
+    require_writable(path)
+    target = Path(os.path.realpath(path))
+    scratch = target.with_name(f".{path.stem[:_SCRATCH_STEM]}.{os.getpid()}.part{path.suffix}")
+    with _writing(path):
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
-            scratch.replace(path)
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot write it: {error.strerror}", path) from None
 

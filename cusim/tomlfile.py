@@ -1,11 +1,13 @@
 """Versioned TOML files whose mistakes are reported with a line and a remedy."""
 
 import re
+import reprlib
 import tomllib
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,6 +31,27 @@ _TYPE_NAMES = {
     "bool": "true or false",
     "array": "a list",
     "object": "a table",
+}
+_PASTED_SPACES = str.maketrans({"\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
+# The parser's complaint, what the line looks like, and the remedy. The first that fits is given.
+_SYNTAX_REMEDIES = (
+    ("", r"^\s*```", "Delete the ``` lines, which belong to Markdown."),
+    ("", "^[^#]*[\u201c\u201d\u2018\u2019]", 'Replace the curly quotes with straight ones (").'),
+    ("Cannot (overwrite|declare)", "", "This key or table is given twice. Keep one."),
+    ("Unescaped|Invalid hex", r"\\", "Write a path with / in place of each backslash."),
+    ("Unclosed array", "", "A comma is missing on this line or the one before, or a closing ] is."),
+    ("", r"=\s*(True|False|TRUE|FALSE)\b", "Write true and false in small letters."),
+    ("", r"=\s*\d{1,3}([, ]\d{3})+\s*(#|$)", "Write the number without separators."),
+    ("", r"^[^#\"']*=\s*\d*[A-Za-z]", 'Text needs quotes, as in tile = "256x256x64".'),
+    ("Expected '='", r"^\s*\w+\s*:", "Write key = value, with = and not a colon."),
+    ("", "", "Check the quotes, commas and brackets here."),
+)
+# Keys at the top of a file that show what it is, and where such a file goes.
+_KINDS = {
+    "scenario": ({"roles"}, "Give it as the input, as in `cusim run FILE`."),
+    "machine": ({"base", "issue"}, "Give it to --gpu."),
+    "measurement": ({"runs"}, "Give it to `cusim validate --from`."),
+    "readings": ({"readings"}, "Give it to `cusim calibrate --from`."),
 }
 
 
@@ -68,13 +91,11 @@ def read_toml(path: Path, what: str, newest: int = 1) -> TomlFile:
 
 def parse_toml(text: str, file: str, what: str, newest: int = 1) -> TomlFile:
     """As read_toml, for text that is already in memory."""
+    text = text.translate(_PASTED_SPACES)
     try:
         data = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", str(error))
-        line = int(place[1]) if place and place[1] else text.rstrip().count("\n") + 1
-        cause = str(error)[: place.start()] if place else str(error)
-        raise InputError(f"not valid TOML: {cause}. Check the quotes, commas and brackets here.", file, line) from None
+    except ValueError as error:  # TOMLDecodeError, or a number of more digits than Python converts
+        raise _syntax_error(str(error), text, file) from None
     except RecursionError:
         raise InputError("not valid TOML: it is nested too deeply", file) from None
     document = TomlFile(file, text, data)
@@ -87,19 +108,39 @@ def parse_toml(text: str, file: str, what: str, newest: int = 1) -> TomlFile:
         raise document.error(f"`format` must be a whole number, not {version!r}. Write `format = {newest}`.", "format")
     if version > newest:
         raise document.error(f"has {what} format {version}; this cusim reads up to {newest}. Upgrade cusim.", "format")
+    kinds = [kind for kind, (keys, _) in _KINDS.items() if keys & data.keys()]
+    if kinds and what in _KINDS and what not in kinds:
+        raise InputError(f"is a {kinds[0]} file, not a {what} file. {_KINDS[kinds[0]][1]}", file)
     return document
 
 
-def explain(data: object, kind: type, error: msgspec.ValidationError) -> tuple[Keys, str]:
+def _syntax_error(complaint: str, text: str, file: str) -> InputError:
+    place = re.search(r" \(at (?:line (\d+), column \d+|end of document)\)", complaint)
+    if not place:
+        return InputError(f"not valid TOML: {complaint}", file)
+    line = int(place[1]) if place[1] else text.rstrip().count("\n") + 1
+    cause, shown = complaint[: place.start()], text.split("\n")[line - 1]
+    remedy = next(each for said, seen, each in _SYNTAX_REMEDIES if re.match(said, cause) and re.search(seen, shown))
+    return InputError(f"not valid TOML: {cause}. {remedy}", file, line)
+
+
+def explain(data: Any, kind: type, error: msgspec.ValidationError) -> tuple[Keys, str]:
     """Where `data` fails to be a `kind`, and a sentence about it."""
     keys, cause, fields = _narrow(data, kind, str(error))
     name = ".".join(str(key) for key in keys)
     inside = f" in `{name}`" if name else ""
     if match := re.match(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        return (*keys, match[1]), f"unknown key '{match[1]}'{inside}. {suggestion(match[1], fields)}"
+        misplaced = keys and match[1] in getattr(kind, "__struct_fields__", ())
+        hint = "Move it above the first [table]." if misplaced else suggestion(match[1], fields)
+        return (*keys, match[1]), f"unknown key '{match[1]}'{inside}. {hint}"
     if match := re.match(r"Object missing required field `(.*)`", cause):
         return keys, f"the key '{match[1]}' is missing{inside}. Add it."
     cause = re.sub(r"`([a-z| ]+)`", _plain_types, cause)
+    value = reduce(getitem, keys, data)
+    if isinstance(value, str):
+        cause += f" ({reprlib.repr(value)})"
+    elif isinstance(value, int | float):
+        cause = f"{cause.partition(', got ')[0]}, got {reprlib.repr(value).lower()}"
     return keys, f"`{name}`: {cause[0].lower()}{cause[1:]}."
 
 

@@ -11,7 +11,7 @@ from cusim.analysis.advice.scenario import ScenarioSubject
 from cusim.analysis.advice.study import Study, study
 from cusim.api.check import verdict_on
 from cusim.api.display import Displayed
-from cusim.api.inputs import Arguments, Settings, Source, is_machine_key, load_input, names_scenario
+from cusim.api.inputs import Arguments, Settings, Source, load_input, names_scenario, split_settings
 from cusim.engine.memory import memory_setting
 from cusim.files import read_bytes
 from cusim.isa.read import is_binary
@@ -70,7 +70,7 @@ def advise(
     verdict = verdict_on(workload, machine, waive)
     subject: Subject
     if names_scenario(source):
-        own = {key: value for key, value in (settings or {}).items() if not is_machine_key(key)}
+        own, _ = split_settings(settings)
         subject = ScenarioSubject(load_scenario(source, own), machine)
         form = Form.BUILT_IN if Path(workload.file) in builtin_scenarios().values() else Form.SCENARIO
     else:

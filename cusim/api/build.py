@@ -8,8 +8,7 @@ from typing import Any
 
 from cusim.api.display import Displayed
 from cusim.api.inputs import Settings, Source, load_plan
-from cusim.errors import InputError
-from cusim.files import replacing, write_text
+from cusim.files import replacing, require_writable, write_text
 from cusim.gpu.build import Built, build_kernel, listing_suffix
 from cusim.gpu.compile import CompilerError
 from cusim.gpu.survived import ScheduleLostError
@@ -112,8 +111,7 @@ def build(
     build stays as it was, and the files that show why are written as NAME.rejected.hip and NAME.rejected.s.
     """
     folder = Path(out)
-    if folder.exists() and not folder.is_dir():
-        raise InputError("is a file. Give a folder to write the kernel into", folder)
+    require_writable(folder, folder=True)
     plan, _ = load_plan(source, gpu=gpu, waves=waves, settings=settings)
     stem = plan.name.rpartition("/")[2]
     rejected: dict[str, str] = {}

@@ -12,7 +12,7 @@ import msgspec
 from cusim.api.display import Displayed
 from cusim.api.inputs import Source
 from cusim.errors import InputError
-from cusim.files import write_text
+from cusim.files import require_writable, write_text
 from cusim.gpu.calibration.derive import derive
 from cusim.gpu.calibration.file import machine_text
 from cusim.gpu.calibration.measure import measure
@@ -72,6 +72,8 @@ def calibrate(
     """
     if saved is not None and (save is not None or device != "auto"):
         raise InputError("--from runs nothing, so it takes no --device or --save")
+    if save is not None:
+        require_writable(Path(save))
     readings = _measure(device.strip().lower(), gpu, progress) if saved is None else read_readings(Path(saved))
     if save is not None:
         write_readings(readings, Path(save))

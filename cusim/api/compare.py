@@ -7,7 +7,7 @@ from typing import Any
 
 from cusim.analysis.chip import check_assumptions
 from cusim.api.display import Drawn
-from cusim.api.inputs import Arguments, Input, Settings, Source, is_machine_key, load_input, names_scenario
+from cusim.api.inputs import Arguments, Input, Settings, Source, load_input, names_scenario, split_settings
 from cusim.api.result import Result
 from cusim.api.run import predict
 from cusim.engine.memory import memory_setting
@@ -71,7 +71,7 @@ def compare(
     def load(source: Source) -> Input:
         if mixed and names_scenario(source):
             return load_input(source, gpu=gpu, settings=settings)
-        own = {key: value for key, value in (settings or {}).items() if not mixed or is_machine_key(key)}
+        own = split_settings(settings)[1] if mixed else settings
         return load_input(
             source, gpu=gpu, waves=waves, settings=own, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
         )

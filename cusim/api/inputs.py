@@ -1,10 +1,14 @@
 """From what a user names and sets to a workload and a machine."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from cusim import limits
 from cusim.errors import InputError, suggestion
+from cusim.files import read_text
 from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, with_values
 from cusim.workload import Workload
@@ -64,15 +68,13 @@ def load_plan(
     from cusim.schedule.load import SCENARIO_KEYS, load_scenario
     from cusim.schedule.plan import plan
 
-    if not names_scenario(source):
-        raise InputError("is not a scenario. Give a built-in one's name (`cusim list`) or a .toml file", source)
-    own = {key: value for key, value in (settings or {}).items() if not is_machine_key(key)}
+    require_scenario(source)
+    own, changes = split_settings(settings)
     for key in own:
         if (first := key.partition(".")[0]) not in SCENARIO_KEYS:
             raise InputError(f"--set {key}: unknown key. {suggestion(first, {*SCENARIO_KEYS, *_machine_tables()})}")
     scenario = load_scenario(source, own)
-    rest = {key: value for key, value in (settings or {}).items() if key not in own}
-    machine = machine_with(_beside(scenario.gpu, scenario.file, "gpu" in own) if gpu is None else gpu, rest)
+    machine = machine_with(scenario.gpu if gpu is None else gpu, changes)
     resolved = plan(scenario, machine)
     if waves is not None and waves != resolved.resources.waves:
         raise InputError(
@@ -86,26 +88,55 @@ def load_plan(
 def names_scenario(source: Source) -> bool:
     """Whether `source` stands for a scenario. A bare word that is no file can only be a misspelt name of one."""
     path = Path(source)
-    if path.suffix:
-        return path.suffix.lower() == ".toml"
-    from cusim.schedule.load import is_scenario
-
+    if "\n" in str(source):
+        raise InputError("an input is a name or a path, not a file's text. Write the text to a file first")
+    if path.suffix.lower() == ".toml":
+        return True
     try:
+        if path.is_file() and _has_roles(path):  # mine.toml.txt, as Notepad saves it
+            return True
+        if path.suffix:
+            return False
+        from cusim.schedule.load import is_scenario
+
         return is_scenario(source) or (isinstance(source, str) and not path.exists())
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", source) from None
 
 
+def require_scenario(source: Source) -> None:
+    if not names_scenario(source):
+        raise InputError("is not a scenario. Give a built-in one's name (`cusim list`) or a .toml file", source)
+
+
+def _has_roles(path: Path) -> bool:
+    with suppress(InputError):  # too long for a scenario, or no text
+        return bool(re.search(r"^[ \t]*\[roles\.", read_text(path, limits.TOML_BYTES), re.MULTILINE))
+    return False
+
+
+def split_settings(settings: Settings | None) -> tuple[dict[str, object], dict[str, object]]:
+    """The scenario's and the machine's, with NumPy's numbers as Python's."""
+    if not isinstance(settings, Mapping | None):
+        raise InputError('settings are a dict, as in settings={"k": 4096, "lds.latency": 80}')
+    own: dict[str, object] = {}
+    machine: dict[str, object] = {}
+    for key, value in (settings or {}).items():
+        (machine if is_machine_key(key) else own)[key] = value.tolist() if hasattr(value, "tolist") else value
+    return own, machine
+
+
 def machine_with(gpu: Source, settings: Settings | None) -> Machine:
     """A GPU with some of its parameters replaced."""
     machine = load_machine(gpu)
-    for key in settings or ():
+    foreign, changes = split_settings(settings)
+    for key in foreign:
         if "." not in key:
             raise InputError(
                 f"--set {key}: only a scenario has such a key. Here --set takes the machine's parameters, such as "
                 "lds.latency; a kernel's arguments go in --arg"
             )
-    return with_values(machine, settings) if settings else machine
+    return with_values(machine, foreign | changes) if settings else machine
 
 
 def is_machine_key(key: str) -> bool:
@@ -114,9 +145,3 @@ def is_machine_key(key: str) -> bool:
 
 def _machine_tables() -> set[str]:
     return set(Machine.__struct_fields__) - {"name", "target", "provenance"}
-
-
-def _beside(gpu: str, scenario_file: Source, overridden: bool) -> Source:
-    """A machine file that a scenario names is found from the scenario's folder."""
-    path = Path(scenario_file).parent / gpu
-    return path if not overridden and path.suffix and path.is_file() else gpu

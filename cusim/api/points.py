@@ -11,7 +11,7 @@ import msgspec
 from cusim import limits
 from cusim.analysis.search.grid import Axes, Value
 from cusim.analysis.search.journal import digest
-from cusim.api.inputs import Input, Settings, Source, is_machine_key, names_scenario
+from cusim.api.inputs import Input, Settings, Source, is_machine_key, names_scenario, split_settings
 from cusim.api.run import predict
 from cusim.engine.memory import memory_setting
 from cusim.errors import InputError, MissingToolError, suggestion
@@ -59,7 +59,9 @@ class Points:
     """Makes a point of any values of the axes. What is wrong at every point is an InputError at once."""
 
     def __init__(self, sources: Mapping[str, Source], axes: Axes, settings: Settings, options: dict[str, Any]) -> None:
-        self._settings, self._options = dict(settings), options
+        own, changes = split_settings(settings)
+        self._settings: dict[str, Any] = own | changes
+        self._options = options
         gpu = options.pop("gpu") or self._settings.get("gpu")
         self._settings.pop("gpu", None)
         reading = {key: options.pop(key) for key in ("kernel", "unknown_cost")}
@@ -71,9 +73,9 @@ class Points:
         self._first = next(iter(sources))
         if both := [key for key in axes if key in settings]:
             raise InputError(f"{both[0]} is both set and varied. Leave out one of the two.")
-        if not any(isinstance(each.code, Kernel) for each in self._subjects.values()):
-            if unused := [key for key, value in (reading | options).items() if key in _KERNEL_FLAGS and value]:
-                raise InputError(f"{_KERNEL_FLAGS[unused[0]]} is for assembly and code objects, not for scenarios")
+        unused = [key for key, value in (reading | options).items() if key in _KERNEL_FLAGS and value]
+        if unused and not any(isinstance(each.code, Kernel) for each in self._subjects.values()):
+            raise InputError(f"{_KERNEL_FLAGS[unused[0]]} is for assembly and code objects, not for scenarios")
         for value in axes.get("memory", ()):
             memory_setting(str(value))
         if not all(type(seed) is int and seed >= 0 for seed in axes.get("seed", ())):
@@ -148,8 +150,7 @@ def _subject(source: Source, gpu: Any, kernel: str | None, unknown_cost: int | N
 
 def _changed(subject: Subject, settings: Settings) -> tuple[Scenario | Kernel, Machine]:
     """A kernel swept beside scenarios takes only the machine's keys."""
-    changes = {key: value for key, value in settings.items() if is_machine_key(key)}
-    own = {key: value for key, value in settings.items() if key not in changes}
+    own, changes = split_settings(settings)
     code = with_overrides(subject.code, own) if isinstance(subject.code, Scenario) else subject.code
     return code, with_values(subject.machine, changes) if changes else subject.machine
 

@@ -15,9 +15,10 @@ from cusim.engine.memory import memory_setting
 from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
+from cusim.report.accuracy import accuracy_blocks
 from cusim.report.keys import difference_keys
 from cusim.report.plot import Runs
-from cusim.report.replay import Pair, accuracy_blocks, relative_error, replay_blocks
+from cusim.report.replay import Pair, relative_error, replay_blocks
 from cusim.report.tables import Block
 from cusim.traces.measured import measured_timeline
 from cusim.traces.trace import Trace

@@ -9,6 +9,7 @@ from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.summary import Summary
 from cusim.api.display import Drawn
 from cusim.errors import InputError
+from cusim.files import require_writable
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.keys import line_keys, run_keys
 from cusim.report.plot import Runs
@@ -97,6 +98,7 @@ class Result(Drawn):
         """Write the timeline as `rocprofv3 --att` would. A sampled loop is whole only if it ran with skip=False."""
         from cusim.traces.write import write_trace
 
+        require_writable(Path(folder), folder=True)
         write_trace(self._runs()[0][1], folder)
 
     def _runs(self) -> Runs:

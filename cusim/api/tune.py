@@ -17,12 +17,12 @@ from cusim.analysis.search.score import planned
 from cusim.analysis.search.space import Space
 from cusim.analysis.search.workers import job_count, local_workers
 from cusim.api.display import Displayed
-from cusim.api.inputs import Settings, Source, is_machine_key, machine_with
+from cusim.api.inputs import Settings, Source, machine_with, require_scenario, split_settings
 from cusim.api.result import Result
 from cusim.api.run import run
 from cusim.engine.memory import memory_setting
 from cusim.errors import CusimError, InputError, MissingToolError, suggestion
-from cusim.files import write_text
+from cusim.files import require_writable, write_text
 from cusim.gpu.build import build_kernel
 from cusim.machine.load import FOLDER, machine_file
 from cusim.report.tables import Block, printable
@@ -32,7 +32,7 @@ from cusim.schedule.geometry import mfma_shapes
 from cusim.schedule.load import load_scenario, scenario_from_dict
 from cusim.schedule.operations import Shape
 from cusim.schedule.scenario import split_dimensions
-from cusim.schedule.settings import DTYPE_ALIASES
+from cusim.schedule.settings import dtype_name
 from cusim.schedule.write import scenario_text
 
 Size = int | str | Sequence[int]
@@ -119,8 +119,7 @@ def tune(
     _check_options(keep, effort)
     files = [] if out is None else _files(Path(out), keep, source)
     workers = min(job_count(jobs), _USEFUL_JOBS)
-    changes = {key: value for key, value in (settings or {}).items() if is_machine_key(key)}
-    problem = {key: value for key, value in (settings or {}).items() if key not in changes}
+    problem, changes = split_settings(settings)
     problem = {key: value for key, value in {"size": size, "dtype": dtype}.items() if value is not None} | problem
     gemm = _gemm(source, problem, gpu, changes, Path(out or "."))._replace(
         memory=memory_setting(memory), seed=seed, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit
@@ -180,13 +179,10 @@ def _check_options(keep: int, effort: float) -> None:
 
 def _files(folder: Path, keep: int, source: Source | None) -> list[Path]:
     """Where the schedules will go. What would stop them, or be lost to them, is refused before the search."""
-    existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise InputError("is not a folder that can be written to. Give one for the scenario files", existing)
+    require_writable(folder, folder=True)
     files = [folder / f"tuned-{rank}.toml" for rank in range(1, keep + 1)]
     for file in files:
-        if file.is_dir():
-            raise InputError("is a folder, where a schedule would go. Give another --out", file)
+        require_writable(file)
         if source is not None and file.resolve() == Path(source).resolve():
             raise InputError("would be replaced by the result. Give another --out", source)
     return files
@@ -199,6 +195,8 @@ def _gemm(source: Source | None, given: dict[str, Any], gpu: Source | None, chan
             f"--set {foreign[0]}: tune chooses the schedule itself, so only the machine's parameters and the problem "
             f"can be set. {suggestion(foreign[0], _PROBLEM_KEYS)} To narrow the search, use --tile or --family."
         )
+    if source is not None:
+        require_scenario(source)
     scenario = None if source is None else load_scenario(source)
     gpu = gpu or given.get("gpu") or (scenario.gpu if scenario else str(_DEFAULTS["gpu"]))
     machine, keys = machine_with(gpu, changes), dict(_DEFAULTS)
@@ -228,7 +226,7 @@ def _shape(value: object, what: str, counts: tuple[int, ...]) -> Shape:
 
 
 def _dtype(value: object, key: str, allowed: tuple[str, ...]) -> str:
-    name = DTYPE_ALIASES.get(str(value).strip().lower(), "")
+    name = dtype_name(str(value)) or ""
     if name not in allowed:
         raise InputError(f"{key} cannot be '{value}'. Choose from: {', '.join(allowed)}.")
     return name

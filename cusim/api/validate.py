@@ -10,9 +10,10 @@ from typing import Any
 import msgspec
 
 from cusim.api.display import Displayed
-from cusim.api.inputs import Settings, Source, is_machine_key, load_plan, machine_with, names_scenario
+from cusim.api.inputs import Settings, Source, load_plan, machine_with, require_scenario, split_settings
 from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
+from cusim.files import require_writable
 from cusim.gpu.build import build_kernel
 from cusim.gpu.choose import gpu_for, open_gpu
 from cusim.gpu.comparison import Validated, compare_run, errors, pairs
@@ -70,6 +71,7 @@ def validate(
     *scenarios: Source,
     device: str = "auto",
     gpu: Source | None = None,
+    waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
     seed: int = 0,
@@ -87,20 +89,22 @@ def validate(
     if device == "emulator":
         if save is not None:
             raise InputError("the emulator measures no time, so there is nothing to save. Leave out --save.")
-        plans = [load_plan(source, gpu=gpu, settings=settings)[0] for source in scenarios]
+        plans = [load_plan(source, gpu=gpu, waves=waves, settings=settings)[0] for source in scenarios]
         both = zip(scenarios, plans, strict=True)
         return Validation(tuple(_emulate(*each, gpu, settings, setting, seed, progress) for each in both))
 
     for source in scenarios:
-        if not names_scenario(source):
-            raise InputError("is not a scenario. Give a built-in one's name (`cusim list`) or a .toml file", source)
+        require_scenario(source)
         if save is not None and Path(source).resolve() == Path(save).resolve():
             raise InputError("the measurements would replace this scenario. Give --save another name.", source)
-    own = {key: value for key, value in settings.items() if not is_machine_key(key)}
+    if save is not None:
+        require_writable(Path(save))
+    own, _ = split_settings(settings)
     texts = [scenario_text(load_scenario(source, own)) for source in scenarios]
     with open_gpu(device, otherwise=_WITHOUT_GPU, others=("emulator",)) as opened, ThreadPoolExecutor() as pool:
         identity = opened.identity
-        plans = [load_plan(source, gpu=gpu_for(identity, gpu), settings=settings)[0] for source in scenarios]
+        gpu = gpu_for(identity, gpu)
+        plans = [load_plan(source, gpu=gpu, waves=waves, settings=settings)[0] for source in scenarios]
         progress(f"building for {identity.name} ({identity.target})")
         kernels = list(pool.map(lambda each: build_kernel(each, timed=True), plans))
         runs = []
@@ -123,7 +127,7 @@ def validate_saved(
 
     `gpu` and `memory` default to the measured device's and the saved one. `settings` may change the machine only.
     """
-    if foreign := [key for key in settings or () if not is_machine_key(key)]:
+    if foreign := list(split_settings(settings)[0]):
         raise InputError(f"--set {foreign[0]}: a measured scenario cannot change. Set only the machine's parameters.")
     paths = [path for file in files for path in measurement_files(Path(file))]
     if not paths:

@@ -9,14 +9,13 @@ from cusim.cli import options, output
 
 
 def command(
-    scenario: Annotated[
-        str, typer.Argument(metavar="SCENARIO", help="A built-in scenario's name, or a scenario file.")
-    ],
+    scenario: options.Scenario,
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write into.")],
     gpu: options.Gpu = None,
     waves: options.Waves = None,
     settings: options.Set = None,
     cycles: Annotated[bool, typer.Option("--cycles", help="Make each wave record the cycles of its loop.")] = False,
+    memory: options.UnusedMemory = None,
     json: options.Json = False,
 ) -> None:
     """Turn a scenario into HIP source, assembly and a code object, and check that the schedule survived.

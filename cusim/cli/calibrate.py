@@ -7,6 +7,7 @@ from typer import Option
 
 from cusim.cli import options, output
 from cusim.errors import InputError
+from cusim.files import require_writable
 
 Out = Annotated[Path | None, Option("--out", metavar="FILE", help="The machine file. Default: calibrated.toml.")]
 Device = Annotated[str, Option("--device", metavar="auto|amd|nvidia", help="Which GPU to measure.")]
@@ -41,7 +42,8 @@ def command(
     out = out or _DEFAULT
     if any(other is not None and other.resolve() == out.resolve() for other in (save, saved)):
         raise InputError("cannot hold both the readings and the machine file. Give --out another name.", out)
+    require_writable(out)
     result = calibrate(device=device, gpu=gpu, save=save, saved=saved, progress=output.note)
     output.show(result, json)
     result.write(out)
-    output.note(f"wrote {out}")
+    output.note(f"Wrote {out}")

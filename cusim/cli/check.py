@@ -1,12 +1,8 @@
 """`cusim check`."""
 
-from typing import Annotated
-
 import typer
 
 from cusim.cli import options, output
-
-_Memory = Annotated[str, typer.Option("--memory", hidden=True)]  # common to all commands; no verdict depends on it
 
 
 def command(
@@ -19,7 +15,7 @@ def command(
     lds: options.Lds = None,
     unknown_cost: options.UnknownCost = None,
     waive: options.Waive = None,
-    memory: _Memory = "loaded",
+    memory: options.UnusedMemory = None,
     json: options.Json = False,
 ) -> None:
     """Find LDS races, missing waits, unmatched barriers and missing MFMA wait states, each with its smallest fix.

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cusim.cli.output import note
 from cusim.errors import InputError
+from cusim.files import require_writable
 
 if TYPE_CHECKING:
     from cusim.api.display import Drawn
@@ -17,25 +18,28 @@ _INPUT_SUFFIXES = ".toml .s .asm .amdgcn .hsaco .co .o .hip .csv .tar .xz .gz .t
 class Exports:
     """Made before the work starts, so that a mistake in these options costs no time."""
 
-    def __init__(self, plot: Path | None, zoom: str | None, perfetto: Path | None, trace: Path | None = None) -> None:
+    def __init__(
+        self, plots: list[Path] | None, zoom: str | None, perfetto: Path | None, trace: Path | None = None
+    ) -> None:
         from cusim.report.plot import check_plot_path, parse_zoom
 
-        self._plot, self._perfetto, self._trace = plot, perfetto, trace
-        if zoom is not None and plot is None:
+        self._plots, self._perfetto, self._trace = plots or [], perfetto, trace
+        if zoom is not None and not plots:
             raise InputError("--zoom says what a plot shows. Add --plot FILE")
         self._zoom = {} if zoom is None else parse_zoom(zoom)
-        if plot:
+        for plot in self._plots:
             check_plot_path(plot)
-        _check_targets(plot, perfetto, trace)
+        _check_targets(self._plots, perfetto, trace)
         if trace:
             from cusim.traces.write import check_trace_folder
 
+            require_writable(trace, folder=True)
             check_trace_folder(trace)
 
     def draw(self, result: "Drawn") -> None:
-        if self._plot:
-            result.plot(self._plot, iterations=self._zoom.get("iterations"), window=self._zoom.get("window"))
-            note(f"Wrote {self._plot}")
+        for plot in self._plots:
+            result.plot(plot, iterations=self._zoom.get("iterations"), window=self._zoom.get("window"))
+            note(f"Wrote {plot}")
         if self._perfetto:
             result.perfetto(self._perfetto)
             note(f"Wrote {self._perfetto}")
@@ -47,14 +51,13 @@ class Exports:
         self.draw(result)
 
 
-def _check_targets(plot: Path | None, perfetto: Path | None, trace: Path | None) -> None:
+def _check_targets(plots: list[Path], perfetto: Path | None, trace: Path | None) -> None:
     """Refuse outputs that would cost the user something that they did not mean to replace."""
-    targets = [path.resolve() for path in (plot, perfetto, trace) if path]
+    targets = [path.resolve() for path in (*plots, perfetto, trace) if path]
     if len(set(targets)) < len(targets):
         raise InputError("two outputs would go to one place. Give each a name of its own")
-    for path in (plot, perfetto):
-        if path and path.exists() and not path.is_file():
-            raise InputError("is not a plain file, so it cannot be replaced. Give a file's name", path)
+    for path in filter(None, (*plots, perfetto)):
+        require_writable(path)
     if perfetto and perfetto.exists() and perfetto.suffix.lower() in _INPUT_SUFFIXES.split():
         raise InputError(
             "would be replaced by the export. --perfetto takes a file to write, as in out.pftrace", perfetto

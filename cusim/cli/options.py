@@ -1,21 +1,45 @@
 """The arguments and options that commands share."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from cusim.cli.output import note
 from cusim.errors import InputError
 
-_INPUT = "A built-in scenario's name, a scenario file, an assembly file or a code object."
 
-Input = Annotated[str, Argument(metavar="INPUT", help=_INPUT)]
-Inputs = Annotated[list[str], Argument(metavar="INPUT...", help=_INPUT)]
+def _warn_of_copies(given: str | list[str] | None) -> str | list[str] | None:
+    """After `cusim copy pingpong`, the bare name still means the built-in, and the user's edits would go unseen."""
+    for name in [given] if isinstance(given, str) else given or ():
+        if os.path.isfile(f"{name}.toml") and not os.path.isfile(name):
+            note(f"warning: '{name}' is taken as a built-in name. For the file here, write {name}.toml")
+    return given
+
+
+def _check_memory(given: str | None) -> None:
+    if given is not None:
+        from cusim.engine.memory import memory_setting
+
+        memory_setting(given)
+
+
+_INPUT = "A built-in scenario's name, a scenario file, an assembly file or a code object."
+_SCENARIO = "A built-in scenario's name, or a scenario file."
+
+Input = Annotated[str, Argument(metavar="INPUT", help=_INPUT, callback=_warn_of_copies)]
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help=_INPUT, callback=_warn_of_copies)]
+Scenario = Annotated[str, Argument(metavar="SCENARIO", help=_SCENARIO, callback=_warn_of_copies)]
+Scenarios = Annotated[list[str] | None, Argument(metavar="SCENARIO...", help=_SCENARIO, callback=_warn_of_copies)]
 Gpu = Annotated[
     str | None,
     Option(
-        "--gpu", metavar="GPU", help="mi300x, mi325x, mi350x, mi355x, h100 or a machine file. Default: the input's."
+        "--gpu",
+        metavar="GPU",
+        help="mi300x, mi325x, mi350x, mi355x, h100 or a machine file. Default: the input's.",
+        callback=_warn_of_copies,
     ),
 ]
 Waves = Annotated[
@@ -29,6 +53,8 @@ Memory = Annotated[
         help="Loads hit a quiet L2, share a busy chip, all miss, or take so many cycles.",
     ),
 ]
+# Every command with an input takes --memory, so that a script can give them all one set of options.
+UnusedMemory = Annotated[str | None, Option("--memory", hidden=True, callback=_check_memory)]
 Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change the scenario (k=4096) or machine (lds.latency=80). Repeatable."),
@@ -37,7 +63,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Kernel = Annotated[str | None, Option("--kernel", metavar="NAME", help="Which kernel, where there are several.")]
 Arg = Annotated[
     list[str] | None,
-    Option("--arg", metavar="NAME=VALUE", help="A kernel argument, by name or by position from 0. Repeatable."),
+    Option("--arg", metavar="KEY=VALUE", help="A kernel argument, by position from 0 (5=4096) or by name. Repeatable."),
 ]
 Lds = Annotated[
     int | None, Option("--lds", metavar="BYTES", min=0, help="A kernel's dynamic LDS. Default: from its addresses.")
@@ -72,7 +98,8 @@ Engine = Annotated[
     int | None, Option("--engine", metavar="N", help="The shader engine. Default: the one that ran the most.")
 ]
 Plot = Annotated[
-    Path | None, Option("--plot", metavar="FILE", help="Draw it: .png, .svg, .pdf, or .html for an interactive page.")
+    list[Path] | None,
+    Option("--plot", metavar="FILE", help="Draw it: .png, .svg, .pdf, or .html for an interactive page. Repeatable."),
 ]
 Zoom = Annotated[
     str | None,
@@ -99,7 +126,7 @@ def varied(values: list[str] | None) -> dict[str, str]:
 
 def arguments(values: list[str] | None) -> dict[str | int, int | float]:
     """The pairs of --arg."""
-    pairs = (_pair(text, "--arg", "K=4096 or 3=4096") for text in values or ())
+    pairs = (_pair(text, "--arg", "5=4096") for text in values or ())
     return {int(name) if re.fullmatch("[0-9]{1,9}", name) else name: _number(name, value) for name, value in pairs}
 
 

@@ -8,6 +8,7 @@ import typer
 from cusim.cli import options, output
 from cusim.cli.exports import Exports
 from cusim.errors import InputError
+from cusim.files import require_writable
 
 
 def command(
@@ -46,7 +47,7 @@ def command(
         single = {"--lines": lines, "--zoom": zoom, "--perfetto": perfetto, "--write-trace": write_trace}
         if given := [flag for flag, value in single.items() if value]:
             raise InputError(f"{given[0]} takes one trace, and there are {len(paths)}. Replay them one by one")
-        _several(paths, shared, plot, json)
+        _several(paths, shared, plot or [], json)
     else:
         exports = Exports(plot, zoom, perfetto, write_trace)
         result = replay(paths[0], **shared)
@@ -54,14 +55,15 @@ def command(
         output.show(result, json, result.blocks(lines=True) if lines else None)
 
 
-def _several(paths: list[str], shared: dict[str, Any], plot: Path | None, json: bool) -> None:
+def _several(paths: list[str], shared: dict[str, Any], plots: list[Path], json: bool) -> None:
     from cusim.api.replay import accuracy
     from cusim.report.plot import PICTURES, check_plot_path
 
-    if plot:
+    for plot in plots:
         check_plot_path(plot, PICTURES)
+        require_writable(plot)
     result = accuracy(*paths, **shared, progress=output.note)
-    if plot:
+    for plot in plots:
         result.plot(plot)
         output.note(f"Wrote {plot}")
     for name, reason in result.skipped.items() if json else ():

@@ -10,6 +10,7 @@ from typer import Option
 from cusim.cli import options, output
 from cusim.cli.progress import showing
 from cusim.errors import InputError
+from cusim.files import require_writable
 
 _Vary = Annotated[
     list[str] | None,
@@ -76,6 +77,8 @@ def command(
 
     varied, settings = options.varied(vary), options.settings(values)
     _check_outputs(sources, varied, out or [], plot, metric, kind)
+    if resume:
+        require_writable(resume)
     journal = resume or _journal(out, digest(os.getcwd(), sources, varied, settings, gpu, memory, seed))
     finished: list[int] = []
     try:
@@ -110,9 +113,11 @@ def command(
             )
         for path in out or ():
             result.save(path)
+            output.note(f"Wrote {path}")
         output.show(result, json)
         if plot:
             result.plot(plot, metric, kind=kind)
+            output.note(f"Wrote {plot}")
     except BaseException:
         if journal and any(finished):
             output.note(
@@ -133,8 +138,10 @@ def _check_outputs(
 
     for path in out:
         check_table_path(path)
+        require_writable(path)
     if plot:
         check_plot_path(plot, PICTURES)
+        require_writable(plot)
         check_metric(metric)
         plot_kind(sweep_axes(sources, varied), kind)
     elif metric or kind:

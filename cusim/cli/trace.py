@@ -19,6 +19,7 @@ def command(
     kernel: options.Kernel = None,
     unknown_cost: options.UnknownCost = None,
     lines: options.Lines = False,
+    memory: options.UnusedMemory = None,
     json: options.Json = False,
     plot: options.Plot = None,
     zoom: options.Zoom = None,

@@ -7,10 +7,8 @@ import typer
 
 from cusim.cli import options, output
 from cusim.errors import InputError
+from cusim.files import require_writable
 
-Scenarios = Annotated[
-    list[str] | None, typer.Argument(metavar="SCENARIO...", help="A built-in scenario's name, or a scenario file.")
-]
 Device = Annotated[
     str | None,
     typer.Option("--device", metavar="auto|amd|nvidia|emulator", help="Where to run. Default: the GPU at hand."),
@@ -37,9 +35,10 @@ Plot = Annotated[
 
 
 def command(
-    scenarios: Scenarios = None,
+    scenarios: options.Scenarios = None,
     device: Device = None,
     gpu: Gpu = None,
+    waves: options.Waves = None,
     memory: Memory = None,
     values: options.Set = None,
     seed: Seed = 0,
@@ -63,17 +62,19 @@ def command(
     settings = options.settings(values)
     if plot is not None:
         check_plot_path(plot, PICTURES)
+        require_writable(plot)
         if (device or "").strip().lower() == "emulator":
             raise InputError("the emulator measures no time, so there is nothing to plot. Leave out --plot.")
     if saved:
-        if scenarios or device or save:
-            raise InputError("--from runs nothing, so it takes no scenario, --device or --save")
+        if scenarios or device or waves or save:
+            raise InputError("--from runs nothing, so it takes no scenario, --device, --waves or --save")
         result = validate_saved(*saved, gpu=gpu, memory=memory, settings=settings)
     else:
         result = validate(
             *scenarios or (),
             device=device or "auto",
             gpu=gpu,
+            waves=waves,
             memory=memory or "loaded",
             settings=settings,
             seed=seed,
@@ -83,5 +84,6 @@ def command(
     output.show(result, json)
     if plot is not None and (result.correct or result.mean_error is not None):
         result.plot(plot)
+        output.note(f"Wrote {plot}")
     if not result.correct:
         raise typer.Exit(1)

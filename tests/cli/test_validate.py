@@ -128,7 +128,7 @@ def test_a_damaged_file_is_refused_with_its_line(tmp_path, old, new, message):
         (("pingpong", "--from", "a.toml"), "takes no scenario"),
         (("--from", "a.toml", "--set", "k=64"), "cannot change"),
         (("--from", "."), "no .toml file"),
-        (("--from", builtin_scenarios()["pingpong"]), "holds no measurements"),
+        (("--from", builtin_scenarios()["pingpong"]), "is a scenario file, not a measurement file"),
         (("mine.toml", "--save", "mine.toml"), "would replace"),
     ],
 )
