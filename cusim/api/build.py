@@ -14,6 +14,7 @@ from cusim.gpu.compile import CompilerError
 from cusim.gpu.survived import ScheduleLostError
 from cusim.report.tables import Block, Facts
 from cusim.schedule.generate.source import is_nvidia
+from cusim.words import counted
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,7 @@ class Build(Displayed):
         rows = [
             ("Kernel", f"{self.kernel}(a, b, c, cycles)"),
             ("Computes", does),
-            (
-                "Launch",
-                f"{self.grid} workgroup{'s' * (self.grid != 1)} of {self.block} threads, with {dynamic} dynamic LDS",
-            ),
+            ("Launch", f"{counted(self.grid, 'workgroup')} of {self.block} threads, with {dynamic} dynamic LDS"),
         ]
         if resources:
             uses = f"{resources.vgprs} VGPRs, {resources.agprs} AGPRs, {resources.lds_bytes:,} bytes of LDS, no spills"

@@ -120,9 +120,7 @@ def command(
             output.note(f"Wrote {plot}")
     except BaseException:
         if journal and any(finished):
-            output.note(
-                f"{finished[-1]:,} finished point(s) are kept in {journal}. The same command goes on from there."
-            )
+            output.note(f"{finished[-1]:,} of the points are kept in {journal}. The same command goes on from there.")
         raise
     if journal and not resume:
         journal.unlink(missing_ok=True)

@@ -88,4 +88,4 @@ def test_bad_input_exits_2(tmp_path):
     (tmp_path / "kernel.s").write_text("s_endpgm\n")
     assert "is not a scenario" in invoke("build", tmp_path / "kernel.s", "--out", tmp_path).err
     outcome = invoke("build", "pingpong", "--out", tmp_path / "kernel.s")
-    assert (outcome.code, "is a file" in outcome.err) == (2, True)
+    assert (outcome.code, "is not a folder" in outcome.err) == (2, True)
