@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cusim import limits
 from cusim.emulator.flow import Flow, Loop, endless, indirect_jump, reachable
 from cusim.emulator.given import Given
+from cusim.emulator.rules import take_step
 from cusim.emulator.scalar import CONDITIONS
 from cusim.emulator.semantics import refusal
 from cusim.emulator.spin import Spins
@@ -14,11 +15,11 @@ from cusim.emulator.walk import Program, Walk
 from cusim.errors import InputError
 from cusim.isa.instruction import EXEC, VGPR, Kind
 from cusim.isa.kernel import Kernel
-from cusim.workload import Poll
 
 ASSUMED_TRIPS = 64  # of a hot loop whose end depends on data
 _OTHER_TRIPS = 2
 _PLAUSIBLE_TRIPS = 1024  # a stand-in that leads to more is not the size that it was taken for
+_ON_IDS, _ON_BODY = -2, -1  # keys of the guesses that are about no one instruction
 
 Decision = Callable[[TrackedState], bool]  # whether a branch is taken
 
@@ -58,11 +59,13 @@ class Explorer:
         if not kernel.fragment:
             self.given.start(walk, number)
         elif self._starts_from_ids():
-            self.guesses[-2] = "v0 is taken to hold the work-item id, as it does when a kernel starts."
+            self.guesses[_ON_IDS] = "v0 is taken to hold the work-item id, as it does when a kernel starts."
             self.given.start(walk, number)
         if is_bare_body and walk.unknown[VGPR]:
-            self.guesses[-1] = f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
-        for _ in range(ASSUMED_TRIPS if -1 in self.guesses else 1):
+            self.guesses[_ON_BODY] = (
+                f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
+            )
+        for _ in range(ASSUMED_TRIPS if _ON_BODY in self.guesses else 1):
             self._to_the_end(walk)
         return walk
 
@@ -95,7 +98,7 @@ class Explorer:
             if index in watched:
                 self._spins.execute(walk, index)
             else:
-                walk.execute(index)
+                take_step(walk, index)
             at = self._branch(walk, index) if kind is Kind.BRANCH else len(code) if kind is Kind.END else index + 1
             if index in self._sets_exec:
                 self._note_lanes(walk, index)
@@ -195,13 +198,3 @@ class Explorer:
         """The MFMAs and the loops that lie ahead."""
         ahead = reachable(self.flow.successors, [start], lambda index: index != branch)
         return len(ahead & self._multiplies), len(ahead.intersection(self._loop_starts))
-
-
-def keep_polled_signals(walks: list[Walk]) -> None:
-    """Drop the signals that nobody waits for: those were ordinary writes."""
-    polled = {
-        flag.address for walk in walks for flags in walk.flags.values() for _, flag in flags if isinstance(flag, Poll)
-    }
-    for walk in walks:
-        kept = {leg: [entry for entry in flags if entry[1].address in polled] for leg, flags in walk.flags.items()}
-        walk.flags = {leg: flags for leg, flags in kept.items() if flags}

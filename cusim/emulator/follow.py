@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.entry import STAND_IN_VALUE, guess_block, workitem_ids
+from cusim.emulator.rules import take_step
 from cusim.emulator.scalar import CONDITIONS
 from cusim.emulator.segments import Assembly, cache_lines
 from cusim.emulator.state import ALL_LANES
@@ -96,7 +97,7 @@ def _follow(walk: Walk, steps: NDArray[np.int32]) -> None:
         if walk.replay(key) is not None:
             continue
         for index, following in pairwise([*steps[start:end].tolist(), -1]):
-            walk.execute(index)
+            take_step(walk, index)
             opcode = code[index].opcode
             if not walk.exec and opcode.startswith("s_cbranch_exec") and following >= 0:
                 had_lanes = CONDITIONS[opcode].when == (following != index + 1)

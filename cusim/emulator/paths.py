@@ -8,10 +8,10 @@ from operator import or_
 import numpy as np
 
 from cusim import limits
-from cusim.emulator.explore import keep_polled_signals
 from cusim.emulator.given import GRID_SIZES, Values, given_size
 from cusim.emulator.roles import role_names
 from cusim.emulator.segments import Assembly, cache_lines
+from cusim.emulator.spin import keep_polled_signals
 from cusim.emulator.workgroup import Launch, Workgroup
 from cusim.errors import InputError
 from cusim.isa.instruction import Kind

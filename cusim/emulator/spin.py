@@ -8,10 +8,11 @@ import numpy as np
 from cusim.emulator.addresses import lds_place
 from cusim.emulator.flow import Flow, reachable
 from cusim.emulator.operands import Reader, lane_reader, lane_writer
+from cusim.emulator.rules import points_into_lds, take_step
 from cusim.emulator.scalar import CONDITIONS
 from cusim.emulator.state import DWORD, Lanes, UnsupportedError, signed
 from cusim.emulator.unknowns import NO_VALUE, DivergedError, Replayable
-from cusim.emulator.walk import Walk, points_into_lds
+from cusim.emulator.walk import Walk
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.workload import Poll, Signal, Until
@@ -77,7 +78,7 @@ class Spins:
         address = _flag_address(walk, instruction)
         if address is not None and index in self._writes:
             _signal(walk, instruction, address)
-        walk.execute(index)
+        take_step(walk, index)
         if address is not None and index in self._rows:
             with suppress(UnsupportedError):
                 self._poll(walk, index, address)
@@ -144,9 +145,19 @@ class Spins:
                 if condition is None or walk.lacks(condition.registers) & NO_VALUE:
                     break
                 following = self._kernel.branches[at] if condition.holds(walk) else following
-            walk.execute(at)
+            take_step(walk, at)
             at = following
         return at, None
+
+
+def keep_polled_signals(walks: list[Walk]) -> None:
+    """Drop the signals that nobody waits for: those were ordinary writes."""
+    polled = {
+        flag.address for walk in walks for flags in walk.flags.values() for _, flag in flags if isinstance(flag, Poll)
+    }
+    for walk in walks:
+        kept = {leg: [entry for entry in flags if entry[1].address in polled] for leg, flags in walk.flags.items()}
+        walk.flags = {leg: flags for leg, flags in kept.items() if flags}
 
 
 def _dword(value: int) -> Lanes:

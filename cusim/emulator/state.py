@@ -46,12 +46,6 @@ class State:
         mask = self.exec
         return max((mask & -mask).bit_length() - 1, 0)
 
-    def copy(self) -> "State":
-        twin = State()
-        twin.s, twin.active, twin.saturate = self.s.copy(), self.active, self.saturate
-        twin.v[:] = self.v
-        return twin
-
 
 Effect = Callable[[State], None]  # what one instruction does to a wave's registers
 

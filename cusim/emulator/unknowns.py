@@ -179,11 +179,8 @@ def _vector_rule(instruction: Instruction, target: str) -> Rule:
 
 
 def _readlane_rule(instruction: Instruction, effect: Effect) -> Rule:
-    (result, vector, *index), selector = (
-        (operand.register for operand in instruction.operands),
-        lane_selector(instruction),
-    )
-    indexes = [register for register in index if register >= 0]
+    result, vector, *index = (operand.register for operand in instruction.operands)
+    selector, indexes = lane_selector(instruction), [register for register in index if register >= 0]
 
     def rule(wave: TrackedState) -> None:
         lane, lacking = selector(wave), wave.unknown[vector]
