@@ -1,7 +1,5 @@
-"""A prediction beside its measurement, and the accuracy over several traces."""
+"""A prediction beside its measurement."""
 
-from collections.abc import Mapping, Sequence
-from statistics import mean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +10,6 @@ from cusim.analysis.limit import CAUSE_NAMES
 from cusim.analysis.summary import Summary
 from cusim.report.run import TOP, assumptions_block, brief, evidence, period
 from cusim.report.tables import Block, Facts, Table, number, percent, signed_percent
-from cusim.words import counted
 
 _SMALLEST_SHARE = 0.005
 
@@ -71,7 +68,8 @@ def replay_blocks(pair: Pair, *, lines: bool = False) -> list[Block]:
     ]
 
 
-def _compared(measured: float | None, predicted: float | None) -> list[str]:
+def compared(measured: float | None, predicted: float | None) -> list[str]:
+    """The cells of a figure: measured, predicted, and the error."""
     return [number(measured), number(predicted), signed_percent(relative_error(measured, predicted))]
 
 
@@ -80,17 +78,17 @@ def _figures(pair: Pair) -> list[list[str]]:
     rows = []
     if real.loop and model.loop:
         rows += [
-            ["Cycles per iteration, mean", *_compared(*pair.cycles)],
-            ["  5th percentile", *_compared(*pair.floors)],
-            ["  median", *_compared(real.loop.median, model.loop.median)],
-            ["  95th percentile", *_compared(real.loop.p95, model.loop.p95)],
+            ["Cycles per iteration, mean", *compared(*pair.cycles)],
+            ["  5th percentile", *compared(*pair.floors)],
+            ["  median", *compared(real.loop.median, model.loop.median)],
+            ["  95th percentile", *compared(real.loop.p95, model.loop.p95)],
             ["  matrix pipe needed", number(real.loop.mfma_cycles), number(model.loop.mfma_cycles), ""],
         ]
     return [
         *rows,
         ["Matrix utilization", percent(real.mfma_utilization), percent(model.mfma_utilization), ""],
         ["Overlap", percent(real.overlap), percent(model.overlap), ""],
-        ["Cycles, whole run", *_compared(real.cycles, model.cycles)],
+        ["Cycles, whole run", *compared(real.cycles, model.cycles)],
     ]
 
 
@@ -125,41 +123,3 @@ def _instructions(pair: Pair, top: int | None) -> list[list[str]]:
     worst = [index for index in np.argsort(-apart, kind="stable")[:top].tolist() if apart[index] >= 0.05]
     chosen = np.flatnonzero(real + model).tolist() if top is None else sorted(worst)
     return [[str(code[k].line), brief(code[k].text), *_apart(real[k], model[k], 1)] for k in chosen]
-
-
-def accuracy_blocks(pairs: Sequence[Pair], skipped: Mapping[str, str]) -> list[Block]:
-    """One row for each trace, and the errors over those that have a loop."""
-    rows = [
-        [
-            pair.measured.name + ("" if pair.measured.loop else " *"),
-            pair.measured.gpu,
-            *_compared(*pair.cycles),
-            *_compared(*pair.floors),
-            percent(pair.difference.misplaced),
-        ]
-        for pair in pairs
-    ]
-    headers = ["trace", "GPU", "measured", "predicted", "error", "p5 measured", "p5 predicted", "error", "misplaced"]
-    blocks: list[Block] = [
-        f"Cycles per iteration in thread traces, against predictions ({evidence(pairs[0].predicted)})",
-        Table(headers, rows, "ll"),
-    ]
-    looping = [pair for pair in pairs if pair.measured.loop]
-    if looping:
-        statistics = [
-            ("Error of the mean", _statistics([relative_error(*pair.cycles) for pair in looping])),
-            ("Error of the 5th percentile", _statistics([relative_error(*pair.floors) for pair in looping])),
-            ("Misplaced cycles", _statistics([pair.difference.misplaced for pair in looping])),
-        ]
-        blocks.append(Facts(statistics, f"Over {counted(len(looping), 'loop')}"))
-    notes = ["* has no loop: its cycles are those of the whole run."] * (len(looping) < len(pairs))
-    notes += [f"{pair.measured.name} is a simulation that cusim wrote." for pair in pairs if not pair.measured.measured]
-    notes += [f"{name} is left out: {reason}." for name, reason in skipped.items()]
-    if any(pair.predicted.assumptions for pair in pairs):
-        notes.append("GPUs and workgroup sizes that were not given are inferred. Replay one trace for its assumptions.")
-    return [*blocks, *(["\n".join(notes)] if notes else [])]
-
-
-def _statistics(errors: Sequence[float | None]) -> str:
-    sizes = [abs(error or 0.0) for error in errors]
-    return f"mean {percent(mean(sizes))}, median {percent(median(sizes))}, worst {percent(max(sizes))}"
