@@ -9,19 +9,17 @@ from cusim.analysis.profile import Profile
 from cusim.analysis.residency import Residency, most_at_once
 from cusim.analysis.summary import Summary
 from cusim.analysis.waits import wait_costs
-from cusim.errors import InputError
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.loops import hot_body, work_weights
 from cusim.machine.description import Machine
 from cusim.machine.matrix import mfma_cycles
 from cusim.timeline import State
-from cusim.traces.code import decode_rows
+from cusim.traces.code import Code, decode_rows
+from cusim.traces.groups import check_waves
 from cusim.traces.measured import gap_state, stall_state
 from cusim.traces.read import listed_waves
-from cusim.traces.trace import TICK, Row, Trace
+from cusim.traces.trace import RECORDED_AT_RETIREMENT, TICK, Row, Trace
 from cusim.words import counted
-
-_RECORDED_AT_RETIREMENT = (Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.SLEEP, Kind.PRIORITY)
 
 
 def summarize_totals(
@@ -30,21 +28,14 @@ def summarize_totals(
     """Means over all traced waves. There is no spread, no overlap and no cause for an idle pipe."""
     decoded = decode_rows(trace, machine, unknown_cost)
     code = decoded.instructions
-    rows = [Row("", "", 0, 0, 0, 0, 0, 0)] * len(code)
-    for row, index in zip(trace.rows, decoded.index_of_row.tolist(), strict=True):
-        if index >= 0:
-            rows[index] = row
+    rows = _rows_of(decoded, trace)
     hits = np.array([row.hits for row in rows])
     traced = int(hits[0])  # every wave runs the first instruction once
     states, holds = _states(code, rows), mfma_cycles(code, machine)
     residency, note = _residency(trace, machine, traced, waves)
 
-    body = hot_body(hits, work_weights(code), once=traced)
-    if body.any():
-        first, last = np.flatnonzero(body)[[0, -1]]
-        body[first:last] |= hits[first:last] > traced  # with what only some trips run
-    inside = body if body.any() else hits > 0
-    count = int(hits[first]) if body.any() else traced
+    body = _loop_body(code, hits)
+    inside, count = (body, int(hits[body.argmax()])) if body.any() else (hits > 0, traced)
     profile = Profile(hits * inside / count, states * inside[:, None] / count)
     cycles, pipe = float(profile.cycles.sum()), float(profile.hits @ holds) * residency.waves_per_simd
     mfmas = float(profile.hits @ (holds > 0))
@@ -78,10 +69,28 @@ def summarize_totals(
     )
 
 
+def _rows_of(decoded: Code, trace: Trace) -> list[Row]:
+    """The totals of each instruction. They are 0 for code that the trace leaves out."""
+    rows = [Row("", "", 0, 0, 0, 0, 0, 0)] * len(decoded.instructions)
+    for row, index in zip(trace.rows, decoded.index_of_row.tolist(), strict=True):
+        if index >= 0:
+            rows[index] = row
+    return rows
+
+
+def _loop_body(code: tuple[Instruction, ...], hits: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """The instructions of the hot loop, with those that only some of its trips run."""
+    body = hot_body(hits, work_weights(code), once=int(hits[0]))
+    if body.any():
+        first, last = np.flatnonzero(body)[[0, -1]]
+        body[first:last] |= hits[first:last] > hits[0]
+    return body
+
+
 def _states(code: tuple[Instruction, ...], rows: list[Row]) -> NDArray[np.float64]:
     states = np.zeros((len(code), len(State)))
     for number, (instruction, row) in enumerate(zip(code, rows, strict=True)):
-        stall = max(row.latency - TICK * row.hits, 0) if instruction.kind in _RECORDED_AT_RETIREMENT else row.stall
+        stall = max(row.latency - TICK * row.hits, 0) if instruction.kind in RECORDED_AT_RETIREMENT else row.stall
         states[number, State.ISSUE] = row.latency - stall
         states[number, _stall(instruction)] += stall
         states[number, gap_state(code[number - 1], instruction) if number else State.FETCH] += row.idle
@@ -96,8 +105,7 @@ def _stall(instruction: Instruction) -> State:
 
 def _residency(trace: Trace, machine: Machine, traced: int, waves: int | None) -> tuple[Residency, str]:
     simds = machine.unit.simds
-    if waves is not None and not 1 <= waves <= machine.unit.workgroup_waves:
-        raise InputError(f"--waves is {waves}, but a workgroup has 1 to {machine.unit.workgroup_waves} waves")
+    check_waves(waves, machine)
     if listed := max(listed_waves(trace.header).values(), key=len, default=[]):
         used = {simd for simd, _, _ in listed}
         sharing = max(most_at_once(life[1:] for life in listed if life[0] == simd) for simd in used)

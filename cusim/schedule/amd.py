@@ -98,8 +98,8 @@ class AmdCode:
         match operation:
             case Mfma(_, first, second, accumulator):
                 sums = self._name(accumulator)
-                formats = " cbsz:1 blgp:1" if self.plan.dtype == "bf8" and "f8f6f4" in self.plan.mfma_opcode else ""
-                return [f"{self.plan.mfma_opcode} {sums}, {self._name(first)}, {self._name(second)}, {sums}{formats}"]
+                operands = f"{sums}, {self._name(first)}, {self._name(second)}, {sums}"
+                return [f"{self.plan.mfma_opcode} {operands}{self.plan.mfma_formats}"]
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
             case Wait(_, vmcnt, lgkmcnt):
@@ -135,7 +135,7 @@ class AmdCode:
 
     def _flag(self, operation: Operation) -> list[str]:
         assert isinstance(operation, ClearFlags | Signal | Await)
-        address = f"v2 offset:{operation.address - sum(b.rows * b.row_bytes * b.stages for b in self.plan.buffers)}"
+        address = f"v2 offset:{operation.address - self.plan.buffers[-1].end}"
         with_data = address.replace("v2", "v2, v3")
         if isinstance(operation, ClearFlags):
             return [

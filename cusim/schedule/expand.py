@@ -137,7 +137,7 @@ class Expander:
         return name
 
     def _stage(self, buffer: Buffer, step: int) -> int:
-        return buffer.base + step % buffer.stages * buffer.rows * buffer.row_bytes
+        return buffer.base + step % buffer.stages * buffer.stage_bytes
 
     def _share(self, action: Action, name: Name) -> tuple[Buffer, Tile, int, range, int]:
         """A tile's buffer, the bytes for each lane, the waves that move it, and how many loads fall to this one."""
@@ -195,7 +195,7 @@ class Expander:
         buffer, tile = self.buffers[name.buffer], Tile(name.buffer, name.part or 0, name.ahead)
         fragment = self._fragment(buffer, tile.part, t + tile.ahead, buffer.width // 4)
         depth, block_bytes = len(fragment[0]), buffer.block_rows * buffer.row_bytes
-        start = self._stage(buffer, t + tile.ahead) + tile.part * buffer.rows // buffer.parts * buffer.row_bytes
+        start = self._stage(buffer, t + tile.ahead) + tile.part * buffer.part_bytes
         if self.geometry.tile:
             first_row = self.place[buffer.name] * (len(fragment) * buffer.block_rows)
             along = [(layout.fragment_address(buffer, first_row, k, self.lanes), 0) for k in range(depth)]

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from cusim import limits
 from cusim.errors import suggestion
 from cusim.machine.description import Machine
+from cusim.machine.occupancy import round_up
 from cusim.schedule.operations import Buffer, Shape
 from cusim.schedule.scenario import Variant
 from cusim.schedule.settings import ELEMENT_BYTES, BufferTable
 from cusim.words import counted
+from cusim.workload import Problem
 
 LOAD_BYTES = 16  # for each lane of a load to registers
 _DENSE_MFMA = re.compile(r"(?:v_mfma|mma)_f32_(\d+)x(\d+)x(\d+)_(bf16|f16|fp8_fp8|bf8_bf8|f8f6f4)")
@@ -34,7 +36,7 @@ class Geometry(Struct, frozen=True):
 
     @property
     def lds_bytes(self) -> int:
-        return sum(buffer.rows * buffer.row_bytes * buffer.stages for buffer in self.buffers)
+        return self.buffers[-1].end
 
 
 def mfma_shapes(machine: Machine, dtype: str) -> dict[Shape, str]:
@@ -45,6 +47,17 @@ def mfma_shapes(machine: Machine, dtype: str) -> dict[Shape, str]:
         for match in matches
         if match and match[4] in _MFMA_INPUTS[dtype]
     }
+
+
+def tile_count(size: Shape, tile: Shape) -> int:
+    """The workgroups of a GEMM."""
+    return -(-size.m // tile.m) * -(-size.n // tile.n)
+
+
+def gemm_problem(size: Shape, tile: Shape, dtype: str, output: str) -> Problem:
+    """The whole launch of a GEMM."""
+    unique = (size.m + size.n) * size.k * ELEMENT_BYTES[dtype] + size.m * size.n * ELEMENT_BYTES[output]
+    return Problem(2 * size.m * size.n * size.k, tile_count(size, tile), dtype, unique)
 
 
 def measure(variant: Variant, machine: Machine) -> Geometry:
@@ -62,9 +75,7 @@ def measure(variant: Variant, machine: Machine) -> Geometry:
     for buffer in geometry.buffers:
         _require_rows(variant, machine, geometry, buffer, ("buffers", buffer.name) if sketch else ("tile",))
     if geometry.lds_bytes > machine.lds.size:
-        sums = " + ".join(
-            f"{each.stages} x {each.rows * each.row_bytes:,} for {each.name}" for each in geometry.buffers
-        )
+        sums = " + ".join(f"{each.stages} x {each.stage_bytes:,} for {each.name}" for each in geometry.buffers)
         raise variant.error(
             f"the buffers need {geometry.lds_bytes:,} bytes of LDS ({sums}), and {machine.name} has "
             f"{machine.lds.size:,}. Use a smaller tile or fewer stages.",
@@ -108,7 +119,7 @@ def _gemm(variant: Variant, bare: Geometry) -> Geometry:
     if max(parts) > 8:
         raise variant.error("a tile has at most 8 parts along each side. Use fewer.", "parts")
     if size.k % tile.k:
-        nearest = -(-size.k // tile.k) * tile.k
+        nearest = round_up(size.k, tile.k)
         raise variant.error(f"k = {size.k} is not a multiple of the tile's {tile.k}. Pad it to {nearest}.", "k")
     for name, table in settings.buffers.items():
         if name not in ("A", "B"):
@@ -126,7 +137,7 @@ def _gemm(variant: Variant, bare: Geometry) -> Geometry:
             )
         shape = (tile[side], tile.k * ELEMENT_BYTES[bare.dtype])
         buffers.append(_buffer(variant, name, shape, (parts[side], parts[2]), bare.mfma[side], buffers))
-    workgroups = -(-size.m // tile.m) * -(-size.n // tile.n)
+    workgroups = tile_count(size, tile)
     return replace(bare, size=size, tile=tile, steps=size.k // tile.k, workgroups=workgroups, buffers=tuple(buffers))
 
 
@@ -155,7 +166,7 @@ def _buffer(
     if width not in (8, 16):
         keys = ("lds_width",) if table.lds_width is None else ("buffers", name, "lds_width")
         raise variant.error(f"`lds_width` cannot be {width}. LDS accesses move 8 or 16 bytes for each lane.", *keys)
-    base = sum(buffer.rows * buffer.row_bytes * buffer.stages for buffer in earlier)
+    base = earlier[-1].end if earlier else 0
     return Buffer(name, *shape, *cuts, table.stages or settings.stages, base, width, block_rows, 1, 0)
 
 

@@ -82,7 +82,7 @@ def _twist(buffer: Buffer, row: Index) -> Index:
 
 def piece_count(buffer: Buffer, piece_bytes: int, sharers: range, wave: int) -> int:
     """How many pieces of one part fall to a wave, when they are dealt to `sharers` in turn."""
-    return len(range(wave - sharers.start, buffer.rows // buffer.parts * buffer.row_bytes // piece_bytes, len(sharers)))
+    return len(range(wave - sharers.start, buffer.part_bytes // piece_bytes, len(sharers)))
 
 
 def _dealt(buffer: Buffer, start: int, width: int, lanes: int, sharers: range) -> tuple[Index, int, Index]:
@@ -94,7 +94,7 @@ def _dealt(buffer: Buffer, start: int, width: int, lanes: int, sharers: range) -
 
 
 def _start(buffer: Buffer, part: int, turn: int, piece_bytes: int, sharers: range) -> int:
-    return part * (buffer.rows // buffer.parts) * buffer.row_bytes + turn * len(sharers) * piece_bytes
+    return part * buffer.part_bytes + turn * len(sharers) * piece_bytes
 
 
 @cache

@@ -11,7 +11,7 @@ from cusim.errors import InputError, suggestion
 from cusim.files import shipped
 from cusim.machine.load import TARGET_GPUS, gpu_names
 from cusim.schedule.scenario import Scenario, split_dimensions
-from cusim.schedule.settings import Settings
+from cusim.schedule.settings import SECTIONS, Settings
 from cusim.schedule.write import FORMAT, table_text
 from cusim.tomlfile import Keys, TomlFile, parse_toml, read_toml
 
@@ -94,7 +94,7 @@ def _checked(name: str, document: TomlFile) -> Scenario:
     for chosen in [(), *((layer,) for layer in layers)]:
         variant = scenario.variant(*chosen)
         for role in variant.settings.roles if not chosen or "roles" in layers[chosen[0]] else ():
-            for section in ("prologue", "loop", "epilogue"):
+            for section in SECTIONS:
                 variant.steps(role, section)
     return scenario
 

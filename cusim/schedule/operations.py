@@ -220,6 +220,19 @@ class Buffer(Struct, frozen=True):
     swizzle_rows: int
     swizzle_mask: int
 
+    @property
+    def part_bytes(self) -> int:
+        return self.rows // self.parts * self.row_bytes
+
+    @property
+    def stage_bytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    @property
+    def end(self) -> int:
+        """The LDS byte after its last stage."""
+        return self.base + self.stages * self.stage_bytes
+
 
 class Shape(NamedTuple):
     """The size of a matrix product."""
@@ -254,3 +267,8 @@ class Plan:
     resources: Resources
     problem: Problem
     notes: tuple[str, ...] = ()  # sentences for the user
+
+    @property
+    def mfma_formats(self) -> str:
+        """What follows the operands of its MFMA. An f8f6f4 opcode takes fp8 unless it is told otherwise."""
+        return " cbsz:1 blgp:1" if self.mfma_opcode.endswith("f8f6f4") and self.dtype == "bf8" else ""

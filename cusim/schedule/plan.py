@@ -13,14 +13,13 @@ from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
 from cusim.schedule import layout
 from cusim.schedule.expand import Context, Expander
-from cusim.schedule.geometry import measure
+from cusim.schedule.geometry import gemm_problem, measure
 from cusim.schedule.operations import Array, Barrier, ClearFlags, Mfma, Operation, Origin, Plan, Program
 from cusim.schedule.order import Path, ordered_events
 from cusim.schedule.product import Fault, coverage_faults, lds_faults, register_faults
 from cusim.schedule.registers import allocate, copies_needed
 from cusim.schedule.roles import Role, cast_roles
 from cusim.schedule.scenario import Scenario
-from cusim.schedule.settings import ELEMENT_BYTES
 from cusim.schedule.waits import Counters, Need
 from cusim.workload import FLAG_BYTES, Problem, Resources
 
@@ -88,7 +87,7 @@ def _context(scenario: Scenario, machine: Machine) -> Context:
                 f"{machine.name} has no loads straight to LDS. Use `load` and `write`.", action.origin
             )
         for buffer in (buffers[name.buffer] for name in action.names):
-            if (size := buffer.rows // buffer.parts * buffer.row_bytes) % (piece := width * machine.unit.lanes):
+            if (size := buffer.part_bytes) % (piece := width * machine.unit.lanes):
                 message = f"a part of {buffer.name} is {size} bytes, and one load moves {piece}. Use a larger tile."
                 raise variant.step_error(message, action.origin)
             if action.verb == "fetch":
@@ -220,10 +219,8 @@ def _resources(context: Context, programs: tuple[Program, ...]) -> Resources:
 
 def _problem(context: Context, programs: tuple[Program, ...]) -> Problem:
     geometry = context.geometry
-    if size := geometry.size:
-        inputs = (size.m + size.n) * size.k * ELEMENT_BYTES[geometry.dtype]
-        unique = inputs + size.m * size.n * ELEMENT_BYTES[geometry.output]
-        return Problem(2 * math.prod(size), geometry.workgroups, geometry.dtype, unique)
+    if geometry.size and geometry.tile:
+        return gemm_problem(geometry.size, geometry.tile, geometry.dtype, geometry.output)
     mfmas = sum(len(program.waves) for program in programs for each in program.loop[0] if isinstance(each, Mfma))
     flops = 2 * math.prod(geometry.mfma) * mfmas * geometry.steps * geometry.workgroups
     return Problem(flops, geometry.workgroups, geometry.dtype)

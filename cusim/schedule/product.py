@@ -6,8 +6,8 @@ from itertools import product
 from typing import NamedTuple
 
 from cusim.schedule.expand import Context, products
-from cusim.schedule.operations import Load, Mfma, Operation, Origin, Read, Write
-from cusim.schedule.order import Event
+from cusim.schedule.operations import Load, Mfma, Origin, Read, Write
+from cusim.schedule.order import Event, Path
 from cusim.schedule.roles import Role
 from cusim.words import counted
 
@@ -46,7 +46,7 @@ def coverage_faults(context: Context, role: Role) -> Iterator[Fault]:
         yield Fault(message, Origin("epilogue", variant.line("roles", role.name, "epilogue")))
 
 
-def register_faults(path: list[tuple[list[Operation], int]], loaded: set[str]) -> Iterator[Fault]:
+def register_faults(path: Path, loaded: set[str]) -> Iterator[Fault]:
     """Along a wave's path of (section, K step), the `loaded` arrays must hold the K step that they are used for."""
     held: dict[tuple[str, int], int] = {}
 

@@ -10,10 +10,10 @@ from cusim.machine.description import Machine
 from cusim.schedule.geometry import Geometry
 from cusim.schedule.operations import Buffer
 from cusim.schedule.scenario import Variant
+from cusim.schedule.settings import SECTIONS
 from cusim.schedule.steps import Action, Name, Step
 from cusim.words import counted
 
-SECTIONS = ("prologue", "loop", "epilogue")
 # No K step is peeled, so a step that depends on the K step has no place after the loop.
 _PLACES = dict.fromkeys(("fetch", "load", "write", "read", "signal", "await"), ("prologue", "loop")) | {
     "multiply": ("loop",),

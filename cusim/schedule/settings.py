@@ -8,6 +8,7 @@ Size = Annotated[int, Meta(ge=1, le=1 << 31)]
 Stages = Annotated[int, Meta(ge=1, le=16)]
 Dimensions = str | int | list[int]  # "256x256x64" or [256, 256, 64]
 
+SECTIONS = ("prologue", "loop", "epilogue")  # of a role
 ELEMENT_BYTES = {"bf16": 2, "f16": 2, "fp8": 1, "bf8": 1, "f32": 4}
 DTYPE_ALIASES = {
     alias: name

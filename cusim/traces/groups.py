@@ -13,10 +13,17 @@ from cusim.words import counted
 Group = Sequence[TracedWave]
 
 
+def check_waves(size: int | None, machine: Machine) -> None:
+    """Refuse a --waves that no workgroup can have."""
+    if size is not None and not 1 <= size <= machine.unit.workgroup_waves:
+        raise InputError(f"--waves is {size}, but a workgroup has 1 to {machine.unit.workgroup_waves} waves")
+
+
 def workgroups(
     trace: Trace, machine: Machine, is_barrier: NDArray[np.bool_], size: int | None
 ) -> tuple[list[Group], list[str]]:
     """The workgroups in start order, and what was assumed. `is_barrier` has an entry for each row of the code."""
+    check_waves(size, machine)
     waves = {wave.name: wave for wave in trace.waves}
     if trace.origin and size is None and sorted(waves) == sorted(n for group in trace.origin.groups for n in group):
         return [[waves[name] for name in group] for group in trace.origin.groups if group], []
@@ -24,8 +31,6 @@ def workgroups(
     if size is None:
         size, reason = _infer_size(trace, machine, is_barrier)
         notes.append(f"A workgroup has {counted(size, 'wave')}, judging by {reason}. Set it with --waves.")
-    elif not 1 <= size <= machine.unit.workgroup_waves:
-        raise InputError(f"--waves is {size}, but a workgroup has 1 to {machine.unit.workgroup_waves} waves")
     elif size > len(waves) or not _apart(_runs(trace.waves, size)):
         raise InputError(
             f"its {len(waves)} waves cannot be workgroups of {size}, as no {size} of them ran at once. "

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cusim.isa.instruction import Kind
+
 TICK = 4  # the hardware stream advances time in steps of this many cycles
+RECORDED_AT_RETIREMENT = (Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.SLEEP, Kind.PRIORITY)
 
 
 class Category(IntEnum):
@@ -22,7 +25,7 @@ class Category(IntEnum):
     VALU = 6
     TAKEN = 7
     NOT_TAKEN = 8
-    IMMEDIATE = 9  # waits, barriers and nops, which are recorded when they retire
+    IMMEDIATE = 9  # those that are RECORDED_AT_RETIREMENT
     MESSAGE = 11
 
 

@@ -16,7 +16,7 @@ from cusim.errors import InputError
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Instruction, Kind
 from cusim.timeline import Timeline, WaveTimeline
 from cusim.traces.locate import WAVE_FILE
-from cusim.traces.trace import TICK, Category, Origin, Row, Trace
+from cusim.traces.trace import RECORDED_AT_RETIREMENT, TICK, Category, Origin, Row, Trace
 from cusim.workload import Workload
 
 _HEADER = {"counter_names": [], "gfxip": 9, "gfxv": "vega", "global_begin_time": 0, "version": "3.0.0"}
@@ -27,7 +27,7 @@ _CATEGORIES = {
     **dict.fromkeys(VECTOR_KINDS, Category.VALU),
     **dict.fromkeys(LDS_KINDS, Category.LDS),
     **dict.fromkeys(MEMORY_KINDS, Category.VMEM),
-    **dict.fromkeys((Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.SLEEP, Kind.PRIORITY), Category.IMMEDIATE),
+    **dict.fromkeys(RECORDED_AT_RETIREMENT, Category.IMMEDIATE),
     Kind.SMEM: Category.SMEM,
     Kind.BRANCH: Category.NOT_TAKEN,
     Kind.END: Category.MESSAGE,

@@ -15,11 +15,11 @@ from cusim.machine.description import Machine
 from cusim.schedule.lower import lower
 from cusim.schedule.plan import plan
 from cusim.schedule.scenario import Scenario
+from cusim.schedule.settings import SECTIONS
 from cusim.schedule.steps import parse_step
 from cusim.tomlfile import Keys, TomlFile
 from cusim.workload import Workload
 
-_SECTIONS = ("prologue", "loop", "epilogue")
 _KINDS = {"wait": Kind.WAIT, "barrier": Kind.BARRIER, "priority": Kind.PRIORITY}
 _NO_STEP = 1  # the line of all that is no step; the steps are numbered from the next
 
@@ -85,7 +85,7 @@ class ScenarioSubject:
 
     def _each_step(self) -> Iterator[tuple[str, str, int, str]]:
         for name, role in self.settings.roles.items():
-            for section in _SECTIONS:
+            for section in SECTIONS:
                 yield from ((name, section, index, text) for index, text in enumerate(getattr(role, section)))
 
     def _find_spots(self, workload: Workload) -> dict[int, Spot]:
@@ -110,7 +110,7 @@ class ScenarioSubject:
     def _lowered(self, texts: Mapping[int, Sequence[str]], keys: Mapping[str, object]) -> Workload:
         data: dict[str, Any] = msgspec.to_builtins(self.settings) | dict(keys)
         for role in data["roles"].values():
-            role.update({section: [] for section in _SECTIONS})
+            role.update({section: [] for section in SECTIONS})
         numbers: dict[Keys, int] = {}
         for number, (role, section, _, old) in self._steps.items():
             steps = data["roles"][role][section]

@@ -9,11 +9,10 @@ from cusim.analysis.search.design import Design, Frame, Gemm, Parts
 from cusim.errors import InputError
 from cusim.machine.banks import lds_form
 from cusim.machine.occupancy import occupancy
-from cusim.schedule.geometry import LOAD_BYTES, mfma_shapes
+from cusim.schedule.geometry import LOAD_BYTES, gemm_problem, mfma_shapes, tile_count
 from cusim.schedule.layout import read_form
-from cusim.schedule.operations import Shape
 from cusim.schedule.settings import ELEMENT_BYTES
-from cusim.workload import Problem, Resources
+from cusim.workload import Resources
 
 SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
 _ADDRESS_REGISTERS = 6  # the fewest that any plan has
@@ -92,7 +91,7 @@ class Bounds:
     def outlook(self, frame: Frame, fragments: int) -> Outlook | None:
         """None if the frame cannot fit a compute unit."""
         machine, tile = self.machine, frame.tile
-        each_unit = math.ceil(self._workgroups(tile) / machine.chip.units)
+        each_unit = math.ceil(tile_count(self.gemm.size, tile) / machine.chip.units)
         resident = min(self.resident(frame, fragments), each_unit)
         if not resident:
             return None
@@ -118,12 +117,10 @@ class Bounds:
         gemm = self.gemm
         return cycles / (gemm.clock_mhz or sustained_mhz(self.machine.chip, gemm.dtype, self._matrix(frame) / cycles))
 
-    def _workgroups(self, tile: Shape) -> int:
-        return math.ceil(self.gemm.size.m / tile.m) * math.ceil(self.gemm.size.n / tile.n)
-
     def _matrix(self, frame: Frame) -> float:
         """The cycles for which the mean matrix pipe of the chip is busy."""
-        mfmas = self._workgroups(frame.tile) * frame.tile.m * frame.tile.n * self.gemm.size.k / math.prod(frame.mfma)
+        size, tile = self.gemm.size, frame.tile
+        mfmas = tile_count(size, tile) * tile.m * tile.n * size.k / math.prod(frame.mfma)
         return mfmas * self.mfma_cycles[frame.mfma] / self.machine.unit.simds / self.machine.chip.units
 
     def _busy(self, frame: Frame) -> list[float]:
@@ -152,8 +149,8 @@ class Bounds:
         if gemm.memory != "loaded":
             return SteadyMemory(gemm.memory if isinstance(gemm.memory, int) else memory.l2_latency, memory.l2_rate)
         if tile[:2] not in self._memories:
-            (m, n, k), grid, output = gemm.size, self._workgroups(tile), ELEMENT_BYTES[gemm.output]
-            problem = Problem(2 * m * n * k, grid, gemm.dtype, (m + n) * k * gemm.element_bytes + m * n * output)
+            problem = gemm_problem(gemm.size, tile, gemm.dtype, gemm.output)
+            k, grid, output = gemm.size.k, problem.workgroups, ELEMENT_BYTES[gemm.output]
             traffic = grid * ((tile.m + tile.n) * k * gemm.element_bytes + tile.m * tile.n * output)
             matrix = self._matrix(frame)
             cycles = matrix * units / grid * math.ceil(grid / units)

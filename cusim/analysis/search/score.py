@@ -95,7 +95,7 @@ def rough(trial: Trial) -> Rough | None:
 def _trip(timeline: Timeline) -> float:
     """The cycles in which a lone workgroup goes once round the loop, after its first trip."""
     wave = timeline.waves[-1]
-    heads = wave.issue[wave.code == wave.wave.head]
+    heads = wave.issue[wave.heads]
     return float(heads[-1] - heads[1]) / (len(heads) - 2)
 
 

@@ -86,12 +86,12 @@ def _input_bytes(plan: ops.Plan) -> tuple[int, int]:
     if plan.size is not None:
         row = plan.size.k * ELEMENT_BYTES[plan.dtype]
         return plan.size.m * row, plan.size.n * row
-    sizes = [buffer.rows * buffer.row_bytes * plan.steps for buffer in plan.buffers]
+    sizes = [buffer.stage_bytes * plan.steps for buffer in plan.buffers]
     return max(sizes[0::2], default=0), max(sizes[1::2], default=0)
 
 
 def _require_32_bit_offsets(plan: ops.Plan) -> None:
-    spans = [buffer.rows * buffer.row_bytes * plan.steps for buffer in plan.buffers]
+    spans = [buffer.stage_bytes * plan.steps for buffer in plan.buffers]
     if plan.size is not None and plan.tile is not None:
         spans.append(plan.tile.m * plan.size.n * ELEMENT_BYTES[plan.output])
     if max(spans, default=0) >= 1 << 31:
@@ -181,8 +181,7 @@ def _mfma_builtin(plan: ops.Plan) -> tuple[str, str]:
 
 
 def _in_place(plan: ops.Plan) -> str:
-    formats = " cbsz:1 blgp:1" if plan.mfma_opcode.endswith("f8f6f4") and plan.dtype == "bf8" else ""
-    return f'#define MFMA_IN_PLACE "{plan.mfma_opcode} %0, %1, %2, %0{formats}"'
+    return f'#define MFMA_IN_PLACE "{plan.mfma_opcode} %0, %1, %2, %0{plan.mfma_formats}"'
 
 
 def _sizes(plan: ops.Plan) -> list[str]:
