@@ -119,6 +119,8 @@ def _residency(trace: Trace, machine: Machine, traced: int, waves: int | None) -
 
 
 def _limit(code: tuple[Instruction, ...], profile: Profile, matrix: float) -> str:
+    if not profile.cycles.any():
+        return "The totals hold no cycles, so they do not show what limits the kernel."
     if not matrix:
         return limit_sentence(code, matrix, {}, wave_time(profile, code), ())
     lost = profile.stalled - profile.states[:, State.MATRIX_BUSY]

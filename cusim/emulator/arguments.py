@@ -1,6 +1,7 @@
 """Packs a caller's values into a kernel's argument segment."""
 
 import numbers
+import struct
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from cusim.errors import InputError
 from cusim.isa.kernel import Argument, Kernel
 
 _BUFFER_SPACING = 1 << 40  # so that no overrun lands in another buffer
+_FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
 _HIDDEN_BYTES = 256
 _TRITON_POINTERS = 2  # to scratch areas that it appends to every kernel's arguments
 
@@ -20,9 +22,12 @@ def number_bytes(value: float, size: int) -> bytes:
         if not -(1 << 8 * size - 1) <= int(value) < 1 << 8 * size:
             raise ValueError(f"{value} does not fit its {size} bytes")
         return int(value).to_bytes(size, "little", signed=int(value) < 0)
-    if size not in (2, 4, 8):
+    if size not in _FLOAT_CODES:
         raise ValueError(f"no float has {size} bytes")
-    return np.array(value, f"<f{size}").tobytes()
+    try:
+        return struct.pack(f"<{_FLOAT_CODES[size]}", value)
+    except OverflowError:
+        raise ValueError(f"{value} does not fit its {size} bytes") from None
 
 
 class Packer:
@@ -34,6 +39,8 @@ class Packer:
 
     def segment(self, values: Sequence[object]) -> bytes:
         kernel = self._kernel
+        if not isinstance(values, Sequence):
+            raise InputError("give the kernel's arguments as a list, as in [a, b, n]", kernel.file)
         declared = [argument for argument in kernel.arguments if not argument.hidden]
         omitted = declared[len(values) :]
         if kernel.arguments and (

@@ -118,8 +118,8 @@ def _require_fit(kernel: Kernel, grid: Size, block: Size, lds: int | None) -> in
         allowed = kernel.workgroup_size or f"at most {most} work-items"
         raise InputError(f"{kernel.name} was compiled for a block of {allowed}, not {block}", kernel.file)
     room = machine.lds.size - kernel.lds_bytes
-    if not 0 <= (lds or 0) <= room:
-        raise InputError(f"{kernel.name} can have 0 to {room:,} bytes of dynamic LDS, not {lds}", kernel.file)
+    if not isinstance(lds, int | np.integer | None) or not 0 <= (lds or 0) <= room:
+        raise InputError(f"{kernel.name} can have 0 to {room:,} bytes of dynamic LDS, not {lds!r}", kernel.file)
     return kernel.lds_bytes + (room if lds is None else lds)
 
 

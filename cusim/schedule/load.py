@@ -113,7 +113,7 @@ def _typed(value: object) -> Any:
 
 
 def _set(data: dict[str, Any], keys: tuple[str, ...], value: object) -> Keys:
-    if keys[0] == "roles" and len(keys) > 2 and keys[1] not in data["roles"]:
+    if keys[0] == "roles" and len(keys) > 2 and isinstance(data["roles"], dict) and keys[1] not in data["roles"]:
         raise InputError(f"--set {'.'.join(keys)}: no role is named '{keys[1]}'. {suggestion(keys[1], data['roles'])}")
     for layer in data.get("on", {}).values():
         for key in keys[:-1]:

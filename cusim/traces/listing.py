@@ -60,7 +60,7 @@ def read_code(path: Path) -> tuple[Row, ...]:
 def _row(text: str, _: object, __: object, source: object, *numbers: Any) -> Row:
     if len(numbers) < 4:
         raise ValueError("too few columns")
-    return Row(text.strip(), str(source or ""), *[int(number) for number in (*numbers, 0, 0)[:6]])
+    return Row(text.strip(), str(source or ""), *map(_integer, (*numbers, 0, 0)[:6]))
 
 
 def read_stats(path: Path) -> tuple[Row, ...]:
@@ -71,11 +71,19 @@ def read_stats(path: Path) -> tuple[Row, ...]:
             raise InputError(f"is not a stats CSV of `rocprofv3 --att`: it lacks {', '.join(missing)}", path)
         rows = (*[Row(";", "", 0, 0, 0, 0, 0, 0)] * 2, *(_stats_row(cells) for cells in reader))
     except (csv.Error, TypeError, ValueError, AttributeError):
-        raise InputError("this row is incomplete or holds text for a number", path, reader.line_num) from None
+        raise InputError(
+            "this row is incomplete or holds something other than a 64-bit number", path, reader.line_num
+        ) from None
     limits.require_within(len(rows), limits.STATIC_INSTRUCTIONS, "rows of code", path)
     return rows
 
 
 def _stats_row(cells: dict[str, str]) -> Row:
-    numbers = [int(cells.get(name, "0")) for name in ("CodeObj", "Vaddr", "Hitcount", "Latency", "Stall", "Idle")]
+    numbers = [_integer(cells.get(name, "0")) for name in ("CodeObj", "Vaddr", "Hitcount", "Latency", "Stall", "Idle")]
     return Row(cells["Instruction"].strip(), cells.get("Source") or "", *numbers)
+
+
+def _integer(value: Any) -> int:
+    if abs(number := int(value)) >> 64:
+        raise ValueError("out of range")
+    return number

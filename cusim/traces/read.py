@@ -55,7 +55,7 @@ def read_trace(path: Path | str, *, engine: int | None = None, kernel: str | Non
             trace = _read_archive(path, engine, kernel)
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", error.filename or path) from None
-    if not trace.waves and not any(row.hits for row in trace.rows):
+    if not trace.waves and not any(row.hits > 0 and not row.is_symbol for row in trace.rows):
         raise InputError(NOTHING_TRACED, path)
     return replace(trace, name=ARCHIVE_SUFFIX.sub("", path.resolve().name).removesuffix(".csv"), file=str(path))
 

@@ -42,3 +42,22 @@ def test_totals_cannot_be_replayed_or_drawn(folder, tmp_path):
     with pytest.raises(InputError, match="no timeline"):
         cusim.trace(folder).plot(tmp_path / "t.png")
     assert "<table" in cusim.trace(folder)._repr_html_()
+
+
+def totals(folder, row):
+    (path := folder / "stats.csv").write_text(f"CodeObj,Vaddr,Instruction,Hitcount,Latency\n1,0,{row}\n")
+    return cusim.trace(path)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("; symbol,3,4", "is empty"), ("s_nop 0,-1,4", "is empty"), (f"s_nop 0,1,{10**400}", "64-bit")],
+    ids=["symbol", "negative", "huge"],
+)
+def test_totals_that_cannot_be_are_refused(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        totals(tmp_path, row)
+
+
+def test_totals_with_no_cycles_blame_nothing(tmp_path):
+    assert "hold no cycles" in totals(tmp_path, "s_endpgm,1,0").limit

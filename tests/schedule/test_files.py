@@ -166,3 +166,8 @@ def test_shuffled_words_never_crash(seed):
                 lower(plan(scenario_from_dict(table), load_machine(chance.choice(["mi355x", "h100"])))).code
             )
     assert 0 < lowered < 30
+
+
+def test_a_key_cannot_be_set_inside_what_is_no_table():
+    with pytest.raises(InputError, match="`roles` is not a table"):
+        load_scenario("pingpong", {"roles": "3", "roles.all.waves": "4"})

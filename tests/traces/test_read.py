@@ -3,6 +3,7 @@ import json
 import random
 import shutil
 import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -214,3 +215,11 @@ def test_a_zip_that_expands_too_far_is_refused_before_any_of_it_is_unpacked(fold
     with pytest.raises(InputError, match="over the limit"):
         unpack(archive, tmp_path / "unpacked")
     assert not (tmp_path / "unpacked").exists()
+
+
+def test_a_zip_with_a_damaged_name_is_refused(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "trace.zip", "w") as archive:
+        archive.writestr("é/code.json", "{}")
+    path.write_bytes(path.read_bytes().replace("é".encode(), b"\xff\xff"))
+    with pytest.raises(InputError, match="cannot unpack it"):
+        read_trace(path)
