@@ -137,9 +137,9 @@ def explain(data: Any, kind: type, error: msgspec.ValidationError) -> tuple[Keys
         return keys, f"the key '{match[1]}' is missing{inside}. Add it."
     cause = re.sub(r"`([a-z| ]+)`", _plain_types, cause)
     value = reduce(getitem, keys, data)
-    if isinstance(value, str):
+    if isinstance(value, str) and cause.endswith("got text"):
         cause += f" ({reprlib.repr(value)})"
-    elif isinstance(value, int | float):
+    elif isinstance(value, int | float) and cause.startswith("Expected"):
         cause = f"{cause.partition(', got ')[0]}, got {reprlib.repr(value).lower()}"
     return keys, f"`{name}`: {cause[0].lower()}{cause[1:]}."
 
