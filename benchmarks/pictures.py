@@ -1,12 +1,7 @@
 """Redraw the pictures of docs/timelines.md from the present model: python -m benchmarks.pictures"""
 
-import shutil
-import tempfile
-from pathlib import Path
-
-from playwright.sync_api import sync_playwright
-
 import cusim
+from benchmarks.browser import opened
 from benchmarks.pages import DOCS
 
 IMAGES = DOCS / "images"
@@ -23,13 +18,7 @@ MEMORY_WAIT = """() => {
 
 def main() -> None:
     cusim.compare("pingpong", "lockstep", memory="l2").plot(IMAGES / "timeline.png", iterations=1)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        path = Path(folder) / "page.html"
-        cusim.run("pingpong", memory="l2").plot(path, iterations=2)
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_viewport_size({"width": 1500, "height": 720})
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]")
+    with opened(cusim.run("pingpong", memory="l2"), 1500, 720, iterations=2) as (page, _, _):
         page.mouse.move(*page.evaluate(MEMORY_WAIT))
         page.wait_for_selector("#tip")
         page.screenshot(path=IMAGES / "page.png")
