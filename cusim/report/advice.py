@@ -68,11 +68,11 @@ def advice_blocks(study: Study, form: Form) -> list[Block]:
             f"{_saving(gain, study)}. Check any other combination with `cusim check`."
         )
     explained = dict.fromkeys((*ranking.changes, *ranking.together))
-    blocks += (_facts(numbers[each], each, study, form) for each in explained)
+    blocks += (_facts(numbers[each], each, form) for each in explained)
     if ranking.unverified:
         blocks.append(_table(ranking.unverified, "NOT VERIFIED: these gain, but may not be safe", study))
         blocks += bullets("The checker cannot vouch for them:", ranking.doubts)
-        blocks += (_facts(numbers[each], each, study, form) for each in ranking.unverified)
+        blocks += (_facts(numbers[each], each, form) for each in ranking.unverified)
     blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study, form))
     if ranking.no_gain:
         shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
@@ -209,7 +209,7 @@ def _title(proposal: Proposal) -> str:
     return f"{proposal.verb} {what} on {where}{', with the wait before' * eases}"
 
 
-def _facts(at: int, change: Change, study: Study, form: Form) -> Facts:
+def _facts(at: int, change: Change, form: Form) -> Facts:
     proposal = change.proposal
     sentences = [_sentence(edit, form) for edit in _in_order(proposal)]
     rows = [("edit", sentence) for sentence in sentences[:_EDITS_SHOWN]]

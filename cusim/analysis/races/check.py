@@ -26,15 +26,12 @@ from cusim.workload import Wave, Workload
 _Case = TypeVar("_Case")
 
 
-def check_workload(
-    workload: Workload, machine: Machine, *, waive: Iterable[Waiver] = (), wait_states: bool | None = None
-) -> Verdict:
+def check_workload(workload: Workload, machine: Machine, *, waive: Iterable[Waiver] = ()) -> Verdict:
     """Every race, missing wait and unmatched barrier, each with its smallest fix.
 
     Wait states are checked in compiled code, but not in a scenario, where the compiler has yet to add them.
-    `wait_states` overrides that.
     """
-    check = _Check(workload, machine, tuple(waive), wait_states)
+    check = _Check(workload, machine, tuple(waive))
     for waves in _distinct_groups(workload):
         check.group(waves)
     unused = [str(waiver) for waiver in check.waivers if waiver not in check.used]
@@ -52,9 +49,9 @@ def check_workload(
     return Verdict(listed(check.findings), listed(check.waived), tuple(notes))
 
 
-def is_clean(workload: Workload, machine: Machine, *, wait_states: bool | None = None) -> bool:
+def is_clean(workload: Workload, machine: Machine) -> bool:
     """Whether `check_workload` would find nothing. This stops at the first fault and looks for no fix."""
-    check = _Check(workload, machine, (), wait_states)
+    check = _Check(workload, machine, ())
     return not any(check.has_fault(waves) for waves in _distinct_groups(workload))
 
 
@@ -63,7 +60,6 @@ class _Check:
     workload: Workload
     machine: Machine
     waivers: tuple[Waiver, ...]
-    wait_states: bool | None
     findings: list[Finding] = field(default_factory=list)
     waived: list[Finding] = field(default_factory=list)
     used: set[Waiver] = field(default_factory=set)
@@ -71,8 +67,7 @@ class _Check:
     def __post_init__(self) -> None:
         self.counted = count_code(self.workload.code, self.machine)
         self.footprints = Footprints(self.workload.accesses, self.machine.lds.size)
-        wanted = self.workload.compiled if self.wait_states is None else self.wait_states
-        self.wait_states = wanted and not self.machine.issue.scoreboard
+        self.wait_states = self.workload.compiled and not self.machine.issue.scoreboard
 
     def has_fault(self, waves: Sequence[Wave]) -> bool:
         group = self._ordered(waves)
@@ -142,8 +137,8 @@ class _Check:
         """Each instruction whose effect on LDS is not known, with the reason."""
         code = self.workload.code
         touches = np.isin(self.counted.kinds, TOUCHING_LDS)
-        reasons = dict.fromkeys(np.flatnonzero(self.counted.kinds == Kind.OPAQUE).tolist(), "opcode")
         opaque, flat = self.counted.kinds == Kind.OPAQUE, np.zeros(len(code), np.bool_)
+        reasons = dict.fromkeys(np.flatnonzero(opaque).tolist(), "opcode")
         if any("shared_base" in instruction.text for instruction in code):
             flat[:] = [each.opcode.startswith("flat_") for each in code]
             reasons.update(dict.fromkeys(np.flatnonzero(flat).tolist(), "flat"))
