@@ -1,15 +1,12 @@
 """The local data share: a pair of buses for each group of SIMDs, one array of banks, and the flags that live in it."""
 
-import operator
 from collections import defaultdict, deque
 
 from cusim.engine.gate import Gate
 from cusim.engine.operations import Operation
 from cusim.engine.usage import Usage
 from cusim.machine.description import Machine
-from cusim.workload import Poll, Signal
-
-_TESTS = {">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<=": operator.le}
+from cusim.workload import POLL_TESTS, Poll, Signal
 
 
 class LdsBus:
@@ -67,7 +64,7 @@ class LdsUnit:
         self.signals += 1
 
     def satisfies(self, group: int, poll: Poll, repeat: int) -> bool:
-        return bool(_TESTS[poll.until](self.flags[group, poll.address], poll.value + repeat * poll.stride))
+        return bool(POLL_TESTS[poll.until](self.flags[group, poll.address], poll.value + repeat * poll.stride))
 
     def state(self, now: int) -> tuple[object, ...]:
         self.write_arrivals(now)

@@ -56,7 +56,6 @@ class Device(ABC):
     """Use it in a `with` block, which releases all that was made on it, also after a failure."""
 
     identity: Identity
-    keeps_time = True
 
     def __init__(self) -> None:
         self._held = [ExitStack()]

@@ -15,8 +15,6 @@ from cusim.isa.read import read_kernel
 class EmulatedDevice(Device):
     """A GPU of one target with one compute unit."""
 
-    keeps_time = False
-
     def __init__(self, target: str) -> None:
         super().__init__()
         self.identity = Identity(name="emulator", target=target, units=1, peak_mhz=0, l2_bytes=0, runtime="cusim")

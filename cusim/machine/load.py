@@ -1,5 +1,6 @@
 """Machine files: finding, inheriting and overriding them."""
 
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ FOLDER = Path(__file__).with_name("gpus")
 BASES = ("documented", "measured", "fitted", "assumed")
 # The GPU that a target's name stands for.
 TARGET_GPUS = {"gfx942": "mi300x", "gfx950": "mi355x", "sm_90": "h100", "sm_90a": "h100"}
+_MAKER = re.compile(r"^((amd|instinct|nvidia) +)+")  # as drivers name a GPU
 _LONGEST_CHAIN = 16
 
 
@@ -27,13 +29,15 @@ def machine_file(gpu: str | Path, folder: Path = Path()) -> Path:
     """The file of a built-in GPU or target, in any letter case, or else `gpu` as a path from `folder`."""
     if isinstance(gpu, str):
         name = gpu.strip().lower().split(":")[0]  # gfx942:sramecc+:xnack-
-        name = TARGET_GPUS.get(name, name)
+        name = TARGET_GPUS.get(name, _MAKER.sub("", name))
         if name in gpu_names():
             return FOLDER / f"{name}.toml"
     path = folder / gpu
     if isinstance(gpu, Path) or path.suffix or len(Path(gpu).parts) > 1 or path.is_file():
         return path
-    raise InputError(f"unknown GPU '{gpu}'. {suggestion(gpu, gpu_names())} A machine file's path also serves.")
+    hint, listed = suggestion(gpu, gpu_names()), ", ".join(gpu_names())
+    known = "" if listed in hint else f" The built-in GPUs are {listed}."
+    raise InputError(f"unknown GPU '{gpu}'. {hint}{known} A machine file's path also serves.")
 
 
 def load_machine(gpu: str | Path) -> Machine:
@@ -93,6 +97,7 @@ def _read(path: Path) -> Machine:
     provenance: dict[str, Provenance] = {}
     data = _resolve(document, provenance, depth=0)
     data.setdefault("name", path.stem)
+    _require_sections(document, data)
     machine = document.convert(data | {"provenance": provenance}, Machine)
     if problem := _contradiction(machine):
         raise document.error(problem[1], *problem[0].split("."))
@@ -100,6 +105,17 @@ def _read(path: Path) -> Machine:
 
 
 _built_in = cache(_read)
+
+
+def _require_sections(document: TomlFile, data: dict[str, Any]) -> None:
+    """Name the likely slip, a forgotten or misspelt `base`, before the first of many missing keys."""
+    required = [field.name for field in msgspec.structs.fields(Machine) if field.required]
+    for key in data:
+        if key not in required:
+            raise document.error(f"unknown key '{key}'. {suggestion(key, ['base', *required])}", key)
+    if missing := [name for name in required if name not in data]:
+        remedy = 'Add a line such as `base = "mi355x"` for the rest.'
+        raise document.error(f"describes only a part of a GPU: `{missing[0]}` is missing. {remedy}", "format")
 
 
 def _resolve(document: TomlFile, provenance: dict[str, Provenance], depth: int) -> dict[str, Any]:
@@ -114,6 +130,8 @@ def _resolve(document: TomlFile, provenance: dict[str, Provenance], depth: int) 
             path = machine_file(base, Path(document.file).parent)
         except InputError as error:
             raise document.error(str(error), "base") from None
+        if not path.is_file():
+            raise document.error(f"its base, {path}, is not a file. A path counts from this file's folder.", "base")
         data = _resolve(read_toml(path, "machine"), provenance, depth + 1)
         data.pop("name", None)
     _overlay(document, data, own, (), provenance)
@@ -145,6 +163,8 @@ def _overlay(
 
 def _contradiction(machine: Machine) -> tuple[str, str] | None:
     """A key whose value cannot stand with the others, and why."""
+    if machine.target not in TARGET_GPUS and not machine.target.startswith("sm_"):
+        return "target", f"unknown target '{machine.target}'. Choose from: {', '.join(TARGET_GPUS)}."
     for name, groups in machine.lds.phases.items():
         if sorted(lane for group in groups for lane in group) != list(range(machine.unit.lanes)):
             return f"lds.phases.{name}", f"`lds.phases.{name}` must hold each of the {machine.unit.lanes} lanes once."

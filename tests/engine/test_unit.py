@@ -1,7 +1,10 @@
 """Barriers, LDS flags and dispatch."""
 
+from pathlib import Path
+
 import pytest
 
+import cusim
 from cusim.errors import DeadlockError
 from cusim.timeline import State
 from cusim.workload import Access, Poll, Signal
@@ -62,3 +65,9 @@ def test_waves_four_apart_share_a_simd():
     simds = [wave.simd for wave in run(*[["s_endpgm"]] * 8).waves]
     assert simds[:4] == simds[4:]
     assert sorted(simds[:4]) == [0, 1, 2, 3]
+
+
+def test_two_barriers_that_open_together_wake_a_simd_once():
+    # A second interrupt in the same turn would reach the SIMD after it had run ahead. This kernel has four workgroups.
+    kernel = Path(__file__).parents[1] / "emulator" / "fixtures" / "scaled-gfx950.amdgcn"
+    assert cusim.run(kernel, memory="l2").cycles_per_iteration > 0

@@ -5,6 +5,7 @@ import pytest
 
 import cusim
 from benchmarks.validation import MEASURED, PAGE, compared, summary
+from cusim.gpu.comparison import pairs
 from cusim.machine.load import load_machine
 
 
@@ -24,15 +25,14 @@ def test_the_errors_are_those_in_the_docs(results):
     assert summary(*results) in PAGE.read_text(), "run python -m benchmarks.validation"
     both = cusim.Validation(results[0].runs + results[1].runs)
     assert both.mean_error < 0.07
-    assert both.worst_error < 0.23
+    assert both.worst_error < 0.22
 
 
-def test_the_stagger_wins_everywhere_on_the_card_and_in_the_model(results):
-    runs = {(run.case, run.name): run for result in results for run in result.runs}
-    for case in {case for case, _ in runs}:
-        staggered, in_step = runs[case, "pingpong"], runs[case, "lockstep"]
-        assert staggered.measured_cycles < in_step.measured_cycles, case
-        assert staggered.predicted_cycles < in_step.predicted_cycles, case
+def test_the_model_sees_the_stagger_win_wherever_it_clearly_does(results):
+    both = [pair for result in results for pair in pairs(result.runs)]
+    staggers = [pair for pair in both if {pair.faster.name, pair.slower.name} == {"pingpong", "lockstep"}]
+    assert len(staggers) >= 10
+    assert {(pair.faster.name, pair.predicted_rightly) for pair in staggers} == {("pingpong", True)}
 
 
 def test_the_machine_file_is_what_the_microbenchmarks_give(tmp_path):

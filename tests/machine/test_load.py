@@ -56,7 +56,10 @@ def test_files_as_people_save_them(tmp_path, encoding):
         (HEAD + "[lds\n", "mine.toml:3: not valid TOML"),
         ('format = 1\nbase = "mine.toml"\n', "round in a circle"),
         ('format = 1\nbase = "mi35"\n', "mine.toml:2: unknown GPU 'mi35'"),
-        ('format = 1\ntarget = "gfx950"\n', "the key 'unit' is missing"),
+        ("format = 1\n[lds]\nlatency = 80\n", 'mine.toml:1: .*`base = "mi355x"`'),
+        ('format = 1\nbsae = "mi355x"\n', "mine.toml:2: .*Did you mean 'base'"),
+        ('format = 1\nbase = "nope.toml"\n', "mine.toml:2: .*nope.toml, is not a file"),
+        (HEAD + 'target = "gfx90a"\n', "mine.toml:3: unknown target"),
         ('base = "mi355x"\n', "no format version"),
         ("format = 2\n", "Upgrade cusim"),
         ("", "is empty"),
@@ -75,3 +78,7 @@ def test_values_from_the_command_line():
         with_values(machine, {"lds.latncy": 1})
     with pytest.raises(InputError, match=r"`issue\.period`: expected a whole number >= 1"):
         with_values(machine, {"issue.period": "0"})
+
+
+def test_a_gpu_may_be_named_as_its_driver_names_it():
+    assert [load_machine(name).name for name in ("AMD Instinct MI325X", "NVIDIA H100")] == ["mi325x", "h100"]
