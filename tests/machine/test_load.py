@@ -1,6 +1,9 @@
 import pytest
 
 from cusim.errors import InputError
+from cusim.isa.decode import decode
+from cusim.isa.instruction import LDS_KINDS, Kind
+from cusim.isa.opcodes import opcodes
 from cusim.machine.load import gpu_names, load_machine, parameters, with_values
 
 HEAD = 'format = 1\nbase = "mi355x"\n'
@@ -82,3 +85,16 @@ def test_values_from_the_command_line():
 
 def test_a_gpu_may_be_named_as_its_driver_names_it():
     assert [load_machine(name).name for name in ("AMD Instinct MI325X", "NVIDIA H100")] == ["mi325x", "h100"]
+
+
+@pytest.mark.parametrize("gpu", ["mi300x", "mi355x"])
+def test_every_matrix_and_lds_opcode_has_a_timing(gpu):
+    machine, priced = load_machine(gpu), {}
+    for name, opcode in opcodes().items():
+        if machine.target in opcode.targets and name.startswith(("ds_", "v_mfma", "v_smfmac")):
+            operands = (f"v[{32 * at}:{32 * at + max(width, 1) - 1}]" for at, width in enumerate(opcode.widths))
+            form = (instruction := decode(f"{name} {', '.join(operands)}", machine.target)).form
+            if instruction.kind is Kind.MFMA or instruction.kind in LDS_KINDS:
+                priced[name] = bool(machine.matrix_group(form)) or form in machine.lds.forms
+    assert len(priced) > 150
+    assert [name for name in priced if not priced[name]] == []
