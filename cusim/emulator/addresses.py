@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cusim.emulator.operands import Reader, lane_reader, number, row_of, scalar_reader
-from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State
+from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State, UnsupportedError
 from cusim.isa.instruction import M0, VGPR, Instruction, Kind, Operand
 
 # Compilers switch a lane off by sending it this far beyond any LDS; the hardware drops such an access.
@@ -54,7 +54,10 @@ def _registers(*operands: Operand) -> tuple[int, ...]:
 def _buffer_place(instruction: Instruction) -> MemoryPlace:
     *data, vector, descriptor, scalar = instruction.operands
     first, offset, extra = descriptor.register, number(instruction, "offset"), scalar_reader(scalar)
+    if not 0 <= first < VGPR or descriptor.count != 4:
+        raise UnsupportedError(f"{descriptor.text} in place of a descriptor")
     indexed = "idxen" in instruction.modifiers
+    index_row = row_of(vector) if indexed else 0
     no_offset = np.zeros(LANES, np.uint32)
     row = row_of(vector) + indexed if "offen" in instruction.modifiers else None
 
@@ -64,7 +67,7 @@ def _buffer_place(instruction: Instruction) -> MemoryPlace:
         base = (low | (high & 0xFFFF) << 32) + extra(wave)  # the range check does not see the scalar offset
         if not indexed:
             return base + offsets, records - offsets
-        index = wave.v[row_of(vector)].astype(np.int64)
+        index = wave.v[index_row].astype(np.int64)
         return base + offsets + index * (high >> 16 & 0x3FFF), np.where(index < records, DWORD, 0)
 
     return MemoryPlace((first, first + 1, *_registers(vector, scalar)), locate, data[0] if data else None)

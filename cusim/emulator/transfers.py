@@ -15,6 +15,7 @@ from cusim.emulator.operands import PRIVATE_BASE, SHARED_BASE, rows_of
 from cusim.emulator.running import Finish, RunningWave
 from cusim.emulator.state import DWORD, LANES, Lanes, UnsupportedError
 from cusim.isa.instruction import LDS_KINDS, Instruction, Kind, Operand
+from cusim.words import counted
 
 Transfer = Callable[[RunningWave], None]
 
@@ -129,6 +130,8 @@ def _receiver(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, 
     opcode = instruction.opcode
     first, widen = rows_of(instruction.operands[0]).start, _widener(opcode, instruction.width)
     rows = slice(first, first + max(instruction.width // 4, 1))
+    if instruction.operands[0].count < rows.stop - first:
+        raise UnsupportedError(f"a destination that is not {counted(rows.stop - first, 'register')}")
     shift = 16 if opcode.endswith("_hi") else 0
 
     def receive(wave: RunningWave, active: Lanes | None, loaded: Bytes) -> None:
@@ -140,9 +143,12 @@ def _receiver(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, 
     return receive
 
 
-def _sender(instruction: Instruction, operands: list[Operand]) -> Callable[[RunningWave], Bytes]:
-    """A copy of the bytes that each lane stores."""
+def _sender(instruction: Instruction, values: int = 1) -> Callable[[RunningWave], Bytes]:
+    """A copy of the bytes that each lane stores: so many `values` of the instruction's width."""
+    operands = _data(instruction)
     rows = np.array([row for operand in operands for row in range(rows_of(operand).start, rows_of(operand).stop)])
+    if len(rows) != (needed := values * max(instruction.width // 4, 1)):
+        raise UnsupportedError(f"data that is not {counted(needed, 'register')}")
     start = 2 if instruction.opcode.endswith("_hi") else 0
     kept = slice(start, start + instruction.width) if instruction.width < 4 else slice(None)
     return lambda wave: wave.v.take(rows, 0).T.copy().view(np.uint8)[:, kept]
@@ -178,7 +184,7 @@ def _data(instruction: Instruction) -> list[Operand]:
 
 
 def _store(instruction: Instruction) -> Start:
-    send = _sender(instruction, _data(instruction))
+    send = _sender(instruction)
 
     def start(wave: RunningWave, target: Target) -> Finish:
         rows = send(wave)
@@ -192,7 +198,8 @@ def _atomic(instruction: Instruction) -> Start:
     if name not in _ATOMICS:
         raise UnsupportedError("")
     (kind, compute), width = _ATOMICS[name], instruction.width
-    dtype, send = np.dtype(kind if kind[1:] else f"{kind}{width}"), _sender(instruction, _data(instruction))
+    dtype = np.dtype(kind if kind[1:] else f"{kind}{width}")
+    send = _sender(instruction, 2 if name.startswith("cmp") else 1)
     receive = _receiver(instruction) if instruction.writes else None
 
     def start(wave: RunningWave, target: Target) -> Finish:

@@ -6,7 +6,7 @@ import pytest
 from cusim import limits
 from cusim.emulator.launch import launch
 from cusim.errors import DeadlockError, InputError
-from tests.emulator.programs import kernel, stored
+from tests.emulator.programs import kernel, stored, workload
 
 DATA = np.arange(1000, 1128, dtype=np.uint32)
 SWAPPED = DATA[np.arange(128) ^ 64]
@@ -172,3 +172,19 @@ def test_a_tuple_is_laid_out_as_a_struct():
 def test_bad_launches(change, message):
     with pytest.raises(InputError, match=message):
         launch(kernel("s_endpgm"), **{"grid": 1, "block": 64, "args": []} | change)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("global_store_dword v1, v[8:11], s[4:5]", "data that is not 1 register"),
+        ("global_atomic_cmpswap v1, v8, s[4:5]", "data that is not 2 registers"),
+        ("global_load_dwordx4 v8, v1, s[4:5]", "destination that is not 4 registers"),
+        ("buffer_atomic_add v8, v1, v[0:3], 0 offen", r"v\[0:3\] in place of a descriptor"),
+        ("buffer_atomic_add v8, s8, s[8:11], 0 idxen", "s8 in place of a vector register"),
+    ],
+)
+def test_an_access_with_the_wrong_registers_is_refused(text, message):
+    with pytest.raises(InputError, match=rf"test\.s:4: .*{message}"):
+        stored(text, DATA)
+    assert workload(f"s_mov_b32 s8, 0 | s_mov_b32 s9, 0 | {text} | s_endpgm").code[2].text == text
