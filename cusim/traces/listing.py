@@ -2,6 +2,8 @@
 
 import csv
 import io
+import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ NOTHING_TRACED = (
     "with rocprofv3's --att-target-cu and --att-shader-engine-mask"
 )
 _COLUMNS = ("CodeObj", "Vaddr", "Instruction", "Hitcount", "Latency")
+_NO_CODE = Row(";", "", 0, 0, 0, 0, 0, 0)
 
 
 def read_json_bytes(path: Path) -> bytes:
@@ -64,18 +67,24 @@ def _row(text: str, _: object, __: object, source: object, *numbers: Any) -> Row
 
 
 def read_stats(path: Path) -> tuple[Row, ...]:
-    """The rows of a stats_ui_output_*.csv, numbered as the file's lines are."""
-    reader = csv.DictReader(io.StringIO(decode_text(read_bytes(path, limits.TRACE_FILE_BYTES), path)))
+    """The rows of a stats_ui_output_*.csv, numbered as the file's lines are. A spreadsheet may have saved it again."""
+    text = re.sub(r"\Asep=.(?=\n)", "", decode_text(read_bytes(path, limits.TRACE_FILE_BYTES), path))
+    heading = text.lstrip().partition("\n")[0]
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=heading.count))
+    filled = (cells for cells in reader if "".join(cells).strip())
+    rows: list[Row] = []
     try:
-        if missing := [name for name in _COLUMNS if name not in (reader.fieldnames or ())]:
+        names = next(filled, [])
+        if missing := [name for name in _COLUMNS if name not in names]:
             raise InputError(f"is not a stats CSV of `rocprofv3 --att`: it lacks {', '.join(missing)}", path)
-        rows = (*[Row(";", "", 0, 0, 0, 0, 0, 0)] * 2, *(_stats_row(cells) for cells in reader))
+        for cells in filled:
+            limits.require_within(reader.line_num, limits.STATIC_INSTRUCTIONS, "rows of code", path)
+            rows += [_NO_CODE] * (reader.line_num - len(rows))
+            rows.append(_stats_row(dict(zip_longest(names, cells))))
     except (csv.Error, TypeError, ValueError, AttributeError):
-        raise InputError(
-            "this row is incomplete or holds something other than a 64-bit number", path, reader.line_num
-        ) from None
-    limits.require_within(len(rows), limits.STATIC_INSTRUCTIONS, "rows of code", path)
-    return rows
+        message = "this row is incomplete or holds something other than a 64-bit number"
+        raise InputError(message, path, reader.line_num) from None
+    return tuple(rows)
 
 
 def _stats_row(cells: dict[str, str]) -> Row:

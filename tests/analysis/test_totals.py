@@ -61,3 +61,11 @@ def test_totals_that_cannot_be_are_refused(tmp_path, row, message):
 
 def test_totals_with_no_cycles_blame_nothing(tmp_path):
     assert "hold no cycles" in totals(tmp_path, "s_endpgm,1,0").limit
+
+
+@pytest.mark.parametrize(("first", "delimiter"), [("", ","), ("sep=;", ";"), ("", ";"), ("", "\t")])
+def test_a_stats_csv_reads_the_same_after_a_spreadsheet(tmp_path, first, delimiter):
+    rows = ["CodeObj|Vaddr|Instruction|Hitcount|Latency", '1|0|"s_mov_b32 s0, 1"|1|4', "||||", " ", "1|4|s_endpgm|1|8"]
+    (path := tmp_path / "stats.csv").write_text("\n".join([first, *rows]).replace("|", delimiter))
+    lines = cusim.trace(path).to_dict()["lines"]
+    assert [(each["line"], each["cycles"]) for each in lines] == [(3, 4), (6, 8)]
