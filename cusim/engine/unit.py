@@ -15,7 +15,10 @@ from cusim.engine.wave import NEVER, RunningWave
 from cusim.errors import DeadlockError, InputError
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy, round_up
+from cusim.timeline import State
 from cusim.workload import Workload
+
+_POLLS_BETWEEN_CHECKS = 10_000
 
 
 @dataclass
@@ -47,6 +50,7 @@ class ComputeUnit:
         self._taken: set[tuple[int, int]] = set()
         self._dispatch_at = 0
         self._spinning: dict[RunningWave, int] = {}  # how many signals there had been at its last failed poll
+        self._failed_polls = self._checked = 0
         self._barrier = round_up(max(machine.issue.barrier, 1), machine.issue.period)
         self._arrival = round_up(machine.issue.barrier_arrival, machine.issue.period)
 
@@ -88,10 +92,24 @@ class ComputeUnit:
         group = self.resident[wave.group]
         if all(other in group.arrived or self._starved(other) for other in group.live):
             raise self._deadlock()
+        self._failed_polls += 1
+        if not self._failed_polls % _POLLS_BETWEEN_CHECKS:
+            self._require_progress(wave)
         wave.retry(self.operations)
 
     def state(self, now: int) -> tuple[object, ...]:
         return tuple(max(group.counted - now, 0) for group in self.resident.values())
+
+    def _require_progress(self, spinner: RunningWave) -> None:
+        """Older waves that spin can take every turn at the LDS bus from the wave that would signal them."""
+        since, self._checked = self._checked, spinner.at
+        for wave in self.resident[spinner.group].live:
+            if wave.stall == State.LDS_QUEUE and wave.ready < since and wave not in self._spinning:
+                message = (
+                    f"livelock: wave {wave.index} never gets the LDS bus at line {wave.operation.instruction.line}, as "
+                    "waves that spin on a flag here take every turn. Let them sleep for longer between polls."
+                )
+                raise DeadlockError(message, self.workload.file or None, spinner.operation.instruction.line)
 
     def _starved(self, wave: RunningWave) -> bool:
         return self._spinning.get(wave) == self.lds.signals

@@ -71,3 +71,8 @@ def test_two_barriers_that_open_together_wake_a_simd_once():
     # A second interrupt in the same turn would reach the SIMD after it had run ahead. This kernel has four workgroups.
     kernel = Path(__file__).parents[1] / "emulator" / "fixtures" / "scaled-gfx950.amdgcn"
     assert cusim.run(kernel, memory="l2").cycles_per_iteration > 0
+
+
+def test_spins_that_starve_their_signaller_end_with_an_error():
+    with pytest.raises(DeadlockError, match="livelock: wave 8 never gets the LDS bus"):
+        cusim.run("producer-consumer-flags", memory="l2", settings={"k": 256, "lds.forms.ds_read_b32.send": 64})
