@@ -5,6 +5,12 @@ import os
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def _wide_terminal(monkeypatch):
+    """Reports wrap at the terminal's width, which would otherwise decide where a sentence breaks."""
+    monkeypatch.setenv("COLUMNS", "200")
+
+
 @pytest.fixture(scope="session")
 def clang() -> str:
     """The path of a compiler for gfx942 and gfx950. Without one the test skips, except in CI, where it fails."""

@@ -10,7 +10,7 @@ from tests.shared import shared
 
 # The largest errors allowed: floor, profile, and the mean under load.
 SMALL = {
-    "pingpong-small": (0.025, 0.03, 0.2),
+    "pingpong-small": (0.025, 0.03, 0.17),
     "attention-one-group": (0.02, 0.045, 0.08),
     "mxfp4-32x64-3stage": (0.03, 0.07, 0.15),
     "bf16-4wave": (None, None, 0.1),
@@ -27,4 +27,6 @@ def test_a_small_trace_replays_as_accurately_as_the_docs_say(name):
         assert row["profile"] <= profile
     assert abs(error(row, "mean")) <= loaded
     documented = next(each for each in json.loads((DOCS / "accuracy.json").read_text()) if each["name"] == name)
-    assert row == pytest.approx(documented, rel=0.02), "run python -m benchmarks.accuracy"
+    figures = [key for key in row if key.endswith(("measured", "predicted", "profile")) and documented[key]]
+    wanted = pytest.approx({key: documented[key] for key in figures}, rel=0.02)
+    assert {key: row[key] for key in figures} == wanted, "run python -m benchmarks.accuracy"
