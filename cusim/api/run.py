@@ -1,7 +1,5 @@
 """Predicting one schedule or kernel."""
 
-import operator
-
 from cusim.analysis.chip import check_assumptions, estimate_chip
 from cusim.analysis.iterations import loop_of
 from cusim.analysis.summary import summarize
@@ -51,7 +49,6 @@ def predict(
 ) -> Result:
     """Fill a compute unit with copies of a workgroup, and run it. `chip` is what the whole-chip estimate assumes."""
     workload, machine = fill_unit(*loaded), loaded.machine
-    seed = operator.index(seed)  # `random` refuses NumPy's integers
     ends = {end: _cycles(simulate(workload, machine, end, seed=seed)) for end in ("l2", "hbm")} if ranged else None
     timeline = simulate(workload, machine, memory, seed=seed, skip=skip)
     return Result(summarize(timeline), timeline, estimate_chip(timeline, **chip), ends)

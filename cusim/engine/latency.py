@@ -31,7 +31,7 @@ class Congestion:
 
     def __init__(self, memory: Memory, seed: int) -> None:
         self._spread, self._window = memory.loaded_spread, memory.spread_window
-        self._generator = random.Random(int(seed))
+        self._generator = random.Random(seed)
         self._left: list[float] = []
         self._factor, self._until = 1.0, 0
 

@@ -1,5 +1,6 @@
 """The engine's entry point: a workload and a machine in, a timeline out."""
 
+import operator
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,7 @@ def simulate(
     stored = sum(len(segment.steps) for wave in workload.waves() for segment in wave.segments)
     count = stored if skip else sum(wave.length for wave in workload.waves())
     limits.require_within(count, limits.SIMULATED_INSTRUCTIONS, "instructions to simulate", workload.file or None)
-    unit = ComputeUnit(workload, machine, setting, seed)
+    unit = ComputeUnit(workload, machine, setting, operator.index(seed))  # `random` refuses NumPy's integers
     skipper = Skipper(unit) if skip else None
     unit.run()
     usages = {"lds": unit.lds.banks}
