@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cusim.errors import CusimError
 from cusim.isa.instruction import Instruction, Kind
+from cusim.isa.waitcnt import COUNTER_NAMES, FIELD_LIMITS, counts_text
 from cusim.machine.occupancy import occupancy
 from cusim.schedule import operations as ops
 from cusim.workload import Workload
@@ -153,5 +154,5 @@ def _signature(instruction: Instruction) -> str:
 
 def _wait(vmcnt: int | None, lgkmcnt: int | None) -> str:
     # A counter's largest value waits for nothing.
-    counts = (("vmcnt", vmcnt, 63), ("lgkmcnt", lgkmcnt, 15))
-    return " ".join(["s_waitcnt", *(f"{name}({count})" for name, count, most in counts if count not in (None, most))])
+    counts = {at: count for at, count in enumerate((vmcnt, lgkmcnt)) if count != FIELD_LIMITS[COUNTER_NAMES[at]]}
+    return f"s_waitcnt {counts_text(counts)}".rstrip()
