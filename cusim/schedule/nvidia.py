@@ -183,12 +183,10 @@ class NvidiaCode:
         return self._flag(operation)
 
     def _access(self, operation: Fetch | Load | Read | Write) -> list[Instruction]:
-        origin, address = (
-            operation.origin,
-            (VGPR + self.allocation.addresses[address_of(operation, self.plan.machine)],),
-        )
+        origin = operation.origin
         if isinstance(operation, Fetch):
             return fetch(origin, operation.width, first=not self._fetching)
+        address = (VGPR + self.allocation.addresses[address_of(operation, self.plan.machine)],)
         data, width = self._numbers(operation.registers), 4 * operation.registers.width
         if isinstance(operation, Write):
             return [made(origin, "ds_write_b128", Kind.LDS_WRITE, (), address + data, width=width)]

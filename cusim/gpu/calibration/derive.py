@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -> Machine:
     """`base` with every parameter that the readings can set."""
     by_name = {reading.probe.name: reading for reading in readings.readings}
-    measured = _direct(base, readings, by_name)
+    measured = _direct(base, readings, by_name) | _switches(base, by_name)
     machine = with_values(base, {name: value for name, (value, *_) in measured.items()})
     rules = [rule for rule in _rules(base) if by_name.keys() >= set(rule.probes)]
     for sweep in range(_SWEEPS):
@@ -133,6 +133,12 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         if stream := by_name.get(probe):
             rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
             found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {probe}")
+    return found
+
+
+def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
+    """As `_direct`, for the mechanisms that a GPU either has or lacks."""
+    found: dict[str, tuple[float, str, str]] = {}
     if (
         machine.issue.scoreboard
         and (few := by_name.get("lds_and_fetch_1"))
