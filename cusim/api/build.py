@@ -12,8 +12,8 @@ from cusim.files import replacing, require_writable, write_text
 from cusim.gpu.build import Built, build_kernel, listing_suffix
 from cusim.gpu.compile import CompilerError
 from cusim.gpu.survived import ScheduleLostError
+from cusim.isa.opcodes import is_nvidia
 from cusim.report.tables import Block, Facts
-from cusim.schedule.generate.source import is_nvidia
 from cusim.words import counted
 
 

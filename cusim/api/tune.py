@@ -24,10 +24,10 @@ from cusim.engine.memory import memory_setting
 from cusim.errors import CusimError, InputError, MissingToolError, suggestion
 from cusim.files import require_writable, write_text
 from cusim.gpu.build import build_kernel
+from cusim.isa.opcodes import is_nvidia
 from cusim.machine.load import FOLDER, machine_file
 from cusim.report.tables import Block, printable
 from cusim.report.tuning import Builds, candidate_keys, heading, tuning_blocks
-from cusim.schedule.generate.source import is_nvidia
 from cusim.schedule.geometry import mfma_shapes
 from cusim.schedule.load import load_scenario, scenario_from_dict
 from cusim.schedule.operations import Shape

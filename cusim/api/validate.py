@@ -20,9 +20,9 @@ from cusim.gpu.comparison import Validated, compare_run, errors, pairs
 from cusim.gpu.emulated import EmulatedDevice
 from cusim.gpu.measurements import Measurements, Run, measurement_files, read_measurements, write_measurements
 from cusim.gpu.trial import run_trial
+from cusim.isa.opcodes import is_nvidia
 from cusim.report.tables import Block
 from cusim.report.validation import validation_blocks, write_validation_plot
-from cusim.schedule.generate.source import is_nvidia
 from cusim.schedule.load import load_scenario
 from cusim.schedule.operations import Plan
 from cusim.schedule.write import scenario_text

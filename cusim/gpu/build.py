@@ -10,9 +10,10 @@ from cusim.emulator.paths import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
 from cusim.gpu.sass import check_sass, is_sass
 from cusim.gpu.survived import ScheduleLostError, SpillError, check_survived
+from cusim.isa.opcodes import is_nvidia
 from cusim.isa.read import parse_kernel
 from cusim.schedule.generate.program import PLAINEST, Remedies
-from cusim.schedule.generate.source import KernelSource, generate, is_nvidia
+from cusim.schedule.generate.source import KernelSource, generate
 from cusim.schedule.lower import lower
 from cusim.schedule.operations import Plan
 from cusim.workload import Resources, Workload

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from cusim.errors import CusimError, MissingToolError
 from cusim.isa.llvm import installed_tools, run_tool
-from cusim.schedule.generate.source import CLANG_FLAGS, NVCC_FLAGS, is_nvidia
+from cusim.isa.opcodes import is_nvidia
+from cusim.schedule.generate.source import CLANG_FLAGS, NVCC_FLAGS
 
 OLDEST_CLANG = 20
 _SECONDS = 600

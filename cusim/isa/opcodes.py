@@ -62,6 +62,10 @@ def split_mnemonic(mnemonic: str) -> tuple[str, str]:
     return _RENAMED.get(opcode, opcode), suffix
 
 
+def is_nvidia(target: str) -> bool:
+    return target.startswith("sm_")
+
+
 def require_target(named: Sequence[str], wanted: str | None, file: object) -> str:
     """The one to read of the targets that a file holds code for."""
     usable = [name for name in dict.fromkeys(named) if name in TARGETS]

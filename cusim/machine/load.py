@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from cusim.errors import InputError, suggestion
+from cusim.isa.opcodes import is_nvidia
 from cusim.machine.description import Machine, Provenance
 from cusim.tomlfile import TomlFile, explain, read_toml
 
@@ -163,7 +164,7 @@ def _overlay(
 
 def _contradiction(machine: Machine) -> tuple[str, str] | None:
     """A key whose value cannot stand with the others, and why."""
-    if machine.target not in TARGET_GPUS and not machine.target.startswith("sm_"):
+    if machine.target not in TARGET_GPUS and not is_nvidia(machine.target):
         return "target", f"unknown target '{machine.target}'. Choose from: {', '.join(TARGET_GPUS)}."
     for name, groups in machine.lds.phases.items():
         if sorted(lane for group in groups for lane in group) != list(range(machine.unit.lanes)):

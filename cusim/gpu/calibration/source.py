@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from cusim.files import shipped
 from cusim.gpu.calibration.probe import Probe, Role
+from cusim.isa.opcodes import is_nvidia
 from cusim.machine.description import Machine
-from cusim.schedule.generate.source import is_nvidia
 
 _WALK = "walk.base(), walk.lane_offset"
 

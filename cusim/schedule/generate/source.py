@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from cusim.errors import InputError
 from cusim.files import shipped
+from cusim.isa.opcodes import is_nvidia
 from cusim.machine.occupancy import allocated_registers, occupancy
 from cusim.schedule import operations as ops
 from cusim.schedule.generate.program import PLAINEST, Remedies, comment, identifier, program_lines, wave_test
@@ -41,10 +42,6 @@ class KernelSource:
     c_bytes: int
     computes: bool
     timed: bool
-
-
-def is_nvidia(target: str) -> bool:
-    return target.startswith("sm_")
 
 
 def generate(plan: ops.Plan, *, timed: bool = False, remedies: Remedies = PLAINEST) -> KernelSource:
