@@ -72,25 +72,26 @@ DEVICE void fetch(u32 lds, int lds_offset, Source from, u32 lane_offset, u32 k_o
                  : "memory");
 }
 
-// Where one fetch of the loop reads. It keeps its registers: if ptxas worked the address out in spare ones, the next
-// instruction to use those would wait until the fetch had left its queue.
+// Where one fetch of the loop reads in the first K step of a trip. It keeps its registers: if ptxas worked the address
+// out in spare ones, the next instruction to use those would wait until the fetch had left its queue.
 struct Cursor {
     u64 at;
-    u32 step;
+    u32 stride;
 };
 
-// For a fetch that runs `ahead` K steps of `step` bytes ahead, of `steps` in all.
-DEVICE Cursor cursor(Source from, u32 lane_offset, u32 offset, u32 step, int ahead, int steps) {
-    const u64 at = (u64)from.base + lane_offset + offset + (long long)step * (min(ahead, steps) - 1);
-    u32 low = at, high = at >> 32;
-    keep(low), keep(high);
-    return {(u64)high << 32 | low, step};
+// The shuffle and gridDim.y, which is 1, change nothing. They hide the values from ptxas, so that it adds in place.
+DEVICE Cursor cursor(Source from, u32 lane_offset, u32 offset, u32 k_offset, u32 stride) {
+    return {__shfl_sync(~0u, (u64)from.base + lane_offset + offset + k_offset, lane_id()), stride * gridDim.y};
 }
 
-// Moves the cursor on if any K steps are `left`, and fetches there.
-template <int BYTES> DEVICE void fetch(u32 lds, int lds_offset, Cursor& from, int left) {
-    asm volatile("mad.wide.u32 %0, %1, %2, %0;" : "+l"(from.at) : "r"(max(min(left, 1), 0)), "r"(from.step));
-    fetch<BYTES>(lds, lds_offset, Source{(const char*)from.at}, 0, 0, 0);
+DEVICE void advance(Cursor& cursor) { asm volatile("add.u64 %0, %0, %1;" : "+l"(cursor.at) : "l"((u64)cursor.stride)); }
+
+// Fetches from OFFSET bytes past the cursor. If no K step is `left`, it reads nothing and brings zeros.
+template <int BYTES, int OFFSET> DEVICE void fetch(u32 lds, int lds_offset, const Cursor& from, int left) {
+    asm volatile("{.reg .pred past; setp.le.s32 past, %3, 0; cp.async.cg.shared.global [%0], [%1 + %2], 16, past;}"
+                 :
+                 : "r"(lds + lane_id() * BYTES + lds_offset), "l"(from.at), "n"(OFFSET), "r"(left)
+                 : "memory");
 }
 
 DEVICE void commit() { asm volatile("cp.async.commit_group;" : : : "memory"); }

@@ -32,13 +32,20 @@ CASES = {
     "128x128x32-conflicts": ("l2", {"tile": "128x128x32", "size": "128x128x4096", "swizzle": False}),
     "128x128x32-f16": ("loaded", {"tile": "128x128x32", "size": "3072x2816x1536", "dtype": "f16"}),
     "128x128x32-skinny": ("loaded", {"tile": "128x128x32", "size": "128x16896x8192"}),
-}
-# These took no part in the choice of the model's mechanisms.
-HELD_OUT = {
     "128x64x32-two-groups": ("loaded", {"tile": "128x64x32", "size": "1536x1408x2048"}),
     "256x64x32-chip": ("loaded", {"tile": "256x64x32", "size": "2816x768x3072"}),
     "128x128x32-4-stages": ("loaded", {"tile": "128x128x32", "size": "1408x1536x3072", "stages": 4}),
     "128x64x64-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x4096", "swizzle": False}),
+    "128x128x32-cold": ("loaded", {"tile": "128x128x32", "size": "1536x1408x8192"}),
+}
+# These took no part in the choice of the model's mechanisms.
+HELD_OUT = {
+    "128x64x32-conflicts": ("l2", {"tile": "128x64x32", "size": "128x64x4096", "swizzle": False}),
+    "128x128x32-3-stages-cold": ("loaded", {"tile": "128x128x32", "size": "1408x1536x6144", "stages": 3}),
+    "128x64x64-cold": ("loaded", {"tile": "128x64x64", "size": "1536x704x12288"}),
+    "128x64x32-three-groups": ("loaded", {"tile": "128x64x32", "size": "1536x2112x1536"}),
+    "256x64x32-skinny": ("loaded", {"tile": "256x64x32", "size": "33792x64x4096"}),
+    "own-tile-large": ("loaded", {"size": "3072x4224x4096"}),
 }
 
 

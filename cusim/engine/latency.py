@@ -29,8 +29,8 @@ class Congestion:
     Each run of draws takes one from every slice of the distribution, so that a short run already has the right mean.
     """
 
-    def __init__(self, memory: Memory, seed: int) -> None:
-        self._spread, self._window = memory.loaded_spread, memory.spread_window
+    def __init__(self, spread: float, window: int, seed: int) -> None:
+        self.spread, self._window = spread, window
         self._generator = random.Random(seed)
         self._left: list[float] = []
         self._factor, self._until = 1.0, 0
@@ -46,7 +46,7 @@ class Congestion:
         if not self._left:
             self._left = [(slice_ + self._generator.uniform(0.01, 0.99)) / _STRATA for slice_ in range(_STRATA)]
             self._generator.shuffle(self._left)
-        return math.exp(self._spread * NormalDist().inv_cdf(self._left.pop()))
+        return math.exp(self.spread * NormalDist().inv_cdf(self._left.pop()))
 
 
 class Busy(Quiet):
@@ -55,7 +55,7 @@ class Busy(Quiet):
     def __init__(self, latency: int, share: float, queueing: int, memory: Memory, congestion: Congestion) -> None:
         # With queueing, a burst may use what other units leave; without it, the share is a plain limit.
         super().__init__(latency, memory.l2_rate if memory.demand_window else share)
-        self.random = bool(memory.loaded_spread or memory.demand_window)
+        self.random = bool(congestion.spread or memory.demand_window)
         self._share, self._window, self._fastest = share, memory.demand_window, min(memory.l2_latency, latency)
         self._congestion, self._queueing = congestion, queueing
         self._load, self._seen = 0.0, 0
@@ -74,16 +74,46 @@ class Busy(Quiet):
         return max(round(latency), self._fastest)
 
 
-def levels(memory: Memory, setting: str | int, seed: int) -> tuple[Quiet, Quiet, Quiet]:
-    """What serves each Source."""
+class Spilled(Busy):
+    """The shared level, for a problem that L2 cannot keep. The share `cold` of its bytes comes from HBM, in runs."""
+
+    def __init__(self, cold: float, memory: Memory, congestion: Congestion, at_hbm: Congestion) -> None:
+        super().__init__(memory.loaded_latency, memory.loaded_rate, memory.queueing, memory, congestion)
+        self.random |= cold < 1 or bool(at_hbm.spread)
+        self._cold, self._sources = cold, ((memory.loaded_latency, congestion), (memory.cold_latency, at_hbm))
+        self._run, self._asked = memory.in_flight, 0
+
+    def latency(self, now: int, size: int) -> int:
+        run = self._asked // self._run
+        self._asked += size
+        self._latency, self._congestion = self._sources[round((run + 1) * self._cold) > round(run * self._cold)]
+        return super().latency(now, size)
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to `low`, 1 from `high` on, and a straight line between."""
+    return 0.0 if value <= low else 1.0 if value >= high else (value - low) / (high - low)
+
+
+def cold_share(memory: Memory, footprint: int) -> float:
+    """How much of a problem of so many bytes L2 fails to keep."""
+    return ramp(footprint, memory.warm_bytes, memory.cold_bytes) if memory.cold_latency else 0.0
+
+
+def levels(memory: Memory, setting: str | int, seed: int, footprint: int) -> tuple[Quiet, Quiet, Quiet]:
+    """What serves each Source, in a problem of `footprint` bytes."""
     l2 = Quiet(memory.l2_latency, memory.l2_rate)
     scratch = Quiet(memory.scratch_latency or memory.l2_latency, memory.l2_rate)
     if setting == "loaded":
-        congestion = Congestion(memory, seed)
+        congestion = at_hbm = Congestion(memory.loaded_spread, memory.spread_window, seed)
+        if memory.hbm_spread:
+            at_hbm = Congestion(memory.hbm_spread, memory.spread_window, seed)
         shared = stream = Busy(memory.loaded_latency, memory.loaded_rate, memory.queueing, memory, congestion)
+        if cold := cold_share(memory, footprint):
+            shared = stream = Spilled(cold, memory, congestion, at_hbm)
         if memory.streaming_rate:
             queueing = memory.streaming_queueing or memory.queueing
-            stream = Busy(memory.hbm_latency, memory.streaming_rate, queueing, memory, congestion)
+            stream = Busy(memory.hbm_latency, memory.streaming_rate, queueing, memory, at_hbm)
         return shared, stream, scratch
     if isinstance(setting, int):
         level = Quiet(setting, memory.l2_rate)

@@ -27,6 +27,8 @@ class LdsUnit:
         self.signals = 0
         self._latency = machine.lds.latency
         self._release = machine.lds.queue_release
+        self._flush = machine.lds.barrier_flush
+        self._flushed = 0  # when the last flush ends
         self._arrivals: deque[tuple[int, int, int]] = deque()  # loads to LDS: time, bank cycles, wave
 
     def serve(self, bus: LdsBus, operation: Operation, now: int, wave: int) -> int:
@@ -42,12 +44,21 @@ class LdsUnit:
         bus.inbound.queue.append(end + self._release)
         return end + self._latency
 
-    def hand_on(self, bus: LdsBus, operation: Operation, now: int, room: int) -> int:
+    def hand_on(self, bus: LdsBus, operation: Operation, now: int, room: int, multiplying: bool) -> int:
         """Queue a memory instruction, and return when it leaves. Until its pipe has `room` it blocks all behind it."""
         bus.inbound.free = sent = now + operation.busy
-        self.banks.free = left = max(sent, self.banks.free, room)
+        left = max(sent, self.banks.free, room)
+        if multiplying:
+            left += operation.matrix_block
+            bus.reply.free = max(bus.reply.free, now + operation.matrix_send)
+        self.banks.free = left
         bus.inbound.queue.append(left + self._release)
         return left
+
+    def flush(self, now: int) -> None:
+        """Part the accesses before a barrier from those after it. Barriers with no access between share one flush."""
+        if self._flush and self._flushed != self.banks.free > now:
+            self._flushed = self.banks.free = self.banks.free + self._flush
 
     def expect(self, time: int, cycles: int, wave: int) -> None:
         """Note data that memory will write to LDS. It has priority at the banks."""
@@ -72,5 +83,6 @@ class LdsUnit:
         return (
             *buses,
             max(self.banks.free - now, 0),
+            max(self._flushed - now, 0),
             tuple((time - now, cycles) for time, cycles, _ in self._arrivals),
         )

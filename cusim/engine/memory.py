@@ -29,13 +29,13 @@ def memory_setting(memory: str | int) -> str | int:
 class MemoryPipe:
     """Serves the whole unit in order, so one slow miss holds up all that follow it."""
 
-    def __init__(self, machine: Machine, setting: str | int, seed: int) -> None:
+    def __init__(self, machine: Machine, setting: str | int, seed: int, footprint: int = 0) -> None:
         memory = machine.memory
         self.gate = Gate(machine.issue.period, memory.queue)
         self.address = Usage()
         self.path = Usage()
         self._memory = memory
-        self._levels = levels(memory, setting, seed)
+        self._levels = levels(memory, setting, seed, footprint)
         self.random = any(level.random for level in self._levels)
         self._period = machine.issue.period
         self._in_flight: deque[tuple[int, int]] = deque()  # arrival, bytes

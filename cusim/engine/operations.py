@@ -64,7 +64,9 @@ class Operation:
         "kind",
         "latency",
         "matrix",
+        "matrix_block",
         "matrix_delay",
+        "matrix_send",
         "missed",
         "overlap",
         "poll",
@@ -78,7 +80,6 @@ class Operation:
         "tag",
         "to_memory",
         "to_scalar",
-        "trails",
     )
 
     def __init__(
@@ -96,11 +97,10 @@ class Operation:
         self.latency = self.prefix = 0
         self.source = Source.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
-        self.banks = self.reply = self.overlap = self.matrix_delay = 0
+        self.banks = self.reply = self.overlap = self.matrix_delay = self.matrix_block = self.matrix_send = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
         self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
         self.queued = instruction.form in machine.lds.forms  # it passes through the LDS queue
-        self.trails = self.queued and self.kind is Kind.NOP  # it ends only when the fetches before it have addresses
         block = machine.issue.fetch_block
         self.crosses = bool(block) and address % block + instruction.size > block
         self.finishes = bool(block) and address % block + instruction.size >= block
@@ -143,7 +143,8 @@ class Operation:
 
     def _price_lds_bus(self, instruction: Instruction, machine: Machine) -> None:
         form = lds_form(machine.lds, instruction.form)
-        self.busy, self.reply, self.matrix_delay = form.send, form.reply, form.matrix_delay
+        self.busy, self.reply = form.send, form.reply
+        self.matrix_delay, self.matrix_block, self.matrix_send = form.matrix_delay, form.matrix_block, form.matrix_send
         self.hold = round_up(max(self.hold, form.send, form.hold), machine.issue.period)
 
     def _price_memory(self, instruction: Instruction, touched: Access, machine: Machine) -> None:
@@ -153,14 +154,14 @@ class Operation:
         # Only single dwords coalesce; anything wider takes as long as the widest access.
         moved = (4 if instruction.width <= 4 else 16) * machine.unit.lanes
         self.address = max(round(moved / memory.address_rate), lines, 1)
-        each = min(max(size // max(lines, 1), memory.least_line), memory.line) if memory.least_line else memory.line
-        self.missed = max(lines - touched.reused, 0) * each
         if self.queued:
             self._price_lds_bus(instruction, machine)
         if instruction.private:
             self.source = Source.PRIVATE
         elif (instruction.streaming or touched.unshared) and self.kind is not Kind.STORE:
             self.source = Source.STREAM
+        least = (self.source is Source.STREAM and memory.streaming_least_line) or memory.least_line or memory.line
+        self.missed = max(lines - touched.reused, 0) * min(max(size // max(lines, 1), least), memory.line)
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))

@@ -1,6 +1,7 @@
 """One SIMD: a SimPy process that gives its waves their turns."""
 
 from collections.abc import Callable, Generator
+from operator import attrgetter
 from typing import Protocol
 
 import simpy
@@ -17,6 +18,7 @@ from cusim.timeline import State
 _ARBITRATION, _MATRIX_BUSY, _VALU_BUSY = int(State.ARBITRATION), int(State.MATRIX_BUSY), int(State.VALU_BUSY)
 _LDS_QUEUE, _MEMORY_QUEUE = int(State.LDS_QUEUE), int(State.MEMORY_QUEUE)
 _PACKED, _SMEM, _LOAD_LDS = Kind.PACKED, Kind.SMEM, Kind.LOAD_LDS
+_GROUP = attrgetter("group")
 _COUNTED = 64  # no counter tells more accesses apart
 
 
@@ -49,9 +51,12 @@ class Simd:
         self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
         self.next_turn = NEVER
         self.matrix_at = 0
+        self._stolen = 0  # cycles of the register file that accesses take from the next MFMA
         self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
         self._period = issue.period
-        self._single, self._fair = issue.single, issue.single and issue.fair
+        self._single, self._fair, self._by_workgroup = issue.single, issue.single and issue.fair, issue.by_workgroup
+        # An MFMA is in flight for this long after it has left the pipe.
+        self._matrix_tail = max([0, *(group.latency - group.cycles for group in machine.matrix.values())])
         self._scoreboard = issue.scoreboard
         self._to_memory = round_up(issue.scalar_to_memory, issue.period)
         self._to_branch = round_up(issue.scalar_to_branch, issue.period)
@@ -116,6 +121,8 @@ class Simd:
             self._any_at = now + self._period
             if self._fair and self.waves[-1] is not wave:
                 self.waves = [*(other for other in self.waves if other is not wave), wave]
+                if self._by_workgroup:
+                    self.waves.sort(key=_GROUP)
 
     def _refuse(self, wave: RunningWave, until: int, state: int) -> None:
         wave.at = until + -until % self._period
@@ -137,7 +144,8 @@ class Simd:
             if until > now + operation.busy:
                 now = wave.stream(now, (until - now - 1) // operation.busy)
         start = now + operation.prefix if now == wave.ready else now
-        self.matrix_at = end = start + operation.busy
+        self.matrix_at = end = start + operation.busy + self._stolen
+        self._stolen = 0
         group = operation.matrix
         self._vector_at = held = start + self._period
         self._valu_after = start + group.valu_after
@@ -189,15 +197,13 @@ class Simd:
             return self._refuse(wave, turn, _LDS_QUEUE)
         complete = lds.serve(self.bus, operation, now, wave.number)
         if operation.matrix_delay and self.matrix_at > now:
-            self.matrix_at += operation.matrix_delay
+            self._stolen += operation.matrix_delay
         pending = wave.lds
         if pending and pending[-1] > complete:
             complete = pending[-1]
         pending.append(complete)
         if len(pending) > 2 * _COUNTED:
             del pending[:_COUNTED]
-        if operation.trails:
-            complete = max(complete, self.unit.memory.address.free + self.unit.machine.lds.latency)
         if operation.signal:
             lds.signal(wave.group, operation.signal, wave.path.repeat)
         if operation.poll:
@@ -221,10 +227,13 @@ class Simd:
         turn = self.bus.inbound.ask(self.number, now, now, operation.busy) if queued else pipe.ask(self.number, now)
         if turn > now:
             return self._refuse(wave, turn, _LDS_QUEUE if queued else _MEMORY_QUEUE)
-        handed = self.unit.lds.hand_on(self.bus, operation, now, pipe.gate.queue[0]) if queued else now
+        handed = now
+        if queued:
+            multiplying = self.matrix_at > max(now - self._matrix_tail, 0)
+            handed = self.unit.lds.hand_on(self.bus, operation, now, pipe.gate.queue[0], multiplying)
         complete = pipe.serve(operation, handed, wave.number)
         if operation.matrix_delay and self.matrix_at > now:
-            self.matrix_at += operation.matrix_delay
+            self._stolen += operation.matrix_delay
         if operation.banks:
             self.unit.lds.expect(complete - operation.banks, operation.banks, wave.number)
         if operation.kind is _LOAD_LDS or not self._scoreboard:
@@ -247,6 +256,7 @@ class Simd:
         return wave.retire(wave.drained(now, 0, 0), 0)
 
     def state(self, now: int) -> tuple[object, ...]:
-        ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at)
+        ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at + self._matrix_tail)
         shadows = (self._valu_after, self._packed_after, self._memory_after)
-        return tuple(wave.number for wave in self.waves), *(max(time - now, 0) for time in (*ports, *shadows))
+        order = tuple(wave.number for wave in self.waves)
+        return order, self._stolen, *(max(time - now, 0) for time in (*ports, *shadows))

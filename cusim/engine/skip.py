@@ -120,14 +120,21 @@ class Skipper:
         self._done = True
         first, last = marks[0], marks[-1]
         progress = [(b - a) * each for a, b, each in zip(first.repeats, last.repeats, trips, strict=True)]
-        # The waves of a workgroup meet at barriers, so all must drop the same number of trips.
-        dropped = min((wave.path.remaining - _LEFT) * each for wave, each in zip(waves, trips, strict=True))
-        dropped -= dropped % math.lcm(*trips)
-        if dropped > 0 and all(progress) and all(first.time >= fold.start + fold.cycles for fold in self.folds):
-            self._drop(waves, [dropped // each for each in trips])
-            self.folds.append(
-                Fold(first.time, last.time - first.time, dropped / statistics.fmean(progress), False, error)
-            )
+        if not all(progress) or any(first.time < fold.start + fold.cycles for fold in self.folds):
+            return
+        # The waves of a workgroup meet at barriers, so all must drop the same number of trips. A workgroup that wins
+        # more turns than another drops more.
+        made: dict[int, list[int]] = {}
+        for wave, count in zip(waves, progress, strict=True):
+            made.setdefault(wave.group, []).append(count)
+        paces = [statistics.fmean(made[wave.group]) for wave in waves]
+        left = [(wave.path.remaining - _LEFT) * each for wave, each in zip(waves, trips, strict=True)]
+        count, fastest = min(zip(left, paces, strict=True), key=lambda pair: pair[0] / pair[1])
+        whole = math.lcm(*trips)
+        dropped = [int(count * (pace / fastest)) // whole * whole for pace in paces]
+        if min(dropped) >= 0 and any(dropped):
+            self._drop(waves, [count // each for count, each in zip(dropped, trips, strict=True)])
+            self.folds.append(Fold(first.time, last.time - first.time, sum(dropped) / sum(progress), False, error))
 
     def _drop(self, waves: list[RunningWave], repeats: list[int]) -> None:
         advances: dict[tuple[int, int], int] = {}

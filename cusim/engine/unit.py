@@ -39,7 +39,7 @@ class ComputeUnit:
         self.env = simpy.Environment()
         self.operations = Operations(workload, machine)
         self.lds = LdsUnit(machine)
-        self.memory = MemoryPipe(machine, memory, seed)
+        self.memory = MemoryPipe(machine, memory, seed, workload.problem.unique_bytes if workload.problem else 0)
         self.simds = [Simd(number, self) for number in range(machine.unit.simds)]
         self.waves: list[RunningWave] = []
         self.resident: dict[int, Workgroup] = {}
@@ -116,6 +116,7 @@ class ComputeUnit:
 
     def _release(self, group: Workgroup, now: int) -> None:
         opened = max(now, group.counted) + self._barrier
+        self.lds.flush(now)
         for wave in group.arrived:
             wave.retire(opened, 0)
         for simd in self.simds:

@@ -149,7 +149,7 @@ class RunningWave:
             self.operation, self.gap, self.stall = following, gap, 0
             self.at = self.ready = ready
             if self._registers is not None:
-                self._scoreboard(self._registers, operation, complete, following)
+                self._scoreboard(self._registers, operation, now, complete)
             if port != INTERNAL:
                 return
             operation, now, complete = following, self._internal(following, self.at), 0
@@ -217,12 +217,16 @@ class RunningWave:
             return max(self._operands_at, self._memory_at)
         return max(self._scalar_at, self._branch_at) if port == BRANCH else 0
 
-    def _scoreboard(self, registers: list[int], issued: Operation, complete: int, following: Operation) -> None:
+    def _scoreboard(self, registers: list[int], issued: Operation, now: int, complete: int) -> None:
+        """Hold `operation` for the stall that the instruction before it encodes, and for its registers."""
         if complete:
             source = _SOURCES.get(issued.port, State.WAIT_SCALAR)
             for register in issued.instruction.writes:
                 registers[register], self._sources[register] = complete, source
-        instruction = following.instruction
+        if now + issued.instruction.stall > self.ready:
+            self.at = self.ready = round_up(now + issued.instruction.stall, self._period)
+            self.gap = _INTERLOCK
+        instruction = self.operation.instruction
         latest = max(instruction.reads + instruction.writes, key=registers.__getitem__, default=None)
         if latest is not None and registers[latest] > self.ready:
             self.at = self.ready = round_up(registers[latest], self._period)

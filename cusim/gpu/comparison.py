@@ -1,7 +1,7 @@
 """Runs on a device, each beside the engine's prediction for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations
 from math import prod
 from statistics import fmean, median
@@ -12,9 +12,11 @@ from cusim.engine.simulate import fill_unit, simulate
 from cusim.gpu.trial import Outcome
 from cusim.schedule.lower import lower
 from cusim.schedule.operations import Mfma, Plan
+from cusim.workload import Workload
 
 # Two schedules that measure closer than this have no order worth predicting.
 APART = 0.05
+_MOST_ROUNDS = 3  # of workgroups on one unit that are simulated
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +53,7 @@ class Pair(NamedTuple):
 def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, device: str, case: str = "") -> Validated:
     """Predict `plan`, and set the outcome of `ran` beside it. They differ in size on the emulator."""
     workload = fill_unit(lower(plan), plan.machine)
-    loop = loop_of(simulate(workload, plan.machine, memory))
-    predicted = loop.cycles_per_iteration if loop else None
+    predicted = _mean_cycles(workload, plan, memory)
     measured = median(outcome.cycles) if outcome.cycles else None
     mfmas = sum(len(each.waves) * sum(isinstance(step, Mfma) for step in each.loop[0]) for each in plan.programs)
     return Validated(
@@ -74,6 +75,27 @@ def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, devi
         tflops=plan.problem.flops / median(outcome.seconds) / 1e12 if outcome.seconds else None,
         flops_per_iteration=2 * prod(plan.mfma) * mfmas * len(workload.groups),
     )
+
+
+def _mean_cycles(workload: Workload, plan: Plan, memory: str | int) -> float | None:
+    """The cycles of a K step as a device measures them: the mean over all workgroups of the launch.
+
+    Of those that share a unit, the last ends alone and so runs fast. That counts for less as more rounds go before it.
+    """
+
+    def mean(count: int) -> float | None:
+        loop = loop_of(simulate(replace(workload, groups=workload.groups[:1] * count), plan.machine, memory))
+        return loop.cycles_per_iteration if loop else None
+
+    resident = len(workload.groups)
+    count = round(plan.problem.workgroups / plan.machine.chip.units) if resident > 1 else 1
+    most = _MOST_ROUNDS * resident
+    if count <= most:
+        return mean(max(count, resident))
+    first, several = mean(resident), mean(most)
+    if first is None or several is None:
+        return None
+    return several + (several - first) * (1 - most / count) / (_MOST_ROUNDS - 1)
 
 
 def errors(runs: Sequence[Validated]) -> tuple[float, float] | None:

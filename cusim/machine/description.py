@@ -44,6 +44,7 @@ class Issue(Section, frozen=True, kw_only=True):
     sleep: Cycles  # for each unit of s_sleep
     single: bool = False  # a SIMD issues one instruction a turn in all, not one of each category
     fair: bool = False  # with `single`, the wave that issued longest ago wins, not the oldest
+    by_workgroup: bool = False  # with `fair`, that holds within a workgroup, and an older workgroup still wins
     valu_latency: Cycles = 0  # until a result can be used, where a scoreboard enforces that
     packed: Cycles = 0  # on the VALU, if more than `valu`
     scale_prefix: Cycles = 0  # a scaled MFMA loads its scales first, unless it had to wait anyway
@@ -81,7 +82,10 @@ class LdsForm(Section, frozen=True, kw_only=True):
     reply: Cycles  # on the return bus
     addresses: Cycles = 1  # for each lane; each runs through all the phases
     hold: Cycles = 0  # that the issuing wave is held, if more than `send`
-    matrix_delay: Cycles = 0  # for a running MFMA of the same SIMD, with which it shares a port of the register file
+    matrix_delay: Cycles = 0  # that it adds to a stream of MFMAs on its SIMD, as they share the register file
+    # While its SIMD has an MFMA in flight, a memory instruction is slow to read its registers. It then holds up
+    matrix_block: Cycles = 0  # all accesses behind it for this long,
+    matrix_send: Cycles = 0  # and the replies to its own SIMD for this long from its issue
 
 
 class Lds(Section, frozen=True, kw_only=True):
@@ -94,6 +98,7 @@ class Lds(Section, frozen=True, kw_only=True):
     queue: Count  # instructions that each bus holds before issue stalls
     latency: Cycles  # on top of the bus and bank cycles
     queue_release: Cycles = 0  # from the end of its reply until an instruction gives up its place in the queue
+    barrier_flush: Cycles = 0  # that busy banks stand still when a barrier opens, to order the accesses around it
     phases: dict[str, tuple[tuple[int, ...], ...]]  # groups of lanes that reach the banks together
     forms: dict[str, LdsForm]
 
@@ -124,7 +129,13 @@ class Memory(Section, frozen=True, kw_only=True):
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
     streaming_rate: Annotated[float, Meta(ge=0, le=1e12)] = 0  # `loaded_rate` for loads that miss every cache
     streaming_queueing: Cycles = 0  # for those, if not `queueing`
+    hbm_spread: Annotated[float, Meta(ge=0, le=4)] = 0  # for loads from HBM, if not `loaded_spread`
+    # L2 keeps a problem of up to `warm_bytes` from one launch to the next, and none of one from `cold_bytes` on.
+    cold_latency: Cycles = 0  # `loaded_latency` for what it does not keep; 0 leaves the problem's size out
+    warm_bytes: Amount = 0.0
+    cold_bytes: Amount = 0.0
     least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
+    streaming_least_line: Cycles = 0  # for loads that miss every cache, if not `least_line`
     direct_port: bool = False  # loads straight to LDS have their own write port, and take no time at the banks
     scratch_latency: Cycles = 0  # if not `l2_latency`
     wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`

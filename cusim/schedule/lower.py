@@ -28,6 +28,7 @@ from cusim.schedule.operations import (
     Write,
 )
 from cusim.schedule.registers import allocate
+from cusim.schedule.stalls import with_stalls
 from cusim.workload import FLAG_BYTES, NO_ACCESS, Access, Poll, Segment, Wave, Workload
 from cusim.workload import Signal as FlagWrite
 
@@ -60,7 +61,7 @@ def lower(plan: Plan) -> Workload:
     return Workload(
         name=plan.name,
         target=plan.machine.target,
-        code=tuple(code),
+        code=tuple(with_stalls(code, plan.machine) if plan.machine.issue.scoreboard else code),
         groups=(tuple(waves),),
         accesses=tuple(accesses.table),
         resources=plan.resources,

@@ -1,5 +1,7 @@
 """Operations as the instructions of an NVIDIA SM. They are built directly, since nothing decodes SASS."""
 
+from collections.abc import Sequence
+
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.schedule.operations import (
     Await,
@@ -26,16 +28,21 @@ from cusim.schedule.settings import ELEMENT_BYTES
 from cusim.schedule.steps import TRANSCENDENTALS
 
 _SIZE = 16  # bytes of code in every instruction
-_WAIT_STALL = 7  # cycles
 _COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
-_TEMPORARY, _COMMITTED = (VGPR + 1,), (VGPR + 2,)
+_TEMPORARY = (VGPR + 1,)
 _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
 Numbers = tuple[int, ...]
 
 
-def is_fenced(previous: Operation | None, operation: Operation) -> bool:
-    """Whether a kernel needs a fence between the two, as ptxas would lift the second above the MFMAs before it."""
-    return isinstance(previous, Mfma) and isinstance(operation, Fetch | Load | Read | Write | Wait | Signal | Await)
+def is_fenced(before: Sequence[Operation], operation: Operation) -> bool:
+    """Whether a kernel needs a fence between the operations so far and the next.
+
+    ptxas would lift an access above the MFMAs before it, and spread a run of reads among the MFMAs after it.
+    """
+    if isinstance(operation, Mfma):
+        return len(before) > 1 and all(isinstance(each, Read) for each in before[-2:])
+    lifted = isinstance(operation, Fetch | Load | Read | Write | Wait | Signal | Await)
+    return lifted and bool(before) and isinstance(before[-1], Mfma)
 
 
 def made(
@@ -66,29 +73,29 @@ def barrier(origin: Origin) -> list[Instruction]:
     return [fence(origin), made(origin, "bar_sync", Kind.BARRIER), fence(origin)]
 
 
-def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> list[Instruction]:
-    """A wait for groups of fetches, and the stall that ptxas encodes in it."""
-    stall = made(origin, "stall", Kind.NOP, immediate=_WAIT_STALL - 2)
-    return [made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail), stall]
+def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> Instruction:
+    """A wait for groups of fetches."""
+    return made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail)
 
 
 def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
-    """A cp.async, after the two adds of its 64-bit address.
+    """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
+    padding = [made(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
+    return [*padding * first, made(origin, "cp_async", Kind.LOAD_LDS, width=width)]
 
-    The `first` after an LDS access or a barrier waits for those adds, and ptxas puts three LDS reads before it that
-    are switched off. The adds of the others hide behind it.
-    """
-    address = _TEMPORARY * first
-    adds = [made(origin, name, Kind.VALU, address, address) for name in ("iadd", "iadd_carry")]
-    padding = [made(origin, form, Kind.NOP, (), address) for form in ("lds_padding", "lds_padding", "lds_drain")]
-    return [*adds, *padding * first, made(origin, "cp_async", Kind.LOAD_LDS, width=width)]
+
+def trip_end(origin: Origin, cursors: int, pending: Numbers = ()) -> list[Instruction]:
+    """The cursor of each fetch moves on. ptxas lets neither that nor the branch pass the `pending` reads."""
+    branch = made(origin, "bra", Kind.BRANCH, (), pending, detail="loop")
+    count = [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
+    return [*count, *[made(origin, "iadd_64", Kind.VALU, (), pending)] * cursors, branch]
 
 
 class _Counters:
     """How ptxas spends a wave's scoreboard counters on a run of LDS reads.
 
-    Each read that an MFMA has to wait for takes one. The last counter must serve all that remain, with any fetch behind
-    them, and a counter can only be awaited whole.
+    Each read that an MFMA has to wait for takes one. The last counter must serve all that remain, and a counter can
+    only be awaited whole.
     """
 
     def __init__(self) -> None:
@@ -99,12 +106,9 @@ class _Counters:
         self._pending.append(registers)
         self._spent = 0
 
-    def committed(self) -> Numbers:
-        """The register that stands for a group of fetches having left the queue, if anything may wait for that."""
-        if len(self._pending) < _COUNTERS:
-            return ()
-        self.issued(_COMMITTED)
-        return _COMMITTED
+    def last(self) -> Numbers:
+        """The registers of the newest read that nothing has waited for."""
+        return self._pending[-1] if self._pending else ()
 
     def also_awaited(self, operands: Numbers) -> Numbers:
         """The registers that an MFMA waits for without needing them."""
@@ -122,7 +126,7 @@ class NvidiaCode:
 
     def __init__(self, plan: Plan, program: Program, allocation: Allocation) -> None:
         self.plan, self.program, self.allocation = plan, program, allocation
-        self._previous: Operation | None = None
+        self._previous: list[Operation] = []
         self._counters = _Counters()
         self._fetching = False  # no LDS access or barrier has come since the last fetch
 
@@ -136,14 +140,13 @@ class NvidiaCode:
         return [made(origin, "iadd", Kind.VALU)] * count + [made(origin, "clear", Kind.VALU)] * zeros
 
     def k_offset(self, origin: Origin) -> list[Instruction]:
-        return [made(origin, name, Kind.VALU, _TEMPORARY, _TEMPORARY) for name in ("imad", "imnmx", "shl")]
+        return [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
 
     def skip(self, origin: Origin) -> list[Instruction]:
         return [made(origin, "isetp", Kind.VALU), made(origin, "bra", Kind.BRANCH, detail="skip")]
 
     def trip_end(self, origin: Origin) -> list[Instruction]:
-        branch = made(origin, "bra", Kind.BRANCH, detail="loop")
-        return [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU), branch]
+        return trip_end(origin, sum(isinstance(each, Fetch) for each in self.program.loop[0]), self._counters.last())
 
     def exit(self, origin: Origin) -> list[Instruction]:
         return [made(origin, "exit", Kind.END)]
@@ -151,7 +154,7 @@ class NvidiaCode:
     def instructions(self, operation: Operation) -> list[Instruction]:
         before = [fence(operation.origin)] if is_fenced(self._previous, operation) else []
         own = self._own(operation)
-        self._previous = operation
+        self._previous.append(operation)
         if isinstance(operation, Fetch | Read | Write | Barrier | Signal | Await):
             self._fetching = isinstance(operation, Fetch)
         return before + own
@@ -167,9 +170,9 @@ class NvidiaCode:
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
             case Commit():
-                return [made(origin, "cp_async_commit", Kind.NOP, self._counters.committed(), detail="group")]
+                return [made(origin, "cp_async_commit", Kind.NOP, detail="group")]
             case Wait(_, vmcnt, _, groups):
-                return wait(origin, vmcnt, f"{groups} groups, vmcnt({vmcnt})")
+                return [wait(origin, vmcnt, f"{groups} groups, vmcnt({vmcnt})")]
             case Barrier():
                 return barrier(origin)
             case Store(_, registers):

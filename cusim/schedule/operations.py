@@ -7,8 +7,8 @@ The product is C[M, N] = A[M, K] x B[N, K]^T, all row-major. Each wave runs its 
     for t in range(steps): loop[t % unroll]
     epilogue
 
-No K step is peeled. A fetch for a step past the last one fetches the last one again, nothing multiplies what it
-brings, and the epilogue opens with a wait that drains it.
+No K step is peeled. A fetch for a step past the last one fetches the last one again, or zeros in an NVIDIA loop.
+Nothing multiplies what it brings, and the epilogue opens with a wait that drains it.
 """
 
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ DEVICE u32 workgroup_id() { return blockIdx.x; }
 DEVICE u64 clock_now() { return clock64(); }
 
 struct Bench {
-    u32 chunks[16][4], operands[6], values[8];
+    u32 chunks[16][4], operands[12], values[8];
     float sums[16][4] = {};
     u32 lds, chain, zero;
 
@@ -19,8 +19,8 @@ struct Bench {
         __shared__ __align__(1024) char shared[32768];
         chain = lds = u32(__cvta_generic_to_shared(shared)) + threadIdx.x % LANES * 16;
         for (int i = 0; i < 64; ++i) chunks[i / 4][i % 4] = 0;
-        for (int i = 0; i < 6; ++i) operands[i] = random[i];
-        for (int i = 0; i < 8; ++i) values[i] = random[6 + i];
+        for (int i = 0; i < 12; ++i) operands[i] = random[i];
+        for (int i = 0; i < 8; ++i) values[i] = random[8 + i];
     }
 
     // As in the generated kernels, whose header says why.
@@ -31,15 +31,17 @@ struct Bench {
         fence<I>();
     }
 
-    template <int I> DEVICE void mfma() {
-        float* c = sums[I % 16];
+    // As in the generated kernels, A stays while B changes. If both stayed,
+    // an MFMA would leave the register file free for others.
+    template <int I, int SUMS = I % 16> DEVICE void mfma() {
+        const u32 *a = operands + I / 2 % 2 * 4, *b = operands + 8 + I % 2 * 2;
+        float* c = sums[SUMS];
         asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
                      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-                     : "r"(operands[0]), "r"(operands[1]), "r"(operands[2]), "r"(operands[3]), "r"(operands[4]),
-                       "r"(operands[5]));
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
     }
-    template <int I> DEVICE void mfma_chain() { mfma<0>(); }
+    template <int I> DEVICE void mfma_chain() { mfma<I, 0>(); }
 
     template <int I> DEVICE void valu() { asm volatile("shf.l.wrap.b32 %0, %0, %0, %1;" : "+r"(values[I % 8]) : "r"(zero)); }
     template <int I> DEVICE void valu_chain() { valu<0>(); }

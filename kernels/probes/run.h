@@ -3,20 +3,22 @@
 
 constexpr u32 RING = 128 << 10;  // bytes of LDS that fetches fill in turn, where they go to LDS
 
-// Workgroups read `regions` regions of `span` bytes, a power of two, and `share` neighbours read the same one. Each
-// fetch takes ROW bytes from each 128-byte line that it touches. The waves together pass STRIDE bytes in a trip.
-template <u32 ROW, u32 STRIDE> struct Walk {
+// Workgroups read `regions` regions of `span` bytes, and `share` neighbours read the same one. Each
+// fetch takes ROW bytes from each 128-byte line that it touches. The FETCHES of a trip take neighbouring lines, so that
+// they share one address. With STREAMS, rows lie far apart as in a large matrix, and a trip takes the next bytes of each.
+template <u32 ROW, u32 FETCHES, u32 THREADS, bool STREAMS> struct Walk {
+    static constexpr u32 ROWS = THREADS * 16 / ROW, STRIDE = STREAMS ? ROW : ROWS * FETCHES * 128;
     const char* region;
-    u32 lane_offset, mask, position = 0, landing = thread_id() * 16;
+    u32 lane_offset, length, position = 0, landing = thread_id() * 16;
 
     DEVICE Walk(const char* data, u32 start, u32 span, u32 share, u32 regions)
         : region(data + start + u64(workgroup_id() / share % regions) * span),
-          lane_offset(thread_id() * 16 / ROW * 128 + thread_id() * 16 % ROW),
-          mask(span - 1) {}
+          lane_offset(thread_id() * 16 / ROW * (STREAMS ? span / ROWS : FETCHES * 128) + thread_id() * 16 % ROW),
+          length(STREAMS ? span / ROWS : span) {}
     DEVICE const char* base() const { return region + position; }
     DEVICE void advance() {
-        position = (position + STRIDE) & mask;
-        landing = (landing + STRIDE / 128 * ROW) % RING;
+        position = position + STRIDE < length ? position + STRIDE : 0;
+        landing = (landing + FETCHES * THREADS * 16) % RING;
     }
 };
 

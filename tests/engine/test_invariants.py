@@ -114,3 +114,11 @@ def test_a_sampled_loop_lands_within_its_interval():
     assert 0 < fold.error < 0.25
     assert sampled.cycles == pytest.approx(full.cycles, rel=fold.error)
     assert loop_of(sampled).cycles_per_iteration == pytest.approx(loop_of(full).cycles_per_iteration, rel=fold.error)
+
+
+def test_a_sample_keeps_the_lead_of_an_older_workgroup():
+    lines = [Loop(400, LOAD, *[MFMA] * 40, "s_waitcnt vmcnt(1)", *["s_nop 15"] * 4, "s_barrier", "s_branch 0")]
+    sampled, full = (run(*[lines] * 4, groups=2, memory="loaded", skip=skip) for skip in (True, False))
+    assert sampled.stored_cycles < full.cycles / 2
+    assert full.waves[0].end < 0.8 * full.waves[4].end
+    assert loop_of(sampled).cycles_per_iteration == pytest.approx(loop_of(full).cycles_per_iteration, rel=0.02)

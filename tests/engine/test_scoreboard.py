@@ -1,13 +1,16 @@
 """The mechanisms that only a scoreboard machine switches on, with cycles derived by hand."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from cusim.engine.simulate import simulate
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
 from cusim.schedule.nvidia import made
 from cusim.schedule.operations import Origin
-from cusim.workload import NO_ACCESS, Access, Segment, Wave, Workload
+from cusim.workload import NO_ACCESS, Access, Problem, Segment, Wave, Workload
 
 HERE = Origin("", 1)
 MFMA = made(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA)
@@ -16,16 +19,20 @@ FETCH = made(HERE, "cp_async", Kind.LOAD_LDS, width=16)
 BARRIER = made(HERE, "bar_sync", Kind.BARRIER)
 ADD = made(HERE, "iadd", Kind.VALU)
 ROUND = {"issue.barrier": 16, "issue.barrier_arrival": 2, "matrix.m16n8k16.cycles": 6, "issue.valu": 2}
+STEADY = {f"memory__{key}": 0 for key in ("loaded_spread", "hbm_spread", "queueing", "streaming_queueing")}
+IDLE = [[ADD]] * 3  # so that the next wave lands on the first one's SIMD
 
 
-def run(*waves, access=Access(), memory="l2", **values):  # noqa: B008
+def run(*waves, access=Access(), memory="l2", groups=1, footprint=0, **values):  # noqa: B008
     machine = with_values(load_machine("h100"), ROUND | {key.replace("__", "."): values[key] for key in values})
     code, paths = [], []
     for wave in waves:
         accesses = np.array([0 if each is FETCH else NO_ACCESS for each in wave], np.int32)
         paths.append(Wave((Segment(np.arange(len(code), len(code) + len(wave), dtype=np.int32), accesses),)))
         code += wave
-    return simulate(Workload("test", "sm_90", tuple(code), (tuple(paths),), (access,)), machine, memory).waves
+    problem = Problem(0, 1, "bf16", footprint)
+    workload = Workload("test", "sm_90", tuple(code), (tuple(paths),) * groups, (access,), problem=problem)
+    return simulate(workload, machine, memory).waves
 
 
 def test_a_barrier_counts_arrivals_one_at_a_time():
@@ -35,7 +42,7 @@ def test_a_barrier_counts_arrivals_one_at_a_time():
 
 def test_waves_take_turns_at_the_matrix_pipe_only_if_the_machine_is_fair():
     def first_wave(fair):
-        return run([MFMA] * 3, [ADD], [ADD], [ADD], [MFMA] * 3, issue__fair=fair)[0].issue.tolist()
+        return run([MFMA] * 3, *IDLE, [MFMA] * 3, issue__fair=fair)[0].issue.tolist()
 
     assert (first_wave(False), first_wave(True)) == ([0, 6, 12], [0, 12, 24])
 
@@ -45,31 +52,97 @@ def test_a_result_is_usable_after_its_latency():
     assert run([chained, chained, ADD], issue__valu_latency=5)[0].issue.tolist() == [0, 5, 7]
 
 
-def test_a_read_delays_a_running_mfma():
-    def second_mfma(delay):
-        return run([MFMA, READ, MFMA], lds__forms__ldmatrix_x4__matrix_delay=delay)[0].issue[2]
+def test_an_older_workgroup_wins_only_if_the_machine_goes_by_workgroup():
+    def second_mfmas(switch):
+        waves = run(*[[MFMA] * 3] * 4, groups=2, issue__by_workgroup=switch)
+        return waves[0].issue[1], waves[4].issue[1]
 
-    assert (second_mfma(0), second_mfma(3)) == (6, 9)
+    assert (second_mfmas(False), second_mfmas(True)) == ((12, 18), (6, 24))
+
+
+def test_an_encoded_stall_holds_its_own_wave_only():
+    first, *_, second = run([replace(ADD, stall=9), ADD], *IDLE, [ADD])
+    assert (first.issue.tolist(), second.issue.tolist()) == ([0, 9], [4])
+
+
+def test_a_read_under_an_mfma_slows_the_stream():
+    def mfmas(delay, *code):
+        return run(code, lds__forms__ldmatrix_x4__matrix_delay=delay)[0].issue[-2:].tolist()
+
+    assert (mfmas(0, MFMA, READ, MFMA, MFMA), mfmas(3, MFMA, READ, MFMA, MFMA)) == ([6, 12], [6, 15])
+    assert mfmas(3, READ, MFMA, MFMA) == [1, 7]
 
 
 def test_a_fetch_leaves_the_lds_queue_behind_the_reads_before_it():
-    # Four waves put 24 reads of 4 cycles in front of it, and the first reaches the banks at cycle 2.
-    alone = run([FETCH])[0].complete[0] - 2
-    assert run(*[[*[READ] * 6, FETCH]] * 4)[0].complete[-1] == 2 + 24 * 4 + alone
+    # Four waves put 24 reads of 4 cycles in front of it, and the first reaches the banks at cycle 1.
+    alone = run([FETCH])[0].complete[0] - 1
+    reads = [replace(READ, stall=4)] * 6
+    assert run(*[[*reads, FETCH]] * 4)[0].complete[-1] == 1 + 24 * 4 + alone
+
+
+@pytest.mark.parametrize("key", ["matrix_block", "matrix_send"])
+def test_a_fetch_holds_up_a_read_only_under_an_mfma(key):
+    def read(first, cycles):
+        values = {f"lds__forms__cp_async__{name}": cycles * (name == key) for name in ("matrix_block", "matrix_send")}
+        return run([first, FETCH, READ], **values)[0].complete[2]
+
+    assert (read(MFMA, 30) - read(MFMA, 20), read(ADD, 30) - read(ADD, 20)) == (10, 0)
+
+
+def test_only_a_block_reaches_another_simd():
+    def other_read(block, send):
+        values = {"lds__forms__cp_async__matrix_block": block, "lds__forms__cp_async__matrix_send": send}
+        return run([MFMA, FETCH], [ADD, READ], **values)[1].complete[1]
+
+    assert other_read(0, 30) == other_read(0, 0) < other_read(30, 0)
+
+
+def test_barriers_stop_busy_banks_once_for_each_run_of_accesses():
+    def cost(*between, reads=8):
+        def last(flush):
+            return run(*[[*[READ] * reads, *between, READ]] * 4, lds__barrier_flush=flush)[3].complete[-1]
+
+        return last(5) - last(0)
+
+    assert [cost(BARRIER), cost(BARRIER, BARRIER), cost(BARRIER, READ, BARRIER)] == [5, 5, 10]
+    assert cost(BARRIER, reads=0) == 0
 
 
 def test_half_a_line_costs_its_least_bytes():
-    def last(least):
-        wave = run([FETCH] * 2, access=Access(lines=8), memory__least_line=least, memory__l2_rate=8)[0]
+    def last(least, streaming=0, unshared=False):
+        values = {"memory__least_line": least, "memory__streaming_least_line": streaming, "memory__l2_rate": 8}
+        wave = run([FETCH] * 2, access=Access(lines=8, unshared=unshared), **values)[0]
         return wave.complete[1] - wave.complete[0]
 
     assert [last(least) for least in (0, 32, 80)] == [128, 64, 80]
+    assert [last(80, 96), last(80, 96, unshared=True), last(80, unshared=True)] == [80, 96, 80]
 
 
 def test_an_operand_with_one_reader_comes_from_hbm_under_load():
     def latency(unshared):
-        quiet = {"memory__loaded_spread": 0, "memory__queueing": 0, "memory__streaming_queueing": 0}
-        return run([FETCH], access=Access(unshared=unshared), memory="loaded", **quiet)[0].complete[0]
+        return run([FETCH], access=Access(unshared=unshared), memory="loaded", **STEADY)[0].complete[0]
 
     memory = load_machine("h100").memory
     assert latency(True) - latency(False) == memory.hbm_latency - memory.loaded_latency
+
+
+def round_trips(footprint, memory="loaded", **values):
+    sizes = {"memory__warm_bytes": 1000, "memory__cold_bytes": 2000, "memory__in_flight": 512}
+    latencies = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "memory__cold_latency": 800}
+    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=0)] * 40
+    wave = run(code, memory=memory, footprint=footprint, **(STEADY | sizes | latencies | values))[0]
+    return (wave.complete - wave.issue)[::2] - 1
+
+
+@pytest.mark.parametrize(("footprint", "slow"), [(1000, 0), (1250, 10), (2000, 40), (10**12, 40)])
+def test_a_problem_that_outgrows_l2_comes_from_hbm(footprint, slow):
+    assert sorted(round_trips(footprint)) == [300] * (40 - slow) + [800] * slow
+
+
+def test_the_size_of_a_problem_counts_only_under_load_on_a_machine_that_says_so():
+    assert set(round_trips(2000, "l2")) == set(round_trips(2000, memory__cold_latency=0)) == {300}
+
+
+def test_only_loads_from_hbm_have_its_spread():
+    warm, cold = (round_trips(footprint, memory__hbm_spread=0.2) for footprint in (1000, 2000))
+    assert (set(warm), np.log(cold).std()) == ({300}, pytest.approx(0.2, rel=0.15))

@@ -43,6 +43,20 @@ def test_changed_parameters_are_found_again():
     assert found["memory.hbm_latency"] == base.memory.hbm_latency
 
 
+@pytest.mark.parametrize(
+    ("times", "ends"),
+    [
+        ({16: 500, 22: 500, 24: 700, 26: 900, 28: 1100, 40: 1100}, (22, 28)),
+        ({16: 500, 22: 510, 24: 495, 26: 505, 28: 500, 40: 520}, (40, 40)),
+    ],
+)
+def test_a_sweep_of_footprints_shows_what_l2_keeps(times, ends):
+    sweep = [Reading(samples=(time,), seconds=1e-3, probe=BY_NAME[f"footprint_{size}"]) for size, time in times.items()]
+    readings = Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(sweep))
+    memory = derive(load_machine("h100"), readings, print).memory
+    assert (memory.warm_bytes, memory.cold_bytes) == (ends[0] << 20, ends[1] << 20)
+
+
 def test_saved_readings_give_a_machine_file_that_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     slow = with_values(load_machine("mi300x"), {"memory.l2_latency": 400})

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cusim.analysis.chip import Demand, estimate, sustained_mhz
 from cusim.analysis.search.arrange import arrange, lifetimes
 from cusim.analysis.search.design import Design, Frame, Gemm, Parts
+from cusim.engine.latency import cold_share
 from cusim.errors import InputError
 from cusim.machine.banks import lds_form
 from cusim.machine.occupancy import occupancy
@@ -17,6 +18,7 @@ from cusim.workload import Resources
 SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
 _ADDRESS_REGISTERS = 6  # the fewest that any plan has
 _SHARPNESS = 5  # of the norm by which a guess lets a nearly full resource slow the fullest one
+_SLOWEST_OF_A_STEP = 1.5  # deviations above the median: a wait is for the slowest of about ten fetches
 _FULLEST = 0.8  # the share of memory's rate up to which a guess lets queueing grow
 
 
@@ -102,7 +104,7 @@ class Bounds:
         if self.gemm.memory == "loaded":
             shared = lines / machine.memory.loaded_rate
             least = max(least, steps * shared - machine.memory.demand_window)  # a burst may run ahead of the rate
-            memory = self._under_load(memory, shared / max(*busy, shared))
+            memory = self._under_load(frame, memory, shared / max(*busy, shared))
             busy.append(shared)
 
         waiting = memory.latency / (frame.stages + (0.5 if frame.staged else -0.5)) / resident
@@ -161,10 +163,13 @@ class Bounds:
             self._memories[tile[:2]] = SteadyMemory(round((launch.round_trip_ns or 0) * ghz), rate)
         return self._memories[tile[:2]]
 
-    def _under_load(self, chip: SteadyMemory, demand: float) -> SteadyMemory:
+    def _under_load(self, frame: Frame, chip: SteadyMemory, demand: float) -> SteadyMemory:
         """The worse of the chip's memory, and of a slow spell when a unit asks for this share of its rate."""
         memory, demand = self.machine.memory, min(demand, _FULLEST)
         queueing = memory.queueing * demand / (1 - demand) if memory.demand_window else 0
-        latency = round((memory.loaded_latency + queueing) * math.exp(memory.loaded_spread / 2))
+        warm = (memory.loaded_latency + queueing) * math.exp(memory.loaded_spread / 2)
+        cold = (memory.cold_latency + queueing) * math.exp(memory.hbm_spread * _SLOWEST_OF_A_STEP)
+        footprint = gemm_problem(self.gemm.size, frame.tile, self.gemm.dtype, self.gemm.output).unique_bytes
+        latency = round(warm + (cold - warm) * cold_share(memory, footprint))
         rate = chip.rate if memory.demand_window else min(chip.rate, memory.loaded_rate)
         return SteadyMemory(max(latency, chip.latency), rate)

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import combinations
 from typing import NamedTuple
 
 import msgspec
 
+from cusim.engine.latency import ramp
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings
 from cusim.gpu.calibration.twin import mfma_opcode, twin_cycles
@@ -17,6 +19,7 @@ from cusim.machine.load import with_values
 _SWEEPS = 2
 # Rates are sought on a grid of this many steps from each value to its double.
 _RATE_STEPS = 128
+_CLEARLY_SLOWER = 1.5  # a sweep of footprints has left L2 if its times differ so much
 
 
 class Rule(NamedTuple):
@@ -31,7 +34,7 @@ class Rule(NamedTuple):
 def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -> Machine:
     """`base` with every parameter that the readings can set."""
     by_name = {reading.probe.name: reading for reading in readings.readings}
-    measured = _direct(base, readings, by_name) | _switches(base, by_name)
+    measured = _direct(base, readings, by_name) | _switches(base, by_name) | _capacity(base, by_name)
     machine = with_values(base, {name: value for name, (value, *_) in measured.items()})
     rules = [rule for rule in _rules(base) if by_name.keys() >= set(rule.probes)]
     for sweep in range(_SWEEPS):
@@ -76,14 +79,19 @@ def _rules(machine: Machine) -> list[Rule]:
 
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
+    hbm_rows = {row: tuple(f"hbm_rows_{row}_{ahead}" for ahead in (0, 1, 2)) for row in (64, 128)}
     read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
     scoreboard_only = [
         cycles("issue.valu_latency", 32, "valu_chain"),
-        cycles(f"{read}.hold", 16, "lds_issue_4"),
+        Rule("issue.by_workgroup", "switch", ("two_workgroups_matrix", "two_workgroups_lds"), (False, True)),
+        Rule("lds.barrier_flush", "cycles", ("lds_flush_4", "lds_flush_8"), range(33)),
         Rule(f"{read}.matrix_delay", "cycles", ("lds_woven_4", "lds_woven_8"), range(9)),
-        Rule("lds.forms.cp_async.matrix_delay", "cycles", ("fetch_woven_8", "matrix_beside_fetch"), range(9)),
+        Rule("lds.forms.cp_async.matrix_delay", "cycles", ("fetch_woven_4", "fetch_woven_8"), range(9)),
         cycles("lds.forms.lds_drain.addresses", 16, "lds_between_fetches"),
         cycles("lds.forms.cp_async_commit.addresses", 16, "lds_and_commits"),
+        Rule("lds.forms.cp_async.matrix_block", "cycles", ("lds_fetch_woven_4", "lds_fetch_woven_8"), range(9)),
+        Rule("lds.forms.cp_async.matrix_send", "cycles", ("lds_fetch_beside_matrix",), range(65)),
+        cycles("memory.cold_latency", 4096, "cold_latency", "cold_rows_64", "cold_rows_128"),
     ]
     return [
         cycles("issue.valu", 16, "valu_rate"),
@@ -105,7 +113,8 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), range(1, machine.memory.line + 1)),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
-        cycles("memory.streaming_queueing", 1024, "hbm_burst", "hbm_large_burst"),
+        cycles("memory.streaming_queueing", 1024, *hbm_rows[128]),
+        Rule("memory.streaming_least_line", "bytes", hbm_rows[64], range(1, machine.memory.line + 1)),
     ]
 
 
@@ -120,9 +129,10 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         arrivals = many.probe.roles[0].count("barrier") * (many.probe.waves - few.probe.waves)
         each = max(round((many.cycles - few.cycles) / arrivals), 0)
         found["issue.barrier_arrival"] = (each, "cycles", "probe barrier_4, barrier_8")
-    if laps := by_name.get("loaded_latency"):
-        spread = math.sqrt(math.log1p((laps.deviation / laps.cycles) ** 2))
-        found["memory.loaded_spread"] = (round(spread, 3), "log cycles", "probe loaded_latency")
+    for name, probe in (("loaded_spread", "loaded_latency"), ("hbm_spread", "cold_latency")):
+        if laps := by_name.get(probe):
+            spread = math.sqrt(math.log1p((laps.deviation / laps.cycles) ** 2))
+            found[f"memory.{name}"] = (round(spread, 3), "log cycles", f"probe {probe}")
     if empty := by_name.get("empty_launch"):
         found["chip.launch_us"] = (round(empty.seconds * 1e6, 1), "us", "probe empty_launch")
     if stream := by_name.get("hbm_rate"):
@@ -154,6 +164,23 @@ def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
         paces = [each.cycles / each.probe.roles[0].count("mfma") for each in (one, two)]
         found["issue.fair"] = (paces[1] > 1.5 * paces[0], "switch", "probe matrix_alone, matrix_beside_matrix")
     return found
+
+
+def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
+    """As `_direct`, for the sizes between which a problem falls out of L2. AMD's chip model has the caches."""
+    times = {each.probe.megabytes: each.cycles for name, each in by_name.items() if name.startswith("footprint_")}
+    if not (machine.issue.scoreboard and times):
+        return {}
+    fastest, slowest = min(times.values()), max(times.values())
+
+    def misfit(ends: tuple[int, int]) -> float:
+        return sum((fastest + (slowest - fastest) * ramp(size, *ends) - time) ** 2 for size, time in times.items())
+
+    warm = cold = max(times)  # if it keeps them all, that is the best that is known
+    if slowest > _CLEARLY_SLOWER * fastest:
+        warm, cold = min(combinations(range(min(times), max(times) + 1), 2), key=misfit)
+    source = "probe " + ", ".join(f"footprint_{size}" for size in times)
+    return {"memory.warm_bytes": (warm << 20, "bytes", source), "memory.cold_bytes": (cold << 20, "bytes", source)}
 
 
 def _with_dense_clock(machine: Machine, by_name: dict[str, Reading], notes: dict[str, Provenance]) -> Machine:

@@ -45,17 +45,19 @@ def measure(device: Device, machine: Machine, binary: bytes, probes: Sequence[Pr
 
 def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data: Buffer) -> Reading:
     lanes = machine.unit.lanes
-    workgroups = device.identity.units if probe.whole_chip else 1
+    workgroups = device.identity.units * probe.resident if probe.whole_chip else 1
     regions = -(-workgroups // probe.share)
     span = _span(probe, regions, device.identity.l2_bytes * (machine.chip.dies if probe.whole_chip else 1), lanes)
-    # Taking most of the LDS keeps a second workgroup off the unit, and leaves room for fetches to land.
-    lds = machine.lds.size * 3 // 4 - _STATIC_LDS
+    # Taking most of the LDS keeps a further workgroup off the unit, and leaves room for fetches to land.
+    lds = max(machine.lds.size * 3 // 4 // probe.resident - _STATIC_LDS, 0)
     launch = Launch(binary, probe.name, workgroups, probe.waves * lanes, lds)
     cycles, deviations, times = [], [], []
     with device:
         records = device.allocate(workgroups * probe.waves * 3 * 8)
         for number in range(LAUNCHES):
-            start = number * span % DATA_BYTES if probe.footprint == "hbm" and not probe.whole_chip else 0
+            # What a cache keeps depends on where the pages lie, so a footprint starts each launch at a new place too.
+            moves = probe.megabytes or (probe.footprint == "hbm" and not probe.whole_chip)
+            start = number * regions * span % DATA_BYTES if moves else 0
             arguments: list[Argument] = [data, records, probe.trips, start, span, probe.share, regions, 0]
             seconds = device.run(launch, arguments, _EMPTY_LAUNCHES if probe.trips == 1 else 1)
             table = device.download(records).view(np.int64).reshape(workgroups, probe.waves, 3)
@@ -71,7 +73,10 @@ def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data
 
 
 def _span(probe: Probe, regions: int, l2_bytes: int, lanes: int) -> int:
-    """The bytes of each region: a power of two."""
+    """The bytes of each region."""
+    if probe.megabytes:
+        step = 2 * probe.trip_bytes(lanes) or 1  # so that every row starts a line
+        return (probe.megabytes << 20) // regions // step * step
     if probe.footprint == "hbm":
         room = DATA_BYTES // (regions if probe.whole_chip else 8)  # one unit starts each launch at a new place
     else:

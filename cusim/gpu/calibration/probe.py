@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
+LINE = 128  # bytes
 Footprint = Literal["l1", "l2", "hbm"]
 Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 Wave = Annotated[int, Meta(ge=0, le=31)]
@@ -44,24 +45,28 @@ class Role(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """One workgroup's roles. The result is the cycles for a trip of the first."""
+    """One workgroup's roles. The result is the cycles for a trip of the first, as the mean over workgroups."""
 
     name: str
     roles: Annotated[tuple[Role, ...], Meta(min_length=1, max_length=4)]
     footprint: Footprint = "l2"  # the nearest level that holds what it reads
+    megabytes: Annotated[int, Meta(ge=0, le=1024)] = 0  # MiB that it reads again and again, in place of `footprint`
     whole_chip: bool = False  # a workgroup on every unit
+    resident: Annotated[int, Meta(ge=1, le=4)] = 1  # workgroups on each unit, with `whole_chip`
     share: Count = 1  # neighbouring workgroups that read the same bytes
     row: Literal[64, 128] = 128  # bytes that a fetch takes from each line
+    streams: bool = False  # its rows lie far apart, and the one fetch of a trip takes the next `row` bytes of each
     trips: Count = 1000
 
     @property
     def waves(self) -> int:
         return max(max(role.waves) for role in self.roles) + 1
 
-    def fetch_bytes(self, lanes: int) -> int:
-        """How far all waves together move through memory with one fetch each."""
-        return self.waves * lanes * 16 * 128 // self.row
+    @property
+    def fetches(self) -> int:
+        """In one trip of the role that has most."""
+        return max(role.count("fetch") for role in self.roles)
 
     def trip_bytes(self, lanes: int) -> int:
-        """How far they move in one trip."""
-        return self.fetch_bytes(lanes) * max(role.count("fetch") for role in self.roles)
+        """How far all waves together move through memory in one trip."""
+        return self.waves * lanes * 16 * self.fetches * (1 if self.streams else LINE // self.row)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cusim.files import shipped
-from cusim.gpu.calibration.probe import Probe, Role
+from cusim.gpu.calibration.probe import LINE, Probe, Role
 from cusim.isa.opcodes import is_nvidia
 from cusim.machine.description import Machine
 
@@ -20,7 +20,8 @@ def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
 def _kernel(probe: Probe, lanes: int) -> Iterator[str]:
     yield f"KERNEL({probe.waves * lanes}) void {probe.name}(ARGUMENTS) {{"
     yield "    Bench bench((const u32*)data + thread_id() * 16, zero);"
-    yield f"    Walk<{probe.row}, {probe.trip_bytes(lanes)}> walk(data, start, span, share, regions);"
+    shape = f"{probe.row}, {max(probe.fetches, 1)}, {probe.waves * lanes}, {str(probe.streams).lower()}"
+    yield f"    Walk<{shape}> walk(data, start, span, share, regions);"
     yield "    Record record = {};"
     yield "    const u32 wave = wave_id();"
     yield "    #pragma unroll 1"
@@ -39,17 +40,18 @@ def _loop(probe: Probe, role: Role, lanes: int) -> Iterator[str]:
     if role.staggered:
         yield "bench.barrier<0>();"
     yield from ("record.open();", "u32 left = trips;", "#pragma unroll 1", "do {")
-    last_read, stride = 0, probe.fetch_bytes(lanes)
+    last_read = 0
     for name, number, argument in role.steps():
         last_read = number if name == "read" else last_read
         yield "    " + {
             "use": f"bench.use<{number}, {last_read}>();",
             "wait": f"bench.wait<{number}, {argument}, {argument * role.count('fetch')}>();",
-            "fetch": f"bench.fetch<{number}, {number * stride}, {probe.waves * lanes}>({_WALK}, walk.landing);",
-            "commit": f"bench.commit<{number}>(), walk.advance();",
+            "fetch": f"bench.fetch<{number}, {number * LINE}, {probe.waves * lanes}>({_WALK}, walk.landing);",
             "load_chain": f"bench.load_chain<{number}>({_WALK});",
             "lap": "record.lap();",
         }.get(name, f"bench.{name}<{number}>();")
+    if role.count("fetch"):
+        yield "    walk.advance();"
     yield from ("} while (--left);", "bench.drain();", "record.close();")
     if not role.staggered and any(other.staggered for other in probe.roles):
         yield "bench.barrier<0>();"

@@ -8,7 +8,7 @@ from cusim.gpu.calibration.probe import Probe, Role
 _FIRST, _SECOND = (0, 1, 2, 3), (4, 5, 6, 7)
 # Workgroups of a GEMM that run together share each row of A and B with about this many others.
 _SHARERS = 12
-_WOVEN_FETCHES = ", ".join([*["fetch, 8 mfma, fence"] * 8, "commit, wait(2)"])
+_FOOTPRINTS = (16, 20, *range(22, 31), 32, 40)  # MiB
 
 
 def _alike(name: str, waves: int, body: str, **options: Any) -> Probe:
@@ -23,12 +23,25 @@ def _staggered(name: str, body: str) -> Probe:
     return Probe(name, (Role(_FIRST, body), Role(_SECOND, body, staggered=True)))
 
 
+def _repeated(steps: str, times: int) -> str:
+    return ", ".join([steps] * times)
+
+
+def _woven(between: str) -> str:
+    return f"{_repeated(f'fetch, {between}', 8)}, commit, wait(2)"
+
+
 def _burst(fetches: int) -> str:
     return f"{fetches} fetch, commit, wait(0), lap"
 
 
 def _stream(fetches: int) -> str:
     return f"{fetches} fetch, commit, wait(3)"
+
+
+def _rows(name: str, row: int, ahead: int, **options: Any) -> Probe:
+    """Every workgroup walks along the rows of a matrix, `ahead` trips ahead, and waits for the slowest of its waves."""
+    return _alike(name, 16, f"fetch, commit, wait({ahead}), barrier", row=row, streams=True, whole_chip=True, **options)
 
 
 def _stalled(issued: str) -> str:
@@ -46,16 +59,19 @@ PROBES = (
     _alike("matrix_alone", 4, "64 mfma"),
     _alike("matrix_chain", 4, "32 mfma_chain"),
     *(_alike(f"barrier_{waves}", waves, "8 barrier") for waves in (4, 8)),
-    *(_alike(f"matrix_barrier_{waves}", waves, ", ".join(["8 mfma, barrier"] * 4)) for waves in (4, 8)),
-    _staggered("matrix_handover", ", ".join(["8 mfma, barrier, barrier"] * 4)),
+    *(_alike(f"matrix_barrier_{waves}", waves, _repeated("8 mfma, barrier", 4)) for waves in (4, 8)),
+    _staggered("matrix_handover", _repeated("8 mfma, barrier, barrier", 4)),
+    _alike("two_workgroups_matrix", 4, _repeated("32 mfma, barrier", 2), whole_chip=True, resident=2),
+    _alike("two_workgroups_lds", 4, "16 read, fence, use", whole_chip=True, resident=2),
     _alike("lds_latency", 1, "read, fence, use"),
     _alike("lds_rate", 8, "16 read, fence"),
     _alike("lds_write_one", 1, "16 write"),
     _alike("lds_write_rate", 8, "16 write"),
     *(_alike(f"lds_burst_{waves}", waves, "16 read, fence, use") for waves in (1, 4)),
     *(_alike(f"lds_barrier_{waves}", waves, "8 read, fence, use, barrier") for waves in (4, 8)),
+    *(_alike(f"lds_flush_{reads}", 8, _repeated(f"{reads} read, barrier", 16 // reads)) for reads in (4, 8)),
     *(_alike(f"lds_issue_{waves}", waves, _stalled("16 read")) for waves in (4, 8)),
-    *(_alike(f"lds_woven_{waves}", waves, ", ".join(["read, 3 mfma, fence"] * 16)) for waves in (4, 8)),
+    *(_alike(f"lds_woven_{waves}", waves, _repeated("read, 3 mfma, fence", 16)) for waves in (4, 8)),
     _beside("matrix_beside_lds", "32 mfma", "16 read, fence"),
     _beside("lds_beside_matrix", "16 read, fence", "96 mfma"),
     _beside("lds_latency_beside_matrix", "read, fence, use", "64 mfma"),
@@ -63,12 +79,15 @@ PROBES = (
     _beside("valu_beside_matrix", "32 valu", "96 mfma"),
     *(_alike(f"lds_and_fetch_{count}", 8, f"16 read, fence, {_stream(count)}") for count in (1, 8)),
     _alike("lds_and_commits", 8, ", ".join(["16 read", *["fetch, commit"] * 4, "wait(3)"])),
-    _alike("lds_between_fetches", 8, ", ".join(["2 read, fetch"] * 8) + ", commit, wait(3)"),
+    _alike("lds_between_fetches", 8, _woven("2 read")),
     *(_alike(f"lds_fetch_issue_{waves}", waves, _stalled("8 read, 2 fetch, commit")) for waves in (4, 8)),
     *(_alike(f"fetch_issue_{waves}", waves, _stalled("8 fetch, commit")) for waves in (4, 8)),
     _alike("fetch_issue_half_lines", 8, _stalled("8 fetch, commit"), row=64),
     _alike("lds_behind_fetch", 4, _stalled("8 fetch, commit, read, fence, use"), row=64),
-    *(_alike(f"fetch_woven_{waves}", waves, _WOVEN_FETCHES) for waves in (4, 8)),
+    *(_alike(f"fetch_woven_{waves}", waves, _woven("8 mfma, fence")) for waves in (4, 8)),
+    *(_alike(f"lds_fetch_woven_{waves}", waves, _woven(_repeated("read, 3 mfma, fence", 2))) for waves in (4, 8)),
+    *(_alike(f"lds_fetch_used_{waves}", waves, _woven("read, 4 mfma, fence, use")) for waves in (4, 8)),
+    _beside("lds_fetch_beside_matrix", _woven("read, fence, use"), "112 mfma"),
     _beside("matrix_beside_fetch", "32 mfma", _stream(8)),
     _alike("l1_latency", 1, "8 load_chain", footprint="l1"),
     _alike("l2_latency", 1, _burst(1)),
@@ -77,12 +96,18 @@ PROBES = (
     _alike("l2_rate_half_lines", 8, _stream(8), row=64),
     _alike("hbm_latency", 1, _burst(1), footprint="hbm"),
     _alike("hbm_rate", 8, _stream(4), footprint="hbm", whole_chip=True, trips=400),
+    *(_rows(f"hbm_rows_{row}_{ahead}", row, ahead, footprint="hbm") for row in (64, 128) for ahead in (0, 1, 2)),
     _alike("hbm_burst", 4, _burst(4), footprint="hbm", whole_chip=True, trips=400),
-    _alike("hbm_large_burst", 8, _burst(4), footprint="hbm", whole_chip=True, trips=400),
     _alike("loaded_latency", 4, _burst(1), whole_chip=True, share=_SHARERS),
     _alike("loaded_burst", 8, _burst(4), whole_chip=True, share=_SHARERS),
     _alike("loaded_rate", 8, _stream(4), whole_chip=True, share=_SHARERS),
     _alike("loaded_rate_half_lines", 8, _stream(4), whole_chip=True, share=_SHARERS, row=64),
+    *(_rows(f"loaded_rows_{row}", row, 1, share=_SHARERS, megabytes=11) for row in (64, 128)),
+    _alike("cold_latency", 4, _burst(1), footprint="hbm", whole_chip=True, share=_SHARERS),
+    *(_rows(f"cold_rows_{row}", row, 1, share=_SHARERS, footprint="hbm") for row in (64, 128)),
+    # So many share each row that all parts of the chip want it. One miss delays a trip, so it has as many lines
+    # as a small tile's K step.
+    *(_rows(f"footprint_{size}", 64, 0, share=44, megabytes=size, trips=2000) for size in _FOOTPRINTS),
     _alike("empty_launch", 1, "valu", whole_chip=True, trips=1),
     _alike("dense_clock", 8, "64 mfma", whole_chip=True, trips=100_000),
 )

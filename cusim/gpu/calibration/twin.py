@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 
 from cusim.engine.simulate import simulate
+from cusim.gpu.calibration.measure import DATA_BYTES
 from cusim.gpu.calibration.probe import Probe, Role, Step
 from cusim.isa.decode import decode
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.machine.description import Machine
 from cusim.schedule import nvidia
 from cusim.schedule.operations import Origin
-from cusim.workload import NO_ACCESS, Access, Resources, Segment, Wave, Workload
+from cusim.schedule.stalls import with_stalls
+from cusim.workload import NO_ACCESS, Access, Problem, Resources, Segment, Wave, Workload
 
 # The difference between two runs leaves out what it takes to start and to end.
 _SHORT, _LONG = 8, 24
@@ -36,7 +39,8 @@ def twin_cycles(probe: Probe, machine: Machine) -> float:
     scale = _SETTLING if memory == "loaded" else 1
     for trips in (_SHORT * scale, _LONG * scale):
         waves = simulate(_workload(probe, machine, code, bodies, trips), machine, memory, skip=False).waves
-        ends.append(max(waves[number].end for number in probe.roles[0].waves))
+        groups = [waves[first : first + probe.waves] for first in range(0, len(waves), probe.waves)]
+        ends.append(fmean(max(group[number].end for number in probe.roles[0].waves) for group in groups))
     return (ends[1] - ends[0]) / (_LONG - _SHORT) / scale
 
 
@@ -44,7 +48,7 @@ def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[r
     """All instructions, and those of each role's loop. The first two are a barrier and the end."""
     if machine.issue.scoreboard:
         code = [nvidia.made(_ORIGIN, "bar_sync", Kind.BARRIER), nvidia.made(_ORIGIN, "exit", Kind.END)]
-        loops = [list(_nvidia_loop(role, machine)) for role in probe.roles]
+        loops = [with_stalls(list(_nvidia_loop(role, machine)), machine) for role in probe.roles]
     else:
         code = [decode(text, machine.target) for text in ("s_barrier", "s_endpgm")]
         loops = [[decode(text, machine.target) for text in _amd_loop(role, machine)] for role in probe.roles]
@@ -56,8 +60,8 @@ def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[r
 
 
 def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: list[range], trips: int) -> Workload:
-    lines = machine.unit.lanes * 16 // probe.row
-    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, unshared=probe.footprint == "hbm")
+    lines, from_hbm = machine.unit.lanes * 16 // probe.row, probe.footprint == "hbm"
+    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, unshared=from_hbm and probe.share == 1)
 
     def segment(steps: range | list[int], repeats: int = 1) -> Segment:
         accesses = [0 if code[step].kind in (Kind.LOAD, Kind.LOAD_LDS) else NO_ACCESS for step in steps]
@@ -68,7 +72,9 @@ def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: l
         wave = Wave((segment([0] * (1 + role.staggered)), segment(body, trips), segment([1])), head=body[0])
         paths |= dict.fromkeys(role.waves, wave)
     waves = tuple(paths.get(number, Wave((segment([1]),))) for number in range(probe.waves))
-    return Workload(probe.name, machine.target, tuple(code), (waves,), (access,), Resources(probe.waves, vgprs=32))
+    groups, resources = (waves,) * probe.resident, Resources(probe.waves, vgprs=32)
+    problem = Problem(0, machine.chip.units, "bf16", DATA_BYTES if from_hbm else probe.megabytes << 20)
+    return Workload(probe.name, machine.target, tuple(code), groups, (access,), resources, problem=problem)
 
 
 def _amd_loop(role: Role, machine: Machine) -> Iterator[str]:
@@ -101,14 +107,13 @@ def _amd_loop(role: Role, machine: Machine) -> Iterator[str]:
 
 
 def _nvidia_loop(role: Role, machine: Machine) -> Iterator[Instruction]:
-    yield from (nvidia.made(_ORIGIN, "uiadd", Kind.SALU), nvidia.made(_ORIGIN, "isetp", Kind.VALU))
     fetching, last_read = False, 0
     for step in role.steps():
         last_read = step.number if step.name == "read" else last_read
         yield from _nvidia_step(step, role, machine, fetching, last_read)
         if step.name in ("fetch", "read", "write", "barrier"):
             fetching = step.name == "fetch"
-    yield nvidia.made(_ORIGIN, "bra", Kind.BRANCH)
+    yield from nvidia.trip_end(_ORIGIN, cursors=2 * bool(role.count("fetch")))  # its address, and where it lands
 
 
 def _nvidia_step(step: Step, role: Role, machine: Machine, fetching: bool, last_read: int) -> list[Instruction]:
@@ -129,8 +134,8 @@ def _nvidia_step(step: Step, role: Role, machine: Machine, fetching: bool, last_
         "use": [made("lop3", Kind.VALU, chain, four(_CHUNKS, last_read))],
         "write": [made("ds_write_b128", Kind.LDS_WRITE, width=16)],
         "fetch": nvidia.fetch(_ORIGIN, 16, first=not fetching),
-        "commit": [made("cp_async_commit", Kind.NOP), *[made("iadd", Kind.VALU)] * 2],
-        "wait": nvidia.wait(_ORIGIN, argument * role.count("fetch")),
+        "commit": [made("cp_async_commit", Kind.NOP)],
+        "wait": [nvidia.wait(_ORIGIN, argument * role.count("fetch"))],
         "load_chain": [
             *[made("iadd", Kind.VALU, chain, four(_CHUNKS, 0))] * 3,
             made("ld_global", Kind.LOAD, four(_CHUNKS, 0), chain, width=16),

@@ -120,7 +120,9 @@ class _Writer:
         self._widths = {array.name: array.width for array in program.arrays}
         self._tables: dict[str, list[str]] = {}
         self._in_loop = False
+        self._written: list[ops.Operation] = []
         self._cursors: list[Statement] = []  # on NVIDIA, one for each fetch of a K step
+        self._body = -1  # the K step of the trip
 
     def section(self, operations: Sequence[ops.Operation], in_loop: bool = False) -> list[str]:
         """A prologue, an epilogue, or a K step of the loop, where `t` and `trip` are defined."""
@@ -129,16 +131,15 @@ class _Writer:
                 self._pass(operation)
         self._in_loop = in_loop
         if in_loop:
-            self._cursors = []
+            self._cursors, self._body = [], self._body + 1
         lines: list[str] = []
-        previous = None
         for step in _steps(operations):
             statements = []
             for operation in step:
-                if self._plan.machine.issue.scoreboard and is_fenced(previous, operation):
+                if self._plan.machine.issue.scoreboard and is_fenced(self._written, operation):
                     statements.append(Statement("stay_in_order();"))
                 statements += self._statements(operation)
-                previous = operation
+                self._written.append(operation)
             code = rolled(statements)
             note = comment(" | ".join(dict.fromkeys(operation.origin.text for operation in step)))
             if len(code) > 1 or len(code[0]) + len(note) > 108:
@@ -147,6 +148,8 @@ class _Writer:
                 lines += code
             else:
                 lines.append(f"{code[0]}  {note}")
+        if in_loop and self._cursors and self._body == self._plan.unroll - 1:
+            lines.append("for (Cursor& each : cursors) advance(each);")
         return lines
 
     def addresses(self) -> list[str]:
@@ -169,7 +172,10 @@ class _Writer:
                 states = min(self._owed, LONGEST_NOP)
                 self._owed -= states
                 yield Statement(f'PAUSE("s_nop {states - 1}");')
-        yield self._statement(operation)
+        if isinstance(operation, ops.Fetch) and self._in_loop and self._plan.machine.issue.scoreboard:
+            yield from self._at_cursor(operation)
+        else:
+            yield self._statement(operation)
         self._pass(operation)
 
     def _pass(self, operation: ops.Operation) -> None:
@@ -183,10 +189,9 @@ class _Writer:
 
     def _statement(self, operation: ops.Operation) -> Statement:
         match operation:
-            case ops.Fetch(tile=tile, lds=lds, offset=offset):
-                to = self._entry(f"fetch_{identifier(tile.buffer).lower()}", f"lds + {_term(lds)}")
-                place = self._cursor if self._in_loop and self._plan.machine.issue.scoreboard else self._global
-                return _call(f"fetch<{operation.width}>", to, _number(offset), *place(tile, operation.source))
+            case ops.Fetch(tile=tile):
+                place = self._global(tile, operation.source)
+                return _call(f"fetch<{operation.width}>", *self._landing(operation), *place)
             case ops.Load(tile=tile, registers=registers):
                 return _call("load", _vector(registers), *self._global(tile, operation.source))
             case ops.Read(registers=registers):
@@ -275,13 +280,19 @@ class _Writer:
             Statement(f"{{:factor}} * {name}_ROW", (row_offset,)),
         ]
 
-    def _cursor(self, tile: ops.Tile, source: ops.Source) -> list[Statement]:
-        """As `_global`, for a fetch that keeps its own address from one K step to the next."""
-        matrix, lane_offset, _, offset = self._global(tile, source)
-        steps = Statement(f"{identifier(tile.buffer)}_STEP, {{}}, STEPS", (tile.ahead,))
-        start, number = _call("cursor", matrix, lane_offset, offset, steps), len(self._cursors)
-        self._cursors.append(Statement(f"cursors[{{}}] = {start.template}", (number, *start.values)))
-        return [Statement("cursors[{}]", (number,)), Statement("STEPS - t - {}", (tile.ahead,))]
+    def _landing(self, fetch: ops.Fetch) -> tuple[Statement, Statement]:
+        table = f"fetch_{identifier(fetch.tile.buffer).lower()}"
+        return self._entry(table, f"lds + {_term(fetch.lds)}"), _number(fetch.offset)
+
+    def _at_cursor(self, fetch: ops.Fetch) -> Iterator[Statement]:
+        """A fetch that keeps its own address, which moves on at the end of each trip."""
+        matrix, lane_offset, _, offset = self._global(fetch.tile, fetch.source)
+        step, ahead = f"{identifier(fetch.tile.buffer)}_STEP", (fetch.tile.ahead,)
+        cursor = Statement("cursors[{}]", (len(self._cursors),))
+        start = _call("cursor", matrix, lane_offset, offset, Statement(f"{{}} * {step}, UNROLL * {step}", ahead))
+        self._cursors.append(Statement(f"{cursor.template} = {start.template}", cursor.values + start.values))
+        left = Statement("STEPS - t - {}", ahead)
+        yield _call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
 
     def _rows_if_short(self, buffer: str) -> str | None:
         """M or N, if the buffer's matrix has fewer rows than the tile: the rows past its end then repeat the last."""

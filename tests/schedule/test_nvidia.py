@@ -1,0 +1,62 @@
+"""What lowering and code generation do about ptxas."""
+
+import re
+
+import pytest
+
+from cusim.api.inputs import load_plan
+from cusim.isa.instruction import VGPR, Kind
+from cusim.machine.load import load_machine, with_values
+from cusim.schedule.generate.source import generate
+from cusim.schedule.lower import lower
+from cusim.schedule.nvidia import barrier, fence, made
+from cusim.schedule.operations import Fetch, Origin
+from cusim.schedule.stalls import with_stalls
+
+HERE = Origin("", 1)
+READ = made(HERE, "ldmatrix_x4", Kind.LDS_READ)
+ADD = made(HERE, "iadd", Kind.VALU)
+
+
+def mfma(accumulator):
+    return made(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA, (VGPR + accumulator,))
+
+
+def stalls(*code):
+    machine = with_values(load_machine("h100"), {"matrix.m16n8k16.cycles": 6, "matrix.m16n8k16.latency": 24})
+    return [each.stall for each in with_stalls(code, machine)]
+
+
+def test_what_stands_between_two_reads_shortens_the_stall():
+    assert (stalls(READ, READ), stalls(READ, ADD, READ)) == ([4, 0], [0, 3, 0])
+
+
+def test_mfmas_hide_the_spacing_of_fences():
+    assert stalls(fence(HERE), *barrier(HERE)) == [8, 8, 0, 0]
+    assert not any(stalls(fence(HERE), mfma(0), mfma(1), fence(HERE)))
+
+
+def test_only_an_mfma_that_needs_a_recent_sum_is_stalled():
+    assert stalls(mfma(0), mfma(1), mfma(0)) == [0, 18, 0]
+    assert not any(stalls(*(mfma(number % 4) for number in range(8))))
+
+
+def kernel_text(plan):
+    return generate(plan).text.split("// ---- The kernel ----")[1]
+
+
+@pytest.mark.parametrize("name", ["pingpong", "interleave", "producer-consumer"])
+def test_each_fetch_has_a_cursor_that_moves_once_in_a_trip(name):
+    plan = load_plan(name, gpu="h100")[0]
+    fetches = sum(isinstance(each, Fetch) for each in plan.programs[0].loop[0])
+    text = kernel_text(plan)
+    assert (text.count(f"Cursor cursors[{fetches}];"), text.count("advance(each)")) == (1, 1)
+    assert sorted(set(re.findall(r"fetch<16, (\d) \* A_STEP>", text))) == [str(step) for step in range(plan.unroll)]
+    assert sum(each.form == "iadd_64" for each in lower(plan).code) == fetches
+
+
+def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():
+    text = kernel_text(load_plan("producer-consumer", gpu="h100")[0]).split("// consumer")[1]
+    second_step = re.sub(r"//.*", "", text.split("const auto step1")[1])
+    calls = re.findall(r"stay_in_order|lds_read|mma", second_step.split("mma")[0])
+    assert (calls[0], calls[1], calls[-1]) == ("stay_in_order", "lds_read", "stay_in_order")
