@@ -37,15 +37,19 @@ CASES = {
     "128x128x32-4-stages": ("loaded", {"tile": "128x128x32", "size": "1408x1536x3072", "stages": 4}),
     "128x64x64-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x4096", "swizzle": False}),
     "128x128x32-cold": ("loaded", {"tile": "128x128x32", "size": "1536x1408x8192"}),
-}
-# These took no part in the choice of the model's mechanisms.
-HELD_OUT = {
     "128x64x32-conflicts": ("l2", {"tile": "128x64x32", "size": "128x64x4096", "swizzle": False}),
     "128x128x32-3-stages-cold": ("loaded", {"tile": "128x128x32", "size": "1408x1536x6144", "stages": 3}),
     "128x64x64-cold": ("loaded", {"tile": "128x64x64", "size": "1536x704x12288"}),
     "128x64x32-three-groups": ("loaded", {"tile": "128x64x32", "size": "1536x2112x1536"}),
     "256x64x32-skinny": ("loaded", {"tile": "256x64x32", "size": "33792x64x4096"}),
     "own-tile-large": ("loaded", {"size": "3072x4224x4096"}),
+}
+# These took no part in the choice of the model's mechanisms and microbenchmarks.
+HELD_OUT = {
+    "128x128x32-tall": ("loaded", {"tile": "128x128x32", "size": "33792x128x4096"}),
+    "256x64x32-4-stages": ("loaded", {"tile": "256x64x32", "size": "2816x768x1536", "stages": 4}),
+    "128x64x64-large": ("loaded", {"tile": "128x64x64", "size": "3072x4224x4096"}),
+    "256x64x32-conflicts": ("l2", {"tile": "256x64x32", "size": "256x64x4096", "swizzle": False}),
 }
 
 

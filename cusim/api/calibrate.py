@@ -18,7 +18,7 @@ from cusim.gpu.calibration.file import machine_text
 from cusim.gpu.calibration.measure import measure
 from cusim.gpu.calibration.readings import Readings, read_readings, write_readings
 from cusim.gpu.calibration.source import probe_source
-from cusim.gpu.calibration.suite import PROBES
+from cusim.gpu.calibration.suite import probes_for
 from cusim.gpu.calibration.twin import twin_cycles
 from cusim.gpu.choose import gpu_for, open_gpu
 from cusim.gpu.compile import compile_kernel
@@ -99,10 +99,11 @@ def _measure(device: str, gpu: Source | None, progress: Callable[[str], None]) -
     with open_gpu(device, otherwise=_WITHOUT_GPU) as opened:
         identity = opened.identity
         base = load_machine(gpu_for(identity, gpu))
-        progress(f"building {len(PROBES)} microbenchmarks for {identity.name} ({identity.target})")
-        compiled = compile_kernel(probe_source(PROBES, base), base.target, "probes")
+        probes = probes_for(base)
+        progress(f"building {len(probes)} microbenchmarks for {identity.name} ({identity.target})")
+        compiled = compile_kernel(probe_source(probes, base), base.target, "probes")
         progress("running them")
-        found = measure(opened, base, compiled.binary, PROBES)
+        found = measure(opened, base, compiled.binary, probes)
     today = str(datetime.date.today())
     return Readings(cusim=__version__, date=today, compiler=compiled.compiler, device=identity, readings=found)
 

@@ -8,7 +8,7 @@ from cusim.gpu.calibration.derive import derive
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings, write_readings
 from cusim.gpu.calibration.source import probe_source
-from cusim.gpu.calibration.suite import PROBES
+from cusim.gpu.calibration.suite import PROBES, probes_for
 from cusim.gpu.calibration.twin import twin_cycles
 from cusim.gpu.compile import compile_kernel
 from cusim.gpu.device import Identity
@@ -29,8 +29,9 @@ def readings_of(machine, *names):
 @pytest.mark.parametrize("gpu", ["mi300x", "mi355x"])
 def test_the_probes_compile_for_amd_with_their_mfmas_and_no_spill(clang, gpu):
     machine = load_machine(gpu)
-    assembly = compile_kernel(probe_source(PROBES, machine), machine.target).assembly
-    wanted = sum(role.count("mfma") + role.count("mfma_chain") for probe in PROBES for role in probe.roles)
+    probes = probes_for(machine)
+    assembly = compile_kernel(probe_source(probes, machine), machine.target).assembly
+    wanted = sum(role.count("mfma") + role.count("mfma_chain") for probe in probes for role in probe.roles)
     assert len(re.findall(r"^\s+v_mfma", assembly, re.MULTILINE)) == wanted
     assert "scratch_" not in re.sub(r"(?m)^\s*[.;].*$", "", assembly)
 

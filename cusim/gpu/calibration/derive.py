@@ -79,7 +79,6 @@ def _rules(machine: Machine) -> list[Rule]:
 
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
-    hbm_rows = {row: tuple(f"hbm_rows_{row}_{ahead}" for ahead in (0, 1, 2)) for row in (64, 128)}
     read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
     scoreboard_only = [
         cycles("issue.valu_latency", 32, "valu_chain"),
@@ -113,8 +112,8 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), range(1, machine.memory.line + 1)),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
-        cycles("memory.streaming_queueing", 1024, *hbm_rows[128]),
-        Rule("memory.streaming_least_line", "bytes", hbm_rows[64], range(1, machine.memory.line + 1)),
+        cycles("memory.streaming_queueing", 1024, "hbm_rows_128_0", "hbm_rows_128_1", "hbm_rows_128_2"),
+        Rule("memory.streaming_least_line", "bytes", ("hbm_rows_rate_64",), range(1, machine.memory.line + 1)),
     ]
 
 
@@ -139,7 +138,8 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         moved = 2 * stream.probe.trips * stream.probe.trip_bytes(machine.unit.lanes) * device.units
         share = min(round(moved / stream.seconds / 1e12 / machine.chip.hbm_tb_per_s, 3), 1)
         found["chip.hbm_efficiency"] = (share, "share", "probe hbm_rate")
-    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", "hbm_rate"), ("loaded_rate", "loaded_rate")):
+    streaming = "hbm_rows_rate_128" if "hbm_rows_rate_128" in by_name else "hbm_rate"
+    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", streaming), ("loaded_rate", "loaded_rate")):
         if stream := by_name.get(probe):
             rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
             found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {probe}")

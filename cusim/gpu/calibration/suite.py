@@ -3,6 +3,7 @@
 from typing import Any
 
 from cusim.gpu.calibration.probe import Probe, Role
+from cusim.machine.description import Machine
 
 # Waves go round the four SIMDs in turn, so each of these puts one wave on every SIMD.
 _FIRST, _SECOND = (0, 1, 2, 3), (4, 5, 6, 7)
@@ -97,6 +98,13 @@ PROBES = (
     _alike("hbm_latency", 1, _burst(1), footprint="hbm"),
     _alike("hbm_rate", 8, _stream(4), footprint="hbm", whole_chip=True, trips=400),
     *(_rows(f"hbm_rows_{row}_{ahead}", row, ahead, footprint="hbm") for row in (64, 128) for ahead in (0, 1, 2)),
+    # Enough rows to fill HBM, though no two parts of one row are in flight together, as under a GEMM's pace.
+    *(
+        _alike(
+            f"hbm_rows_rate_{row}", 32, _burst(1), footprint="hbm", whole_chip=True, row=row, streams=True, trips=200
+        )
+        for row in (64, 128)
+    ),
     _alike("hbm_burst", 4, _burst(4), footprint="hbm", whole_chip=True, trips=400),
     _alike("loaded_latency", 4, _burst(1), whole_chip=True, share=_SHARERS),
     _alike("loaded_burst", 8, _burst(4), whole_chip=True, share=_SHARERS),
@@ -111,3 +119,8 @@ PROBES = (
     _alike("empty_launch", 1, "valu", whole_chip=True, trips=1),
     _alike("dense_clock", 8, "64 mfma", whole_chip=True, trips=100_000),
 )
+
+
+def probes_for(machine: Machine) -> tuple[Probe, ...]:
+    """Those whose workgroups the machine can hold."""
+    return tuple(probe for probe in PROBES if probe.waves <= machine.unit.workgroup_waves)
