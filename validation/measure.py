@@ -47,7 +47,7 @@ CASES = {
 # These took no part in the choice of the model's mechanisms and microbenchmarks.
 HELD_OUT = {
     "128x128x32-tall": ("loaded", {"tile": "128x128x32", "size": "33792x128x4096"}),
-    "256x64x32-4-stages": ("loaded", {"tile": "256x64x32", "size": "2816x768x1536", "stages": 4}),
+    "256x64x32-3-stages": ("loaded", {"tile": "256x64x32", "size": "2816x768x1536", "stages": 3}),
     "128x64x64-large": ("loaded", {"tile": "128x64x64", "size": "3072x4224x4096"}),
     "256x64x32-conflicts": ("l2", {"tile": "256x64x32", "size": "256x64x4096", "swizzle": False}),
 }
