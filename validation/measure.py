@@ -43,13 +43,19 @@ CASES = {
     "128x64x32-three-groups": ("loaded", {"tile": "128x64x32", "size": "1536x2112x1536"}),
     "256x64x32-skinny": ("loaded", {"tile": "256x64x32", "size": "33792x64x4096"}),
     "own-tile-large": ("loaded", {"size": "3072x4224x4096"}),
-}
-# These took no part in the choice of the model's mechanisms and microbenchmarks.
-HELD_OUT = {
     "128x128x32-tall": ("loaded", {"tile": "128x128x32", "size": "33792x128x4096"}),
     "256x64x32-3-stages": ("loaded", {"tile": "256x64x32", "size": "2816x768x1536", "stages": 3}),
     "128x64x64-large": ("loaded", {"tile": "128x64x64", "size": "3072x4224x4096"}),
     "256x64x32-conflicts": ("l2", {"tile": "256x64x32", "size": "256x64x4096", "swizzle": False}),
+}
+# These took no part in the choice of the model's mechanisms, its microbenchmarks, or which of them sets what.
+HELD_OUT = {
+    "128x64x32-skinny": ("loaded", {"tile": "128x64x32", "size": "16896x64x6144"}),
+    "128x64x64-3-stages-skinny": ("loaded", {"tile": "128x64x64", "size": "16896x64x5120", "stages": 3}),
+    "128x128x32-3-stages-skinny": ("loaded", {"tile": "128x128x32", "size": "128x16896x7168", "stages": 3}),
+    "128x64x64-4-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x2560", "stages": 4}),
+    "256x64x32-large": ("loaded", {"tile": "256x64x32", "size": "5632x1536x4096"}),
+    "own-tile-f16": ("loaded", {"size": "1536x4224x1536", "dtype": "f16"}),
 }
 
 

@@ -36,7 +36,8 @@ def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -
     by_name = {reading.probe.name: reading for reading in readings.readings}
     measured = _direct(base, readings, by_name) | _switches(base, by_name) | _capacity(base, by_name)
     machine = with_values(base, {name: value for name, (value, *_) in measured.items()})
-    rules = [rule for rule in _rules(base) if by_name.keys() >= set(rule.probes)]
+    taken = (rule._replace(probes=tuple(name for name in rule.probes if name in by_name)) for rule in _rules(base))
+    rules = [rule for rule in taken if rule.probes]
     for sweep in range(_SWEEPS):
         progress(f"solving for {len(rules)} parameters, pass {sweep + 1} of {_SWEEPS}")
         for rule in rules:
@@ -80,6 +81,8 @@ def _rules(machine: Machine) -> list[Rule]:
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
     read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
+    part_lines = range(1, machine.memory.line + 1)
+    short_of_full = [f"hbm_rows_{row}_{ahead}" for row in (64, 128) for ahead in (0, 1)]
     scoreboard_only = [
         cycles("issue.valu_latency", 32, "valu_chain"),
         Rule("issue.by_workgroup", "switch", ("two_workgroups_matrix", "two_workgroups_lds"), (False, True)),
@@ -109,11 +112,15 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("memory.l2_latency", 2048, "l2_latency"),
         cycles("memory.hbm_latency", 4096, "hbm_latency"),
         rate("memory.l2_rate", "l2_rate"),
-        Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), range(1, machine.memory.line + 1)),
+        Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), part_lines),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
-        cycles("memory.streaming_queueing", 1024, "hbm_rows_128_0", "hbm_rows_128_1", "hbm_rows_128_2"),
-        Rule("memory.streaming_least_line", "bytes", ("hbm_rows_rate_64",), range(1, machine.memory.line + 1)),
+        # What HBM gives depends on the pattern of addresses, so every pattern counts: first those that keep it full.
+        Rule(
+            "memory.streaming_rate", "bytes/cycle", ("hbm_rate", "hbm_rows_128_2", "hbm_rows_rate_128"), _rates(1, 64)
+        ),
+        Rule("memory.streaming_least_line", "bytes", ("hbm_rows_64_2", "hbm_rows_rate_64"), part_lines),
+        cycles("memory.streaming_queueing", 1024, "hbm_burst", *short_of_full),
     ]
 
 
@@ -138,8 +145,7 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         moved = 2 * stream.probe.trips * stream.probe.trip_bytes(machine.unit.lanes) * device.units
         share = min(round(moved / stream.seconds / 1e12 / machine.chip.hbm_tb_per_s, 3), 1)
         found["chip.hbm_efficiency"] = (share, "share", "probe hbm_rate")
-    streaming = "hbm_rows_rate_128" if "hbm_rows_rate_128" in by_name else "hbm_rate"
-    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", streaming), ("loaded_rate", "loaded_rate")):
+    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", "hbm_rate"), ("loaded_rate", "loaded_rate")):
         if stream := by_name.get(probe):
             rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
             found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {probe}")
