@@ -3,6 +3,7 @@
 python -m benchmarks.validation
 """
 
+from dataclasses import replace
 from itertools import groupby
 from statistics import median
 
@@ -20,12 +21,15 @@ def compared() -> tuple[cusim.Validation, cusim.Validation]:
 
 
 def summary(seen: cusim.Validation, held_out: cusim.Validation) -> str:
-    def row(name: str, result: cusim.Validation) -> list[object]:
+    return _agreement({"All": cusim.Validation(seen.runs + held_out.runs), "Held out": held_out})
+
+
+def _agreement(results: dict[str, cusim.Validation]) -> str:
+    rows = []
+    for name, result in results.items():
         apart = len(pairs(result.runs))
         errors = (f"{result.mean_error:.1%}", f"{result.worst_error:.1%}")
-        return [name, len(result.runs), *errors, f"{apart - len(result.misordered)} of {apart}"]
-
-    rows = [row("All", cusim.Validation(seen.runs + held_out.runs)), row("Held out", held_out)]
+        rows.append([name, len(result.runs), *errors, f"{apart - len(result.misordered)} of {apart}"])
     return markdown_table(
         ["Cases", "Kernels", "Mean error", "Worst error", "Pairs over 5% apart in the right order"], rows
     )
@@ -46,8 +50,8 @@ def misordered(result: cusim.Validation) -> str:
     return markdown_table(["Case", "Measures faster", "Predicted faster"], rows, text_columns=3)
 
 
-def tuned() -> str:
-    runs = cusim.validate_saved(MEASURED / "tuned.toml").runs
+def tuned(result: cusim.Validation) -> str:
+    runs = result.runs
     best = max(run.tflops or 0 for run in runs)
     rows = [[f"`{run.name}`", run.tile, f"{run.tflops:.0f}", f"{(run.tflops or 0) / best - 1:+.1%}"] for run in runs]
     return markdown_table(["Scenario", "Tile", "Measured TFLOPS", "Against the fastest"], rows, text_columns=2)
@@ -59,8 +63,11 @@ def main() -> None:
     replace_section(PAGE, "summary", summary(seen, held_out))
     replace_section(PAGE, "cases", cases(seen, held_out))
     replace_section(PAGE, "misordered", misordered(both))
-    replace_section(PAGE, "tuned", tuned())
-    both.plot(DOCS / "images" / "validation.png")
+    searched = {f"`{name}`": cusim.validate_saved(MEASURED / name) for name in ("tuned.toml", "other-schedules.toml")}
+    replace_section(PAGE, "tuned", tuned(searched["`tuned.toml`"]))
+    replace_section(PAGE, "searched", _agreement(searched))
+    marked = tuple(replace(run, case=f"{run.case} (held out)") for run in held_out.runs)
+    cusim.Validation(seen.runs + marked).plot(DOCS / "images" / "validation.png")
     print(summary(seen, held_out), f"The median spread is {median(run.spread or 0 for run in both.runs):.2%}.")
 
 

@@ -1,5 +1,6 @@
 """Predicted against measured, as a picture."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +14,15 @@ from cusim.report.drawing import FAINT, INK, SERIES, house_style, new_figure, pl
 
 _MARKERS = "osD^vPX"
 _BAND = "#E8E8E8"
+_ROW_SHARE = 0.7  # of a row's height, over which its points are spread
 
 
 @dataclass(frozen=True, slots=True)
 class Point:
-    """One case. Points of one `group` share a colour and a marker. `low` to `high` is its 5th to 95th percentile."""
+    """One case. `low` to `high` is its 5th to 95th percentile.
+
+    Points of one `group` share a colour and a marker. Those of different groups share a row if their labels are equal.
+    """
 
     label: str
     measured: float
@@ -40,13 +45,16 @@ def agreement_figure(
         raise InputError("there is nothing to plot: no case has both a prediction and a measurement")
     groups = list(dict.fromkeys(point.group for point in points))
     errors = [abs(point.error) for point in points]
+    labels, rows = _rows(points)
     with house_style():
-        figure = new_figure(12, max(5.2, 1.4 + 0.19 * len(points)))
+        figure = new_figure(12, max(5.2, 1.4 + 0.15 * len(labels) + 0.04 * len(points)))
         scatter, bars = figure.subplots(1, 2, width_ratios=(1.15, 1))
         for number, group in enumerate(groups):
-            _draw_group(scatter, bars, {row: p for row, p in enumerate(points) if p.group == group}, number)
+            _draw_group(
+                scatter, bars, {row: p for row, p in zip(rows, points, strict=True) if p.group == group}, number
+            )
         _frame_scatter(scatter, points, tolerance)
-        _frame_bars(bars, points, tolerance)
+        _frame_bars(bars, labels, max(errors), tolerance)
         scatter.set_xlabel(f"measured {plain(quantity)} ({plain(measured_on)})")
         scatter.set_ylabel(f"predicted {plain(quantity)} (simulated)")
         scatter.legend(loc="upper left", frameon=False)
@@ -69,7 +77,22 @@ def write_agreement(
     save_figure(agreement_figure(points, measured_on=measured_on, quantity=quantity, tolerance=tolerance), path)
 
 
-def _draw_group(scatter: Axes, bars: Axes, rows: dict[int, Point], number: int) -> None:
+def _rows(points: Sequence[Point]) -> tuple[list[str], list[float]]:
+    """The label of each row, and the height of each point. Points that share a row stand a little apart."""
+    rows: dict[tuple[str, int], list[int]] = {}
+    repeats: Counter[tuple[str, str]] = Counter()
+    for number, point in enumerate(points):
+        rows.setdefault((point.label, repeats[point.label, point.group]), []).append(number)
+        repeats[point.label, point.group] += 1
+    heights = {
+        number: row + _ROW_SHARE * ((place + 0.5) / len(members) - 0.5)
+        for row, members in enumerate(rows.values())
+        for place, number in enumerate(members)
+    }
+    return [label for label, _ in rows], [heights[number] for number in range(len(points))]
+
+
+def _draw_group(scatter: Axes, bars: Axes, rows: dict[float, Point], number: int) -> None:
     colour, marker = SERIES[number % len(SERIES)], _MARKERS[(number + number // len(SERIES)) % len(_MARKERS)]
     points = list(rows.values())
     measured, predicted = [point.measured for point in points], [point.predicted for point in points]
@@ -99,11 +122,11 @@ def _frame_scatter(axes: Axes, points: Sequence[Point], tolerance: float) -> Non
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _frame_bars(axes: Axes, points: Sequence[Point], tolerance: float) -> None:
-    reach = 115 * max(tolerance, *(abs(point.error) for point in points))
+def _frame_bars(axes: Axes, labels: Sequence[str], worst: float, tolerance: float) -> None:
+    reach = 115 * max(tolerance, worst)
     axes.axvspan(-100 * tolerance, 100 * tolerance, color=_BAND, zorder=0)
     axes.axvline(0, color=INK, linewidth=0.8)
-    axes.set_yticks(range(len(points)), [plain(point.label, 48) for point in points], fontsize=8)
-    axes.set(xlim=(-reach, reach), ylim=(len(points) - 0.4, -0.6), xlabel="error of the prediction, %")
+    axes.set_yticks(range(len(labels)), [plain(label, 48) for label in labels], fontsize=8)
+    axes.set(xlim=(-reach, reach), ylim=(len(labels) - 0.4, -0.6), xlabel="error of the prediction, %")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right", "left"]].set_visible(False)

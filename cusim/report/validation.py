@@ -48,9 +48,9 @@ def write_validation_plot(runs: Sequence[Validated], path: Path) -> None:
     from cusim.report.agreement import Point, write_agreement
 
     points = [
-        Point(_label(run), run.measured_cycles, run.predicted_cycles, run.name, *(run.workgroup_cycles or (None, None)))
+        Point(run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)))
         for run in runs
-        if run.measured_cycles and run.predicted_cycles
+        if (measured := run.measured_cycles) and (predicted := run.predicted_cycles)
     ]
     if not points:
         raise InputError("there is nothing to plot, as no run has a measured time")

@@ -170,6 +170,15 @@ def test_agreement_plots_each_case_and_its_error(tmp_path):
     assert "Predicted against measured: mean error 7.5%, worst 10.0%" in svg_texts(tmp_path / "fit.svg")
 
 
+def test_agreement_gives_each_case_one_row_and_hides_no_point():
+    names = [("a", "one"), ("a", "two"), ("b", "one"), ("b", "one")]
+    errors = agreement_figure([Point(case, 100, 110, group) for case, group in names], measured_on="a test").axes[1]
+    assert [label.get_text() for label in errors.get_yticklabels()] == ["a", "b", "b"]
+    heights = [height for line in errors.lines[:2] for height in line.get_ydata()]
+    assert len(set(heights)) == 4
+    assert sorted(map(round, heights)) == [0, 0, 1, 2]
+
+
 def test_agreement_needs_a_measurement():
     with pytest.raises(InputError, match="nothing to plot"):
         agreement_figure([], measured_on="nothing")
