@@ -33,11 +33,12 @@ def save(path, **cycles):
 
 
 def test_the_emulator_checks_a_small_size_and_predicts_the_whole(clang):
-    outcome = invoke("validate", "pingpong", "--device", "emulator", *SMALL, "--set", "m=8200", "--json")
+    size = "8200x896x8192"  # one round of workgroups, as `run` simulates
+    outcome = invoke("validate", "pingpong", "--device", "emulator", *SMALL, "--set", f"size={size}", "--json")
     (run,) = outcome.json
     assert (outcome.code, run["correct"], run["measured_cycles"], run["tflops"]) == (0, True, None, None)
-    assert (run["size"], run["checked_size"]) == ("8200x8192x8192", "136x256x320")
-    alone = cusim.run("pingpong", settings={"tile": "128x128x64", "m": 8200})
+    assert (run["size"], run["checked_size"]) == (size, "136x256x320")
+    alone = cusim.run("pingpong", settings={"tile": "128x128x64", "size": size})
     assert run["predicted_cycles"] == pytest.approx(alone.to_dict()["cycles_per_iteration"], abs=0.1)
 
 
