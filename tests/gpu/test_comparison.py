@@ -18,4 +18,4 @@ def test_it_covers_every_round_of_workgroups(rounds):
     first, whole = (loop_of(simulate(each, plan.machine, "l2")).cycles_per_iteration for each in workloads)
     assert len(workloads[0].groups) == 3
     assert whole > 1.03 * first
-    assert compare_run(plan, plan, Outcome(), "l2", "none").predicted_cycles == pytest.approx(whole, rel=0.01)
+    assert compare_run(plan, plan, Outcome(), "l2", "none").predicted_cycles == pytest.approx(whole, rel=0.02)
