@@ -5,6 +5,8 @@ import re
 import pytest
 
 from cusim.api.inputs import load_plan
+from cusim.gpu.build import build_kernel
+from cusim.gpu.compile import find_cuda_tool
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
 from cusim.schedule.generate.source import generate
@@ -50,9 +52,16 @@ def test_each_fetch_has_a_cursor_that_moves_once_in_a_trip(name):
     plan = load_plan(name, gpu="h100")[0]
     fetches = sum(isinstance(each, Fetch) for each in plan.programs[0].loop[0])
     text = kernel_text(plan)
-    assert (text.count(f"Cursor cursors[{fetches}];"), text.count("advance(each)")) == (1, 1)
+    assert (text.count(f"Cursor cursors[{fetches}];"), text.count(f"REPEAT(i, {fetches}) advance(")) == (1, 1)
     assert sorted(set(re.findall(r"fetch<16, (\d) \* A_STEP>", text))) == [str(step) for step in range(plan.unroll)]
     assert sum(each.form == "iadd_64" for each in lower(plan).code) == fetches
+
+
+@pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
+def test_the_cursors_of_a_loop_with_one_trip_stay_in_registers():
+    plan = load_plan("producer-consumer", gpu="h100", settings={"k": 256})[0]
+    assert plan.steps // plan.unroll == 1
+    assert not re.search(r"\bSTL\b|\bst\.local", build_kernel(plan).compiled.assembly)
 
 
 def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():

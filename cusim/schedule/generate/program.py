@@ -149,7 +149,7 @@ class _Writer:
             else:
                 lines.append(f"{code[0]}  {note}")
         if in_loop and self._cursors and self._body == self._plan.unroll - 1:
-            lines.append("for (Cursor& each : cursors) advance(each);")
+            lines.append(f"REPEAT(i, {len(self._cursors)}) advance(cursors[i]);")
         return lines
 
     def addresses(self) -> list[str]:
