@@ -175,4 +175,10 @@ def _contradiction(machine: Machine) -> tuple[str, str] | None:
             return f"lds.forms.{name}.phases", f"no lane groups are named '{form.phases}'. {hint}"
     if machine.unit.simds % machine.lds.simds_per_bus:
         return "lds.simds_per_bus", "`lds.simds_per_bus` must divide `unit.simds`."
+    memory = machine.memory
+    if memory.cold_bytes < memory.warm_bytes:
+        sizes = f"{memory.cold_bytes:,.0f}, must be at least `memory.warm_bytes`, {memory.warm_bytes:,.0f}"
+        return "memory.cold_bytes", f"`memory.cold_bytes`, {sizes}."
+    if memory.cold_latency and not memory.cold_bytes:
+        return "memory.cold_latency", "`memory.cold_latency` needs `memory.cold_bytes`, the size that L2 cannot keep."
     return None

@@ -58,6 +58,31 @@ def test_a_sweep_of_footprints_shows_what_l2_keeps(times, ends):
     assert (memory.warm_bytes, memory.cold_bytes) == (ends[0] << 20, ends[1] << 20)
 
 
+def test_a_sweep_that_is_as_slow_as_hbm_throughout_shows_that_l2_keeps_none_of_it():
+    times = {"footprint_16": 1200, "footprint_40": 1210, "cold_latency": 800}
+    sweep = [Reading(samples=(time,), seconds=1e-3, probe=BY_NAME[name]) for name, time in times.items()]
+    readings = Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(sweep))
+    assert derive(load_machine("h100"), readings, print).memory.cold_bytes == 16 << 20
+    assert derive(load_machine("mi300x"), readings, print).provenance.get("memory.hbm_spread") is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ("resident = 2", "resident needs whole_chip = true"),
+        ("streams = true", "streams needs just one fetch"),
+        ("resident = 4\nwhole_chip = true", "more than fit on mi300x"),
+    ],
+)
+def test_a_probe_that_cannot_have_run_is_refused(fields, message, tmp_path):
+    path = tmp_path / "readings.toml"
+    write_readings(readings_of(load_machine("mi300x"), "valu_rate"), path)
+    text = path.read_text().replace('name = "valu_rate"', f'name = "valu_rate"\n{fields}')
+    path.write_text(text.replace("    7,", "    15,"))
+    outcome = invoke("calibrate", "--from", path, "--out", tmp_path / "out.toml")
+    assert (outcome.code, message in outcome.err) == (2, True), outcome.err
+
+
 def test_saved_readings_give_a_machine_file_that_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     slow = with_values(load_machine("mi300x"), {"memory.l2_latency": 400})

@@ -168,7 +168,8 @@ class Bounds:
         memory, demand = self.machine.memory, min(demand, _FULLEST)
         queueing = memory.queueing * demand / (1 - demand) if memory.demand_window else 0
         warm = (memory.loaded_latency + queueing) * math.exp(memory.loaded_spread / 2)
-        cold = (memory.cold_latency + queueing) * math.exp(memory.hbm_spread * _SLOWEST_OF_A_STEP)
+        spread = memory.hbm_spread or memory.loaded_spread
+        cold = (memory.cold_latency + queueing) * math.exp(spread * _SLOWEST_OF_A_STEP)
         footprint = gemm_problem(self.gemm.size, frame.tile, self.gemm.dtype, self.gemm.output).unique_bytes
         latency = round(warm + (cold - warm) * cold_share(memory, footprint))
         rate = chip.rate if memory.demand_window else min(chip.rate, memory.loaded_rate)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from cusim.engine.latency import ramp
+from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings
 from cusim.gpu.calibration.twin import mfma_opcode, twin_cycles
@@ -34,6 +35,9 @@ class Rule(NamedTuple):
 def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -> Machine:
     """`base` with every parameter that the readings can set."""
     by_name = {reading.probe.name: reading for reading in readings.readings}
+    for name, reading in by_name.items():
+        if (waves := reading.probe.waves * reading.probe.resident) > base.unit.simds * base.unit.wave_slots:
+            raise InputError(f"the probe {name} has {waves} waves on a unit, more than fit on {base.name}")
     measured = _direct(base, readings, by_name) | _switches(base, by_name) | _capacity(base, by_name)
     machine = with_values(base, {name: value for name, (value, *_) in measured.items()})
     taken = (rule._replace(probes=tuple(name for name in rule.probes if name in by_name)) for rule in _rules(base))
@@ -135,7 +139,10 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         arrivals = many.probe.roles[0].count("barrier") * (many.probe.waves - few.probe.waves)
         each = max(round((many.cycles - few.cycles) / arrivals), 0)
         found["issue.barrier_arrival"] = (each, "cycles", "probe barrier_4, barrier_8")
-    for name, probe in (("loaded_spread", "loaded_latency"), ("hbm_spread", "cold_latency")):
+    spreads = {"loaded_spread": "loaded_latency"}
+    if machine.issue.scoreboard:  # AMD's last-level cache would hold all that this probe reads
+        spreads["hbm_spread"] = "cold_latency"
+    for name, probe in spreads.items():
         if laps := by_name.get(probe):
             spread = math.sqrt(math.log1p((laps.deviation / laps.cycles) ** 2))
             found[f"memory.{name}"] = (round(spread, 3), "log cycles", f"probe {probe}")
@@ -174,7 +181,8 @@ def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
 
 def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
     """As `_direct`, for the sizes between which a problem falls out of L2. AMD's chip model has the caches."""
-    times = {each.probe.megabytes: each.cycles for name, each in by_name.items() if name.startswith("footprint_")}
+    sweep = [each for name, each in by_name.items() if name.startswith("footprint_")]
+    times = {each.probe.megabytes: each.cycles for each in sweep if each.probe.megabytes}
     if not (machine.issue.scoreboard and times):
         return {}
     fastest, slowest = min(times.values()), max(times.values())
@@ -182,7 +190,9 @@ def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
     def misfit(ends: tuple[int, int]) -> float:
         return sum((fastest + (slowest - fastest) * ramp(size, *ends) - time) ** 2 for size, time in times.items())
 
-    warm = cold = max(times)  # if it keeps them all, that is the best that is known
+    # If L2 keeps them all, or none, the nearer end of the sweep is the best that is known.
+    missing = by_name.get("cold_latency")
+    warm = cold = min(times) if missing and fastest >= missing.cycles else max(times)
     if slowest > _CLEARLY_SLOWER * fastest:
         warm, cold = min(combinations(range(min(times), max(times) + 1), 2), key=misfit)
     source = "probe " + ", ".join(f"footprint_{size}" for size in times)

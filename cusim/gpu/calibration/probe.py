@@ -58,6 +58,12 @@ class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     streams: bool = False  # its rows lie far apart, and the one fetch of a trip takes the next `row` bytes of each
     trips: Count = 1000
 
+    def __post_init__(self) -> None:
+        if self.resident > 1 and not self.whole_chip:
+            raise ValueError("resident needs whole_chip = true")
+        if self.streams and self.fetches != 1:
+            raise ValueError("streams needs just one fetch in a trip")
+
     @property
     def waves(self) -> int:
         return max(max(role.waves) for role in self.roles) + 1
