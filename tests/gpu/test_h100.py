@@ -29,6 +29,11 @@ def test_the_mean_error_is_within_five_percent_on_held_out_shapes_too(results):
     assert max(result.mean_error for result in results) <= 0.05
 
 
+def test_the_known_miss_does_not_grow(results):
+    assert max(result.worst_error for result in results) < 0.13
+    assert sum(len(result.misordered) for result in results) <= 1
+
+
 def streams(run):
     """With a single row or column of tiles, no two workgroups share the other operand, so it all comes from HBM."""
     sizes = zip(run.size.split("x")[:2], run.tile.split("x")[:2], strict=True)
