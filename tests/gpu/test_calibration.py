@@ -19,11 +19,13 @@ DEVICE = Identity(name="AMD Instinct MI308X", target="gfx942", units=80, peak_mh
 BY_NAME = {probe.name: probe for probe in PROBES}
 
 
-def readings_of(machine, *names):
-    made = [
-        Reading(samples=(twin_cycles(BY_NAME[name], machine),), seconds=1e-3, probe=BY_NAME[name]) for name in names
-    ]
+def readings_with(times):
+    made = [Reading(samples=(time,), seconds=1e-3, probe=BY_NAME[name]) for name, time in times.items()]
     return Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(made))
+
+
+def readings_of(machine, *names):
+    return readings_with({name: twin_cycles(BY_NAME[name], machine) for name in names})
 
 
 @pytest.mark.parametrize("gpu", ["mi300x", "mi355x"])
@@ -52,16 +54,13 @@ def test_changed_parameters_are_found_again():
     ],
 )
 def test_a_sweep_of_footprints_shows_what_l2_keeps(times, ends):
-    sweep = [Reading(samples=(time,), seconds=1e-3, probe=BY_NAME[f"footprint_{size}"]) for size, time in times.items()]
-    readings = Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(sweep))
+    readings = readings_with({f"footprint_{size}": time for size, time in times.items()})
     memory = derive(load_machine("h100"), readings, print).memory
     assert (memory.warm_bytes, memory.cold_bytes) == (ends[0] << 20, ends[1] << 20)
 
 
 def test_a_sweep_that_is_as_slow_as_hbm_throughout_shows_that_l2_keeps_none_of_it():
-    times = {"footprint_16": 1200, "footprint_40": 1210, "cold_latency": 800}
-    sweep = [Reading(samples=(time,), seconds=1e-3, probe=BY_NAME[name]) for name, time in times.items()]
-    readings = Readings(cusim="0.1.0", date="2026-01-01", compiler="none", device=DEVICE, readings=tuple(sweep))
+    readings = readings_with({"footprint_16": 1200, "footprint_40": 1210, "cold_latency": 800})
     assert derive(load_machine("h100"), readings, print).memory.cold_bytes == 16 << 20
     assert derive(load_machine("mi300x"), readings, print).provenance.get("memory.hbm_spread") is None
 

@@ -79,8 +79,8 @@ def _rules(machine: Machine) -> list[Rule]:
     def cycles(name: str, most: int, *probes: str) -> Rule:
         return Rule(name, "cycles", probes, range(1, most + 1))
 
-    def rate(name: str, *probes: str) -> Rule:
-        return Rule(name, "bytes/cycle", probes, _rates(1, 256))
+    def rate(name: str, most: int, *probes: str) -> Rule:
+        return Rule(name, "bytes/cycle", probes, _rates(1, most))
 
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
@@ -115,14 +115,12 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("memory.l1_latency", 512, "l1_latency"),
         cycles("memory.l2_latency", 2048, "l2_latency"),
         cycles("memory.hbm_latency", 4096, "hbm_latency"),
-        rate("memory.l2_rate", "l2_rate"),
+        rate("memory.l2_rate", 256, "l2_rate"),
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), part_lines),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
         # What HBM gives depends on the pattern of addresses, so every pattern counts: first those that keep it full.
-        Rule(
-            "memory.streaming_rate", "bytes/cycle", ("hbm_rate", "hbm_rows_128_2", "hbm_rows_rate_128"), _rates(1, 64)
-        ),
+        rate("memory.streaming_rate", 64, "hbm_rate", "hbm_rows_128_2", "hbm_rows_rate_128"),
         Rule("memory.streaming_least_line", "bytes", ("hbm_rows_64_2", "hbm_rows_rate_64"), part_lines),
         cycles("memory.streaming_queueing", 1024, "hbm_burst", *short_of_full),
     ]

@@ -172,10 +172,7 @@ class _Writer:
                 states = min(self._owed, LONGEST_NOP)
                 self._owed -= states
                 yield Statement(f'PAUSE("s_nop {states - 1}");')
-        if isinstance(operation, ops.Fetch) and self._in_loop and self._plan.machine.issue.scoreboard:
-            yield from self._at_cursor(operation)
-        else:
-            yield self._statement(operation)
+        yield self._statement(operation)
         self._pass(operation)
 
     def _pass(self, operation: ops.Operation) -> None:
@@ -189,6 +186,8 @@ class _Writer:
 
     def _statement(self, operation: ops.Operation) -> Statement:
         match operation:
+            case ops.Fetch() if self._in_loop and self._plan.machine.issue.scoreboard:
+                return self._at_cursor(operation)
             case ops.Fetch(tile=tile):
                 place = self._global(tile, operation.source)
                 return _call(f"fetch<{operation.width}>", *self._landing(operation), *place)
@@ -284,7 +283,7 @@ class _Writer:
         table = f"fetch_{identifier(fetch.tile.buffer).lower()}"
         return self._entry(table, f"lds + {_term(fetch.lds)}"), _number(fetch.offset)
 
-    def _at_cursor(self, fetch: ops.Fetch) -> Iterator[Statement]:
+    def _at_cursor(self, fetch: ops.Fetch) -> Statement:
         """A fetch that keeps its own address, which moves on at the end of each trip."""
         matrix, lane_offset, _, offset = self._global(fetch.tile, fetch.source)
         step, ahead = f"{identifier(fetch.tile.buffer)}_STEP", (fetch.tile.ahead,)
@@ -292,7 +291,7 @@ class _Writer:
         start = _call("cursor", matrix, lane_offset, offset, Statement(f"{{}} * {step}, UNROLL * {step}", ahead))
         self._cursors.append(Statement(f"{cursor.template} = {start.template}", cursor.values + start.values))
         left = Statement("STEPS - t - {}", ahead)
-        yield _call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
+        return _call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
 
     def _rows_if_short(self, buffer: str) -> str | None:
         """M or N, if the buffer's matrix has fewer rows than the tile: the rows past its end then repeat the last."""
