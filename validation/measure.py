@@ -47,15 +47,23 @@ CASES = {
     "256x64x32-3-stages": ("loaded", {"tile": "256x64x32", "size": "2816x768x1536", "stages": 3}),
     "128x64x64-large": ("loaded", {"tile": "128x64x64", "size": "3072x4224x4096"}),
     "256x64x32-conflicts": ("l2", {"tile": "256x64x32", "size": "256x64x4096", "swizzle": False}),
-}
-# These took no part in the choice of the model's mechanisms, its microbenchmarks, or which of them sets what.
-HELD_OUT = {
     "128x64x32-skinny": ("loaded", {"tile": "128x64x32", "size": "16896x64x6144"}),
     "128x64x64-3-stages-skinny": ("loaded", {"tile": "128x64x64", "size": "16896x64x5120", "stages": 3}),
     "128x128x32-3-stages-skinny": ("loaded", {"tile": "128x128x32", "size": "128x16896x7168", "stages": 3}),
     "128x64x64-4-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x2560", "stages": 4}),
     "256x64x32-large": ("loaded", {"tile": "256x64x32", "size": "5632x1536x4096"}),
     "own-tile-f16": ("loaded", {"size": "1536x4224x1536", "dtype": "f16"}),
+}
+# These took no part in the choice of the model's mechanisms, its microbenchmarks, or which of them sets what.
+HELD_OUT = {
+    "own-tile-wide": ("loaded", {"size": "128x50688x2560"}),
+    "128x64x32-4-stages-skinny": ("loaded", {"tile": "128x64x32", "size": "16896x64x9216", "stages": 4}),
+    "128x128x32-f16-skinny": ("loaded", {"tile": "128x128x32", "size": "16896x128x6656", "dtype": "f16"}),
+    "128x64x64-wide": ("loaded", {"tile": "128x64x64", "size": "128x8448x9728"}),
+    "256x64x32-3-stages-skinny": ("loaded", {"tile": "256x64x32", "size": "33792x64x3584", "stages": 3}),
+    "128x128x32-two-columns": ("loaded", {"tile": "128x128x32", "size": "8448x256x5632"}),
+    "128x64x32-cold": ("loaded", {"tile": "128x64x32", "size": "1536x704x10240"}),
+    "128x64x64-f16": ("loaded", {"tile": "128x64x64", "size": "3072x704x1536", "dtype": "f16"}),
 }
 
 
