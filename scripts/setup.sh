@@ -27,15 +27,16 @@ find_python() {
     return 3
 }
 
-# Installs cusim into .venv, with the extras in $1, unless that was done for this pyproject.toml.
+# Installs cusim into .venv, with the extras in $1, unless that was done for this pyproject.toml and version.
 install_cusim() {
     local python stamp=$venv/installed-${1:-plain}
-    cmp -s "$root/pyproject.toml" "$stamp" && return
+    local metadata=("$root/pyproject.toml" "$root/cusim/version.py")
+    cat "${metadata[@]}" | cmp -s - "$stamp" && return
     if [ ! -x "$venv/bin/pip" ]; then
         python=$(find_python) || return
         "$python" -m venv "$venv" >&2 || { install_packages python3-venv && "$python" -m venv "$venv"; } || return
     fi
     echo "Installing cusim into $venv" >&2
     (cd "$root" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable ".${1:+[$1]}" >&2) || return
-    cp "$root/pyproject.toml" "$stamp"
+    cat "${metadata[@]}" >"$stamp"
 }
