@@ -16,6 +16,8 @@ SAMPLES = 7
 # A sample repeats a short kernel for this long, so that the host's share of a launch stays out of its time.
 _SAMPLE_SECONDS = 1e-3
 _MOST_REPEATS = 100
+# Where the inputs' pages lie changes the time by several percent, so each sample allocates this much more before them.
+_SHIFT_BYTES = 6 << 20
 _POISON = 0xFF  # a NaN in every output type
 _GUARD_BYTES = 4096
 _ROWS_AT_ONCE = 1024
@@ -46,15 +48,15 @@ def run_trial(device: Device, built: Built, seed: int = 0) -> Outcome:
     with device:
         output = device.upload(np.full(source.c_bytes + _GUARD_BYTES, _POISON, np.uint8))
         counts = device.allocate(source.grid * source.waves * 2 * 8)
-        arguments = [device.upload(a), device.upload(b), output, counts]
-        device.run(launch, arguments)
+        with device:
+            device.run(launch, [device.upload(a), device.upload(b), output, counts])
         first = device.download(output)
         if source.computes and (fault := product_fault(source, a, b, first)):
             return Outcome(correct=False, fault=fault)
         correct = True if source.computes else None
         if not source.timed:
             return Outcome(correct=correct)
-        cycles, seconds = _samples(device, launch, arguments, counts)
+        cycles, seconds = _samples(device, launch, (a, b), output, counts)
         if source.computes and not np.array_equal(first, device.download(output)):
             return Outcome(correct=False, fault="the product changed from one launch to another, as in a race")
     low, high = np.percentile(cycles, (5, 95)).round(2).tolist()
@@ -85,15 +87,19 @@ def product_fault(source: KernelSource, a: NDArray[Any], b: NDArray[Any], output
 
 
 def _samples(
-    device: Device, launch: Launch, arguments: list[Buffer], counts: Buffer
+    device: Device, launch: Launch, inputs: tuple[NDArray[Any], ...], output: Buffer, counts: Buffer
 ) -> tuple[NDArray[np.float64], tuple[float, ...]]:
     """Cycles for a K step by sample and workgroup, and the seconds of a launch by sample."""
-    once = device.run(launch, arguments) or _SAMPLE_SECONDS
-    repeats = min(math.ceil(_SAMPLE_SECONDS / once), _MOST_REPEATS)
-    device.run(launch, arguments, repeats)
     cycles, seconds = [], []
-    for _ in range(SAMPLES):
-        seconds.append(float(f"{device.run(launch, arguments, repeats) or 0:.5g}"))
+    for sample in range(1, SAMPLES + 1):
+        with device:
+            device.allocate(sample * _SHIFT_BYTES)
+            arguments = [*map(device.upload, inputs), output, counts]
+            device.run(launch, arguments)
+            once = device.run(launch, arguments) or _SAMPLE_SECONDS
+            repeats = min(math.ceil(_SAMPLE_SECONDS / once), _MOST_REPEATS)
+            device.run(launch, arguments, repeats)
+            seconds.append(float(f"{device.run(launch, arguments, repeats) or 0:.5g}"))
         table = device.download(counts).view(np.uint64).reshape(launch.workgroups, -1, 2)
         if not (table.all() and seconds[-1]):
             raise DeviceError(f"{launch.name} ran, but {device.identity.name} reported no time for it")
