@@ -54,7 +54,7 @@ class Access:
     signal: Signal | None = None
     poll: Poll | None = None
     exact: bool = True  # False if `lds` rests on a value that nobody gave: fit for bank conflicts, not for races
-    unshared: bool = False  # no other workgroup wants its lines, so on a busy chip they come from HBM
+    hbm_share: float = 0  # of its lines, those that no other unit brings from HBM for it, as a mean over the chip
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -132,6 +132,11 @@ class Workload:
     def compiled(self) -> bool:
         """Whether the code is a compiler's or assembler's, and not lowered from a scenario."""
         return bool(self.code) and self.code[0].address >= 0 and not self.file.lower().endswith(".toml")
+
+    @property
+    def footprint(self) -> int:
+        """The bytes of the whole problem; 0 if unknown."""
+        return self.problem.unique_bytes if self.problem else 0
 
     def waves(self) -> Iterator[Wave]:
         return (wave for group in self.groups for wave in group)

@@ -8,6 +8,7 @@ from cusim.machine.description import Memory
 
 _FULLEST = 0.9  # the share of a rate at which queueing stops growing; the bytes in flight limit demand long before
 _STRATA = 16
+_ROUND_TRIPS = 8  # over which the bytes in flight to HBM are averaged, as the bursts of different units do not coincide
 
 
 class Quiet:
@@ -19,7 +20,8 @@ class Quiet:
         self.rate = rate
         self._latency = latency
 
-    def latency(self, now: int, size: int) -> int:
+    def latency(self, now: int, size: int, hbm_bytes: float = 0) -> int:
+        """For `size` bytes asked now, which cost HBM `hbm_bytes` unless L2 has kept them."""
         return self._latency
 
 
@@ -61,7 +63,7 @@ class Busy(Quiet):
         self._load, self._seen = 0.0, 0
         self._earned = 0.0  # when the share will have paid for all that was asked
 
-    def latency(self, now: int, size: int) -> int:
+    def latency(self, now: int, size: int, hbm_bytes: float = 0) -> int:
         factor = self._congestion.factor(now)
         latency = self._latency * factor
         if self._window:
@@ -74,20 +76,47 @@ class Busy(Quiet):
         return max(round(latency), self._fastest)
 
 
+class HbmQueue:
+    """The wait `queueing` * u / (1 - u) at the share u of HBM's rate, with no bound on u but the wait itself.
+
+    By Little's law, u is the work in flight over the round trip. Solving for the wait from that work keeps it steady
+    near the full rate, where a measured u would swing.
+    """
+
+    def __init__(self, memory: Memory) -> None:
+        self._latency, self._rate, self._queueing = memory.cold_latency, memory.streaming_rate, memory.hbm_queueing
+        self._round_trip = float(self._latency)
+        self._work = self._span = 0.0  # cycles of HBM's time that were asked, and the round trips that they span
+        self._seen = 0
+
+    def wait(self, now: int, size: float) -> float:
+        kept = math.exp((self._seen - now) / self._round_trip / _ROUND_TRIPS)
+        self._work = self._work * kept + size / self._rate
+        self._span = self._span * kept + (1 - kept) * _ROUND_TRIPS
+        self._seen = now
+        flying = self._work / max(self._span, 1)
+        excess = flying - self._latency
+        wait = (excess + math.sqrt(excess**2 + 4 * self._queueing * flying)) / 2
+        self._round_trip = self._latency + wait
+        return wait
+
+
 class Spilled(Busy):
     """The shared level, for a problem that L2 cannot keep. The share `cold` of its bytes comes from HBM, in runs."""
 
     def __init__(self, cold: float, memory: Memory, congestion: Congestion, at_hbm: Congestion) -> None:
         super().__init__(memory.loaded_latency, memory.loaded_rate, memory.queueing, memory, congestion)
-        self.random |= cold < 1 or bool(at_hbm.spread)
+        self.random |= cold < 1 or bool(at_hbm.spread) or memory.queues_at_hbm
         self._cold, self._sources = cold, ((memory.loaded_latency, congestion), (memory.cold_latency, at_hbm))
         self._run, self._asked = memory.in_flight, 0
+        self._hbm = HbmQueue(memory) if memory.queues_at_hbm else None
 
-    def latency(self, now: int, size: int) -> int:
+    def latency(self, now: int, size: int, hbm_bytes: float = 0) -> int:
         run = self._asked // self._run
         self._asked += size
-        self._latency, self._congestion = self._sources[round((run + 1) * self._cold) > round(run * self._cold)]
-        return super().latency(now, size)
+        cold = round((run + 1) * self._cold) > round(run * self._cold)
+        self._latency, self._congestion = self._sources[cold]
+        return super().latency(now, size) + (round(self._hbm.wait(now, hbm_bytes)) if cold and self._hbm else 0)
 
 
 def ramp(value: float, low: float, high: float) -> float:

@@ -29,7 +29,7 @@ def memory_setting(memory: str | int) -> str | int:
 class MemoryPipe:
     """Serves the whole unit in order, so one slow miss holds up all that follow it."""
 
-    def __init__(self, machine: Machine, setting: str | int, seed: int, footprint: int = 0) -> None:
+    def __init__(self, machine: Machine, setting: str | int, seed: int, footprint: int) -> None:
         memory = machine.memory
         self.gate = Gate(machine.issue.period, memory.queue)
         self.address = Usage()
@@ -65,7 +65,8 @@ class MemoryPipe:
         if missed:
             level = self._levels[operation.source]
             cycles = max(round(missed / level.rate), 1)
-            arrival = self.path.book(max(start + level.latency(start, missed) - cycles, start), cycles, wave)
+            latency = level.latency(start, missed, operation.hbm_bytes)
+            arrival = self.path.book(max(start + latency - cycles, start), cycles, wave)
         self._returned = arrival = max(arrival, self._returned + 1)
         in_flight.append((arrival, missed))
         self._bytes += missed

@@ -58,6 +58,7 @@ class Operation:
         "busy",
         "crosses",
         "finishes",
+        "hbm_bytes",
         "hold",
         "index",
         "instruction",
@@ -100,6 +101,7 @@ class Operation:
         self.banks = self.reply = self.overlap = self.matrix_delay = self.matrix_block = self.matrix_send = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
         self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
+        self.hbm_bytes = 0.0  # its part of the chip's demand on HBM, in a problem that L2 cannot keep
         self.queued = instruction.form in machine.lds.forms  # it passes through the LDS queue
         block = machine.issue.fetch_block
         self.crosses = bool(block) and address % block + instruction.size > block
@@ -156,12 +158,18 @@ class Operation:
         self.address = max(round(moved / memory.address_rate), lines, 1)
         if self.queued:
             self._price_lds_bus(instruction, machine)
+        streams = instruction.streaming or (touched.hbm_share == 1 and not memory.queues_at_hbm)
         if instruction.private:
             self.source = Source.PRIVATE
-        elif (instruction.streaming or touched.unshared) and self.kind is not Kind.STORE:
+        elif streams and self.kind is not Kind.STORE:
             self.source = Source.STREAM
-        least = (self.source is Source.STREAM and memory.streaming_least_line) or memory.least_line or memory.line
-        self.missed = max(lines - touched.reused, 0) * min(max(size // max(lines, 1), least), memory.line)
+
+        def missed(least: int) -> int:
+            each = max(size // max(lines, 1), least or memory.least_line or memory.line)
+            return max(lines - touched.reused, 0) * min(each, memory.line)
+
+        self.missed = missed(memory.streaming_least_line if self.source is Source.STREAM else memory.least_line)
+        self.hbm_bytes = missed(memory.streaming_least_line) * touched.hbm_share
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))

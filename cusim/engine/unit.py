@@ -39,7 +39,7 @@ class ComputeUnit:
         self.env = simpy.Environment()
         self.operations = Operations(workload, machine)
         self.lds = LdsUnit(machine)
-        self.memory = MemoryPipe(machine, memory, seed, workload.problem.unique_bytes if workload.problem else 0)
+        self.memory = MemoryPipe(machine, memory, seed, workload.footprint)
         self.simds = [Simd(number, self) for number in range(machine.unit.simds)]
         self.waves: list[RunningWave] = []
         self.resident: dict[int, Workgroup] = {}

@@ -134,6 +134,7 @@ class Memory(Section, frozen=True, kw_only=True):
     cold_latency: Cycles = 0  # `loaded_latency` for what it does not keep; 0 leaves the problem's size out
     warm_bytes: Amount = 0.0
     cold_bytes: Amount = 0.0
+    hbm_queueing: Cycles = 0  # as `queueing`, for the demand that those loads put on `streaming_rate`
     least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
     streaming_least_line: Cycles = 0  # for loads that miss every cache, if not `least_line`
     direct_port: bool = False  # loads straight to LDS have their own write port, and take no time at the banks
@@ -141,6 +142,11 @@ class Memory(Section, frozen=True, kw_only=True):
     wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`
     idle_after: Cycles = 0
     clauses: bool = False  # a wave that issues in successive turns keeps the address path
+
+    @property
+    def queues_at_hbm(self) -> bool:
+        """Whether all that L2 fails to keep meets in one queue, however many workgroups share it."""
+        return bool(self.hbm_queueing and self.cold_latency and self.streaming_rate)
 
 
 class Chip(Section, frozen=True, kw_only=True):

@@ -1,5 +1,6 @@
 """A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -126,13 +127,15 @@ def _note(stretch: _Stretch, start: int, operation: Operation, only: range | Non
             return
 
 
-def _unshared(plan: Plan) -> set[str]:
-    """The operands of which each tile has one reader, as in a skinny GEMM that fills the chip."""
-    size, tile = plan.size, plan.tile
-    if size is None or tile is None or plan.problem.workgroups < plan.machine.chip.units:
-        return set()
-    alone = (size.n <= tile.n, size.m <= tile.m)
-    return {buffer.name for buffer, only_reader in zip(plan.buffers, alone, strict=False) if only_reader}
+def _hbm_shares(plan: Plan) -> dict[str, float]:
+    """`Access.hbm_share` by operand. The tiles that run together are taken to lie as near a square as they can."""
+    shares = dict.fromkeys((buffer.name for buffer in plan.buffers), 0.0)
+    if plan.size is None or plan.tile is None:
+        return shares
+    rows, columns = (-(-size // tile) for size, tile in zip(plan.size[:2], plan.tile[:2], strict=True))
+    running = min(rows * columns, units := plan.machine.chip.units)
+    wide = min(max(math.sqrt(running), running / rows), columns)
+    return shares | dict(zip(shares, (running / wide / units, wide / units), strict=False))
 
 
 class _Accesses:
@@ -142,7 +145,7 @@ class _Accesses:
         self.plan = plan
         self.lanes = plan.machine.unit.lanes
         self.row_bytes = {buffer.name: buffer.row_bytes for buffer in plan.buffers}
-        self.unshared = _unshared(plan)
+        self.hbm_shares = _hbm_shares(plan)
         self.table: list[Access] = []
         self.numbers: dict[Hashable, int] = {}
         self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
@@ -193,11 +196,10 @@ class _Accesses:
         match operation:
             case Fetch(_, tile, _, width, lds, offset):
                 landing, lines = self._lanes(lds, wave)[0] + offset + lane * width, self._lines(tile.buffer, width)
-                return Access(landing, width, lines, unshared=tile.buffer in self.unshared)
+                return Access(landing, width, lines, hbm_share=self.hbm_shares[tile.buffer])
             case Load(_, tile, _, registers):
-                return Access(
-                    lines=self._lines(tile.buffer, 4 * registers.width), unshared=tile.buffer in self.unshared
-                )
+                lines = self._lines(tile.buffer, 4 * registers.width)
+                return Access(lines=lines, hbm_share=self.hbm_shares[tile.buffer])
             case Store(_, _, row):
                 return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
             case ClearFlags(_, address, count):

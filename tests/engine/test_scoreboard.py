@@ -19,7 +19,7 @@ FETCH = made(HERE, "cp_async", Kind.LOAD_LDS, width=16)
 BARRIER = made(HERE, "bar_sync", Kind.BARRIER)
 ADD = made(HERE, "iadd", Kind.VALU)
 ROUND = {"issue.barrier": 16, "issue.barrier_arrival": 2, "matrix.m16n8k16.cycles": 6, "issue.valu": 2}
-STEADY = {f"memory__{key}": 0 for key in ("loaded_spread", "hbm_spread", "queueing", "streaming_queueing")}
+STEADY = {f"memory__{key}": 0 for key in ("loaded_spread", "hbm_spread", "queueing", "hbm_queueing")}
 IDLE = [[ADD]] * 3  # so that the next wave lands on the first one's SIMD
 
 
@@ -111,16 +111,16 @@ def test_barriers_stop_busy_banks_once_for_each_run_of_accesses():
 def test_half_a_line_costs_its_least_bytes():
     def last(least, streaming=0, unshared=False):
         values = {"memory__least_line": least, "memory__streaming_least_line": streaming, "memory__l2_rate": 8}
-        wave = run([FETCH] * 2, access=Access(lines=8, unshared=unshared), **values)[0]
+        wave = run([FETCH] * 2, access=Access(lines=8, hbm_share=unshared), memory__hbm_queueing=0, **values)[0]
         return wave.complete[1] - wave.complete[0]
 
     assert [last(least) for least in (0, 32, 80)] == [128, 64, 80]
     assert [last(80, 96), last(80, 96, unshared=True), last(80, unshared=True)] == [80, 96, 80]
 
 
-def test_an_operand_with_one_reader_comes_from_hbm_under_load():
+def test_with_no_queue_at_hbm_an_operand_with_one_reader_always_comes_from_there_under_load():
     def latency(unshared):
-        return run([FETCH], access=Access(unshared=unshared), memory="loaded", **STEADY)[0].complete[0]
+        return run([FETCH], access=Access(hbm_share=unshared), memory="loaded", **STEADY)[0].complete[0]
 
     memory = load_machine("h100").memory
     assert latency(True) - latency(False) == memory.hbm_latency - memory.loaded_latency
@@ -146,3 +146,26 @@ def test_the_size_of_a_problem_counts_only_under_load_on_a_machine_that_says_so(
 def test_only_loads_from_hbm_have_its_spread():
     warm, cold = (round_trips(footprint, memory__hbm_spread=0.2) for footprint in (1000, 2000))
     assert (set(warm), np.log(cold).std()) == ({300}, pytest.approx(0.2, rel=0.15))
+
+
+def pace(ahead, hbm_share=1, lines=4, footprint=2000):
+    """The cycles for each 512 bytes of a stream that runs `ahead` fetches ahead. HBM alone would take 200."""
+    hbm = {"cold_latency": 800, "streaming_rate": 2.56, "hbm_queueing": 300, "streaming_least_line": 96}
+    near = {"l2_latency": 300, "loaded_latency": 300, "warm_bytes": 1000, "cold_bytes": 2000}
+    values = STEADY | {f"memory__{key}": value for key, value in (hbm | near).items()}
+    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * 1200
+    wave = run(code, access=Access(lines=lines, hbm_share=hbm_share), memory="loaded", footprint=footprint, **values)[0]
+    return (wave.complete[-2] - wave.complete[-2 - 2 * 480]) / 480
+
+
+@pytest.mark.parametrize("ahead", [0, 1, 3, 7, 31])
+@pytest.mark.parametrize(("hbm_share", "lines", "service"), [(1, 4, 200), (0.5, 4, 100), (1, 8, 300), (0, 4, 0)])
+def test_the_wait_for_hbm_follows_the_demand_on_it(ahead, hbm_share, lines, service):
+    # The round trip r of n fetches in flight is 800 + 300 u / (1 - u), where u = n * service / r.
+    work = (ahead + 1) * service
+    round_trip = max(np.roots([1, -800 - work, (800 - 300) * work]))
+    assert pace(ahead, hbm_share, lines) == pytest.approx(round_trip / (ahead + 1), rel=0.05)
+
+
+def test_an_operand_with_one_reader_stays_in_l2_if_the_problem_fits():
+    assert pace(0, footprint=1000) == pytest.approx(300, abs=5)

@@ -54,13 +54,20 @@ def test_changed_parameters_are_found_again():
     ],
 )
 def test_a_sweep_of_footprints_shows_what_l2_keeps(times, ends):
-    readings = readings_with({f"footprint_{size}": time for size, time in times.items()})
+    readings = readings_with({f"footprint_common_{size}": time for size, time in times.items()})
     memory = derive(load_machine("h100"), readings, print).memory
     assert (memory.warm_bytes, memory.cold_bytes) == (ends[0] << 20, ends[1] << 20)
 
 
+def test_a_problem_has_left_l2_when_it_would_not_fit_even_with_half_of_it_private():
+    times = {f"footprint_common_{size}": 500 if size <= 23 else 1100 for size in (16, 23, 24, 40)}
+    times |= {f"footprint_private_{size}": time for size, time in {16: 500, 36: 500, 38: 1000, 40: 1500}.items()}
+    memory = derive(load_machine("h100"), readings_with(times), print).memory
+    assert (memory.warm_bytes, memory.cold_bytes) == (23 << 20, 30 << 20)  # 15 / 24 + 15 / 40 fill it
+
+
 def test_a_sweep_that_is_as_slow_as_hbm_throughout_shows_that_l2_keeps_none_of_it():
-    readings = readings_with({"footprint_16": 1200, "footprint_40": 1210, "cold_latency": 800})
+    readings = readings_with({"footprint_common_16": 1200, "footprint_common_40": 1210, "cold_latency": 800})
     assert derive(load_machine("h100"), readings, print).memory.cold_bytes == 16 << 20
     assert derive(load_machine("mi300x"), readings, print).provenance.get("memory.hbm_spread") is None
 

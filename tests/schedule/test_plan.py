@@ -152,8 +152,14 @@ def test_a_formula_reads_the_same_in_cpp():
 
 
 @pytest.mark.parametrize(
-    ("size", "shares"), [("65536x256x512", {True, False}), ("8192x8192x512", {False}), ("512x256x512", {False})]
+    ("size", "shares"),
+    [
+        ("65536x256x512", {1, 1 / 256}),
+        ("512x65536x512", {1 / 128, 1 / 2}),
+        ("8192x8192x512", {1 / 16}),
+        ("512x256x512", {2 / 256, 1 / 256}),
+    ],
 )
-def test_only_a_skinny_problem_that_fills_the_chip_has_an_unshared_operand(size, shares):
+def test_the_units_that_read_an_operand_together_share_its_way_from_hbm(size, shares):
     workload = lower(plan(load_scenario("pingpong", {"size": size}), load_machine("mi355x")))
-    assert {access.unshared for access in workload.accesses} == shares
+    assert {access.hbm_share for access in workload.accesses} - {0} == shares

@@ -48,7 +48,7 @@ class Bench:
     def __init__(self, subject: Subject, machine: Machine, memory: str | int, seed: int) -> None:
         self.subject, self.machine, self.memory, self.seed = subject, machine, memory, seed
         self.guard = Guard(subject.original, machine)
-        self.random = MemoryPipe(machine, memory, seed).random
+        self.random = MemoryPipe(machine, memory, seed, subject.original.workload.footprint).random
         self.timeline = simulate(fill_unit(subject.original.workload, machine), machine, memory, seed=seed)
         self.now = timing_of(self.timeline)
         self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)

@@ -1,9 +1,11 @@
 """From readings to a machine: each parameter takes the value at which the engine reproduces its own probes."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import combinations
+from statistics import fmean, harmonic_mean
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +16,7 @@ from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings
 from cusim.gpu.calibration.twin import mfma_opcode, twin_cycles
 from cusim.machine.description import Machine, Provenance
-from cusim.machine.load import with_values
+from cusim.machine.load import parameters, with_values
 
 # A parameter's probes also feel a few of those after it in the list, so the list is gone through again.
 _SWEEPS = 2
@@ -30,6 +32,10 @@ class Rule(NamedTuple):
     unit: str
     probes: tuple[str, ...]
     values: Sequence[float]
+    same: tuple[str, ...] = ()  # other parameters that take its value
+
+    def setting(self, value: float) -> dict[str, float]:
+        return dict.fromkeys((self.name, *self.same), value)
 
 
 def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -> Machine:
@@ -46,8 +52,8 @@ def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -
         progress(f"solving for {len(rules)} parameters, pass {sweep + 1} of {_SWEEPS}")
         for rule in rules:
             if (value := _solve(machine, rule, [by_name[name] for name in rule.probes])) is not None:
-                machine = with_values(machine, {rule.name: value})
-                measured[rule.name] = (value, rule.unit, "probe " + ", ".join(rule.probes))
+                machine = with_values(machine, rule.setting(value))
+                measured |= dict.fromkeys(rule.setting(value), (value, rule.unit, "probe " + ", ".join(rule.probes)))
     notes = {name: Provenance(unit=unit, basis="measured", source=how) for name, (_, unit, how) in measured.items()}
     return msgspec.structs.replace(_with_dense_clock(machine, by_name, notes), provenance=base.provenance | notes)
 
@@ -57,16 +63,22 @@ def _solve(machine: Machine, rule: Rule, readings: list[Reading]) -> float | Non
 
     @cache
     def excess(index: int) -> float:
-        trial = with_values(machine, {rule.name: rule.values[index]})
-        return sum(math.log(twin_cycles(reading.probe, trial) / reading.cycles) for reading in readings)
+        changed = with_values(machine, rule.setting(rule.values[index]))
+        return sum(math.log(twin_cycles(reading.probe, changed) / reading.cycles) for reading in readings)
 
     low, high = 0, len(rule.values) - 1
     if excess(low) == excess(high):
         return None
     rising = excess(high) > excess(low)
+    # The present value is usually near, so steps double away from it until they pass the answer.
+    trial, step = bisect_left(rule.values, parameters(machine).get(rule.name, 0)), 1
     while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if (excess(middle) < 0) == rising else (low, middle)
+        middle = trial if low < trial < high else (low + high) // 2
+        if (excess(middle) < 0) == rising:
+            low, trial = middle, middle + step
+        else:
+            high, trial = middle, middle - step
+        step *= 2
     return rule.values[min(low, high, key=lambda index: abs(excess(index)))]
 
 
@@ -85,8 +97,9 @@ def _rules(machine: Machine) -> list[Rule]:
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
     scoreboard = machine.issue.scoreboard
     read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
+    by_turns = ("fetch_1_read_1", "fetch_1_read_2", "fetch_2_read_1")
     part_lines = range(1, machine.memory.line + 1)
-    short_of_full = [f"hbm_rows_{row}_{ahead}" for row in (64, 128) for ahead in (0, 1)]
+    hbm_rows = {row: (*(f"hbm_rows_{row}_{ahead}" for ahead in range(3)), f"hbm_rows_rate_{row}") for row in (64, 128)}
     scoreboard_only = [
         cycles("issue.valu_latency", 32, "valu_chain"),
         Rule("issue.by_workgroup", "switch", ("two_workgroups_matrix", "two_workgroups_lds"), (False, True)),
@@ -95,6 +108,7 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("lds.forms.cp_async.matrix_delay", "cycles", ("fetch_woven_4", "fetch_woven_8"), range(9)),
         cycles("lds.forms.lds_drain.addresses", 16, "lds_between_fetches"),
         cycles("lds.forms.cp_async_commit.addresses", 16, "lds_and_commits"),
+        Rule("lds.forms.lds_padding.send", "cycles", by_turns, range(1, 9), same=("lds.forms.lds_drain.send",)),
         Rule("lds.forms.cp_async.matrix_block", "cycles", ("lds_fetch_woven_4", "lds_fetch_woven_8"), range(9)),
         Rule("lds.forms.cp_async.matrix_send", "cycles", ("lds_fetch_beside_matrix",), range(65)),
         cycles("memory.cold_latency", 4096, "cold_latency", "cold_rows_64", "cold_rows_128"),
@@ -119,10 +133,9 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), part_lines),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
-        # What HBM gives depends on the pattern of addresses, so every pattern counts: first those that keep it full.
-        rate("memory.streaming_rate", 64, "hbm_rate", "hbm_rows_128_2", "hbm_rows_rate_128"),
-        Rule("memory.streaming_least_line", "bytes", ("hbm_rows_64_2", "hbm_rows_rate_64"), part_lines),
-        cycles("memory.streaming_queueing", 1024, "hbm_burst", *short_of_full),
+        rate("memory.streaming_rate", 64, "hbm_rate"),
+        cycles("memory.hbm_queueing" if scoreboard else "memory.streaming_queueing", 1024, "hbm_burst", *hbm_rows[128]),
+        Rule("memory.streaming_least_line", "bytes", hbm_rows[64], part_lines),
     ]
 
 
@@ -150,10 +163,10 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         moved = 2 * stream.probe.trips * stream.probe.trip_bytes(machine.unit.lanes) * device.units
         share = min(round(moved / stream.seconds / 1e12 / machine.chip.hbm_tb_per_s, 3), 1)
         found["chip.hbm_efficiency"] = (share, "share", "probe hbm_rate")
-    for name, probe in (("hbm_rate", "hbm_rate"), ("streaming_rate", "hbm_rate"), ("loaded_rate", "loaded_rate")):
-        if stream := by_name.get(probe):
+    for name in ("hbm_rate", "loaded_rate"):
+        if stream := by_name.get(name):
             rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
-            found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {probe}")
+            found[f"memory.{name}"] = (rate, "bytes/cycle", f"probe {name}")
     return found
 
 
@@ -178,23 +191,35 @@ def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
 
 
 def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
-    """As `_direct`, for the sizes between which a problem falls out of L2. AMD's chip model has the caches."""
-    sweep = [each for name, each in by_name.items() if name.startswith("footprint_")]
-    times = {each.probe.megabytes: each.cycles for each in sweep if each.probe.megabytes}
-    if not (machine.issue.scoreboard and times):
+    """As `_direct`, for the sizes between which a problem falls out of L2. AMD's chip model has the caches.
+
+    One sweep reads common lines, and one private ones. At worst, all of a GEMM's lines are as common ones. At best,
+    those who share one operand all lie in one half of the chip, so that half of its bytes are as private ones.
+    """
+    sweeps: dict[int, dict[int, float]] = {}
+    names = [name for name, each in by_name.items() if name.startswith("footprint_") and each.probe.megabytes]
+    for each in (by_name[name] for name in names):
+        # Near the edge, only some places in memory miss, and a median would hide them.
+        sweeps.setdefault(each.probe.share, {})[each.probe.megabytes] = fmean(each.samples)
+    if not (machine.issue.scoreboard and sweeps):
         return {}
+    starts, ends = zip(*(_edge(times, by_name.get("cold_latency")) for times in sweeps.values()), strict=True)
+    sizes = {"memory.warm_bytes": min(starts), "memory.cold_bytes": round(harmonic_mean(ends))}
+    return {name: (size << 20, "bytes", "probe " + ", ".join(names)) for name, size in sizes.items()}
+
+
+def _edge(times: dict[int, float], missing: Reading | None) -> tuple[int, int]:
+    """The sizes between which a sweep's time rises. `missing` times a load that L2 does not hold."""
     fastest, slowest = min(times.values()), max(times.values())
 
     def misfit(ends: tuple[int, int]) -> float:
         return sum((fastest + (slowest - fastest) * ramp(size, *ends) - time) ** 2 for size, time in times.items())
 
-    # If L2 keeps them all, or none, the nearer end of the sweep is the best that is known.
-    missing = by_name.get("cold_latency")
-    warm = cold = min(times) if missing and fastest >= missing.cycles else max(times)
     if slowest > _CLEARLY_SLOWER * fastest:
-        warm, cold = min(combinations(range(min(times), max(times) + 1), 2), key=misfit)
-    source = "probe " + ", ".join(f"footprint_{size}" for size in times)
-    return {"memory.warm_bytes": (warm << 20, "bytes", source), "memory.cold_bytes": (cold << 20, "bytes", source)}
+        return min(combinations(range(min(times), max(times) + 1), 2), key=misfit)
+    # If L2 keeps them all, or none, the nearer end of the sweep is the best that is known.
+    end = min(times) if missing and fastest >= missing.cycles else max(times)
+    return end, end
 
 
 def _with_dense_clock(machine: Machine, by_name: dict[str, Reading], notes: dict[str, Provenance]) -> Machine:

@@ -14,6 +14,7 @@ from cusim.gpu.trial import Positive
 from cusim.machine.description import Machine
 
 LAUNCHES = 5
+_PITCHES = 8  # steps into which the longest pitch of rows is cut; more than LAUNCHES
 _EMPTY_LAUNCHES = 100  # in a row, as one alone would time the host
 # Larger than any last-level cache, and small enough for 32-bit offsets.
 DATA_BYTES = 2 << 30
@@ -58,7 +59,9 @@ def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data
             # What a cache keeps depends on where the pages lie, so a footprint starts each launch at a new place too.
             moves = probe.megabytes or (probe.footprint == "hbm" and not probe.whole_chip)
             start = number * regions * span % DATA_BYTES if moves else 0
-            arguments: list[Argument] = [data, records, probe.trips, start, span, probe.share, regions, 0]
+            # HBM is a few percent faster when rows lie a power of two apart, so each launch has another pitch.
+            used = span * (_PITCHES - number) // _PITCHES if probe.streams and not probe.megabytes else span
+            arguments: list[Argument] = [data, records, probe.trips, start, used, probe.share, regions, 0]
             seconds = device.run(launch, arguments, _EMPTY_LAUNCHES if probe.trips == 1 else 1)
             table = device.download(records).view(np.int64).reshape(workgroups, probe.waves, 3)
             starts, stops, squares = table[:, list(probe.roles[0].waves)].transpose(2, 0, 1)

@@ -9,7 +9,8 @@ from cusim.machine.description import Machine
 _FIRST, _SECOND = (0, 1, 2, 3), (4, 5, 6, 7)
 # Workgroups of a GEMM that run together share each row of A and B with about this many others.
 _SHARERS = 12
-_FOOTPRINTS = (16, 20, *range(22, 31), 32, 40)  # MiB
+_FOOTPRINTS = (16, 20, 22, 23, 24, 25, 26, 28, 32, 36, 38, 40, 44, 48)  # MiB
+_EVERY_UNIT = 1024  # as a count of sharers
 
 
 def _alike(name: str, waves: int, body: str, **options: Any) -> Probe:
@@ -32,17 +33,23 @@ def _woven(between: str) -> str:
     return f"{_repeated(f'fetch, {between}', 8)}, commit, wait(2)"
 
 
-def _burst(fetches: int) -> str:
-    return f"{fetches} fetch, commit, wait(0), lap"
+def _fetched(fetches: int, mfmas: int) -> str:
+    """The MFMAs are a chain, as the largest workgroups have no registers for more sums."""
+    return f"{fetches} fetch, commit" + (f", fence, {mfmas} mfma_chain, fence" if mfmas else "")
 
 
-def _stream(fetches: int) -> str:
-    return f"{fetches} fetch, commit, wait(3)"
+def _burst(fetches: int, mfmas: int = 0) -> str:
+    return f"{_fetched(fetches, mfmas)}, wait(0), lap"
 
 
-def _rows(name: str, row: int, ahead: int, **options: Any) -> Probe:
+def _stream(fetches: int, mfmas: int = 0) -> str:
+    return f"{_fetched(fetches, mfmas)}, wait(3)"
+
+
+def _rows(name: str, row: int, ahead: int, mfmas: int = 0, waves: int = 16, **options: Any) -> Probe:
     """Every workgroup walks along the rows of a matrix, `ahead` trips ahead, and waits for the slowest of its waves."""
-    return _alike(name, 16, f"fetch, commit, wait({ahead}), barrier", row=row, streams=True, whole_chip=True, **options)
+    body = f"{_fetched(1, mfmas)}, wait({ahead}), barrier"
+    return _alike(name, waves, body, row=row, streams=True, whole_chip=True, **options)
 
 
 def _stalled(issued: str) -> str:
@@ -81,6 +88,10 @@ PROBES = (
     *(_alike(f"lds_and_fetch_{count}", 8, f"16 read, fence, {_stream(count)}") for count in (1, 8)),
     _alike("lds_and_commits", 8, ", ".join(["16 read", *["fetch, commit"] * 4, "wait(3)"])),
     _alike("lds_between_fetches", 8, _woven("2 read")),
+    *(
+        _alike(f"fetch_{fetches}_read_{reads}", 1, f"{_repeated(f'{fetches} fetch, {reads} read', 8)}, commit, wait(3)")
+        for fetches, reads in ((1, 1), (1, 2), (2, 1))
+    ),
     *(_alike(f"lds_fetch_issue_{waves}", waves, _stalled("8 read, 2 fetch, commit")) for waves in (4, 8)),
     *(_alike(f"fetch_issue_{waves}", waves, _stalled("8 fetch, commit")) for waves in (4, 8)),
     _alike("fetch_issue_half_lines", 8, _stalled("8 fetch, commit"), row=64),
@@ -96,26 +107,28 @@ PROBES = (
     _alike("l2_rate", 8, _stream(8)),
     _alike("l2_rate_half_lines", 8, _stream(8), row=64),
     _alike("hbm_latency", 1, _burst(1), footprint="hbm"),
-    _alike("hbm_rate", 8, _stream(4), footprint="hbm", whole_chip=True, trips=400),
-    *(_rows(f"hbm_rows_{row}_{ahead}", row, ahead, footprint="hbm") for row in (64, 128) for ahead in (0, 1, 2)),
-    # Enough rows to fill HBM, though no two parts of one row are in flight together, as under a GEMM's pace.
-    *(
-        _alike(
-            f"hbm_rows_rate_{row}", 32, _burst(1), footprint="hbm", whole_chip=True, row=row, streams=True, trips=200
-        )
-        for row in (64, 128)
-    ),
-    _alike("hbm_burst", 4, _burst(4), footprint="hbm", whole_chip=True, trips=400),
+    # HBM keeps its own time, and a chip that multiplies at all lowers its clock, so these probes have MFMAs too. Those
+    # also keep trips apart, as in any kernel that uses its data: two halves of a line cost less back to back.
+    _alike("hbm_rate", 8, _stream(4, 16), footprint="hbm", whole_chip=True, trips=400),
+    _alike("hbm_burst", 4, _burst(4, 16), footprint="hbm", whole_chip=True, trips=400),
+    *(_rows(f"hbm_rows_{row}_{ahead}", row, ahead, 16, footprint="hbm") for row in (64, 128) for ahead in (0, 1, 2)),
+    *(_rows(f"hbm_rows_rate_{row}", row, 1, 8, waves=32, footprint="hbm") for row in (64, 128)),
+    *(_rows(f"hbm_rows_in_pairs_{row}", row, 1, 16, footprint="hbm", share=2) for row in (64, 128)),
+    _rows("hbm_rows_back_to_back", 64, 1, 1, footprint="hbm"),
+    _alike("cold_latency", 4, _burst(1, 16), footprint="hbm", whole_chip=True, share=_SHARERS),
+    *(_rows(f"cold_rows_{row}", row, 1, 16, share=_SHARERS, footprint="hbm") for row in (64, 128)),
     _alike("loaded_latency", 4, _burst(1), whole_chip=True, share=_SHARERS),
     _alike("loaded_burst", 8, _burst(4), whole_chip=True, share=_SHARERS),
     _alike("loaded_rate", 8, _stream(4), whole_chip=True, share=_SHARERS),
     _alike("loaded_rate_half_lines", 8, _stream(4), whole_chip=True, share=_SHARERS, row=64),
     *(_rows(f"loaded_rows_{row}", row, 1, share=_SHARERS, megabytes=11) for row in (64, 128)),
-    _alike("cold_latency", 4, _burst(1), footprint="hbm", whole_chip=True, share=_SHARERS),
-    *(_rows(f"cold_rows_{row}", row, 1, share=_SHARERS, footprint="hbm") for row in (64, 128)),
-    # So many share each row that all parts of the chip want it. One miss delays a trip, so it has as many lines
-    # as a small tile's K step.
-    *(_rows(f"footprint_{size}", 64, 0, share=44, megabytes=size, trips=2000) for size in _FOOTPRINTS),
+    # L2 holds less of what all units want, as each half of it then keeps a copy. Any other number of sharers would
+    # measure where the device happens to put them. One miss delays a trip, which has the lines of a small K step.
+    *(
+        _rows(f"footprint_{kind}_{size}", 64, 0, share=share, megabytes=size, trips=6200)
+        for kind, share in (("common", _EVERY_UNIT), ("private", 1))
+        for size in _FOOTPRINTS
+    ),
     _alike("empty_launch", 1, "valu", whole_chip=True, trips=1),
     _alike("dense_clock", 8, "64 mfma", whole_chip=True, trips=100_000),
 )

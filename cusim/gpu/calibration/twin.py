@@ -61,7 +61,7 @@ def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[r
 
 def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: list[range], trips: int) -> Workload:
     lines, from_hbm = machine.unit.lanes * 16 // probe.row, probe.footprint == "hbm"
-    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, unshared=from_hbm and probe.share == 1)
+    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, hbm_share=from_hbm / probe.share)
 
     def segment(steps: range | list[int], repeats: int = 1) -> Segment:
         accesses = [0 if code[step].kind in (Kind.LOAD, Kind.LOAD_LDS) else NO_ACCESS for step in steps]
