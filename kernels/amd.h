@@ -81,6 +81,9 @@ DEVICE int at_least(int bound) {
     return hidden;
 }
 
+// The edge of a matrix that is smaller than the tile.
+DEVICE u32 limit(u32 size) { return size; }
+
 // ---- Global memory ----
 
 // A buffer descriptor with no upper bound.

@@ -46,6 +46,13 @@ template <int W> DEVICE void keep(Vector<W>& vector) {
 
 DEVICE int at_least(int bound) { return bound; }
 
+// The edge of a matrix that is smaller than the tile. If ptxas knew it, it would drop the MFMAs and reads for the sums
+// beyond; gridDim.y is 1. Without the fence it prepares many stores at once, and spills.
+DEVICE u32 limit(u32 size) {
+    stay_in_order();
+    return size * gridDim.y;
+}
+
 DEVICE void keep(Sums& sums) {
 #pragma unroll
     for (float& value : sums.value) asm volatile("" : "+f"(value));

@@ -44,11 +44,11 @@ template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
     // COUNT sums, from `first` on, to neighbouring columns. Only a matrix smaller than the tile needs masks.
     template <int COUNT> DEVICE void put(u32 row, u32 column, const Sums& sums, int first = 0) const {
         char* address = first_element + (row * N + column) * BYTES;
-        if (M < TILE_M && row >= M) return;
+        if (M < TILE_M && row >= limit(M)) return;
         if constexpr (N % COUNT == 0) {
-            if (N >= TILE_N || column < N) store<COUNT>(address, sums, first);
+            if (N >= TILE_N || column < limit(N)) store<COUNT>(address, sums, first);
         } else {
-            REPEAT(i, COUNT) if (N >= TILE_N || column + i < N) store<1>(address + i * BYTES, sums, first + i);
+            REPEAT(i, COUNT) if (N >= TILE_N || column + i < limit(N)) store<1>(address + i * BYTES, sums, first + i);
         }
     }
 };

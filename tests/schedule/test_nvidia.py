@@ -64,6 +64,18 @@ def test_the_cursors_of_a_loop_with_one_trip_stay_in_registers():
     assert not re.search(r"\bSTL\b|\bst\.local", build_kernel(plan).compiled.assembly)
 
 
+@pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(("size", "tile"), [("16x4096x4096", "128x192x64"), ("257x63x160", "128x64x32")])
+def test_a_matrix_smaller_than_the_tile_keeps_every_mfma_and_spills_nothing(size, tile):
+    def built(size):
+        plan = load_plan("pingpong", gpu="h100", settings={"size": size, "tile": tile})[0]
+        return build_kernel(plan).compiled.assembly
+
+    small, whole = built(size), built(f"768x768x{size.rpartition('x')[2]}")
+    assert len(re.findall(r"HMMA|mma\.sync", small)) == len(re.findall(r"HMMA|mma\.sync", whole)) > 0
+    assert not re.search(r"\bSTL\b|\bst\.local", small)
+
+
 def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():
     text = kernel_text(load_plan("producer-consumer", gpu="h100")[0]).split("// consumer")[1]
     second_step = re.sub(r"//.*", "", text.split("const auto step1")[1])
