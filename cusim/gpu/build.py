@@ -18,6 +18,8 @@ from cusim.schedule.lower import lower
 from cusim.schedule.operations import Plan
 from cusim.workload import Resources, Workload
 
+_RACES = "The scenario has races or missing waits, and so has its kernel: `cusim check` lists them."
+
 
 @dataclass(frozen=True, slots=True)
 class Built:
@@ -75,10 +77,12 @@ def listing_suffix(source: KernelSource, compiled: Compiled) -> str:
 def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) -> Built:
     """The kernel, once its assembly is seen to hold the plan. Messages call the assembly `file`."""
     if is_nvidia(source.target):
-        if not is_sass(compiled.assembly):
-            return Built(source, compiled, remarks=("Without nvdisasm, the order of the compiled code is unchecked.",))
-        check_sass(plan, compiled.assembly, file)
-        return Built(source, compiled)
+        remarks = [_RACES] if check_workload(lower(plan), plan.machine).findings else []
+        if is_sass(compiled.assembly):
+            check_sass(plan, compiled.assembly, file)
+        else:
+            remarks.append("Without nvdisasm, the order of the compiled code is unchecked.")
+        return Built(source, compiled, remarks=tuple(remarks))
     workload = kernel_workload(parse_kernel(compiled.assembly, file=file), plan.machine)
     remarks = check_survived(plan, workload)
     # The order can be right and a register still be copied while a load to it is pending.
@@ -89,7 +93,7 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
             if any(finding.fault is not Fault.WAIT_STATES for finding in new):
                 raise ScheduleLostError(message)
             raise _TooCloseError(message, most_wait_states(workload, plan.machine))
-        remarks.append("The scenario has races or missing waits, and so has its kernel: `cusim check` lists them.")
+        remarks.append(_RACES)
     return Built(source, compiled, workload.resources, tuple(remarks))
 
 

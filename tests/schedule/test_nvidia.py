@@ -76,6 +76,13 @@ def test_a_matrix_smaller_than_the_tile_keeps_every_mfma_and_spills_nothing(size
     assert not re.search(r"\bSTL\b|\bst\.local", small)
 
 
+@pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
+@pytest.mark.parametrize(("stages", "races"), [(2, True), (3, False)])
+def test_a_build_says_if_the_scenario_races(stages, races):
+    plan = load_plan("producer-consumer", gpu="h100", settings={"tile": "128x64x32", "stages": stages})[0]
+    assert any("has races" in remark for remark in build_kernel(plan).remarks) == races
+
+
 def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():
     text = kernel_text(load_plan("producer-consumer", gpu="h100")[0]).split("// consumer")[1]
     second_step = re.sub(r"//.*", "", text.split("const auto step1")[1])
