@@ -53,9 +53,6 @@ CASES = {
     "128x64x64-4-stages": ("loaded", {"tile": "128x64x64", "size": "1536x704x2560", "stages": 4}),
     "256x64x32-large": ("loaded", {"tile": "256x64x32", "size": "5632x1536x4096"}),
     "own-tile-f16": ("loaded", {"size": "1536x4224x1536", "dtype": "f16"}),
-}
-# These took no part in the choice of the model's mechanisms, its microbenchmarks, or which of them sets what.
-HELD_OUT = {
     "own-tile-wide": ("loaded", {"size": "128x50688x2560"}),
     "128x64x32-4-stages-skinny": ("loaded", {"tile": "128x64x32", "size": "16896x64x9216", "stages": 4}),
     "128x128x32-f16-skinny": ("loaded", {"tile": "128x128x32", "size": "16896x128x6656", "dtype": "f16"}),
@@ -64,6 +61,17 @@ HELD_OUT = {
     "128x128x32-two-columns": ("loaded", {"tile": "128x128x32", "size": "8448x256x5632"}),
     "128x64x32-cold": ("loaded", {"tile": "128x64x32", "size": "1536x704x10240"}),
     "128x64x64-f16": ("loaded", {"tile": "128x64x64", "size": "3072x704x1536", "dtype": "f16"}),
+}
+# These took no part in the choice of the model's mechanisms, its microbenchmarks, or which of them sets what.
+HELD_OUT = {
+    "own-tile-two-rows": ("loaded", {"size": "256x25344x3072"}),
+    "128x64x64-tall": ("loaded", {"tile": "128x64x64", "size": "33792x64x3328"}),
+    "128x64x32-wide": ("loaded", {"tile": "128x64x32", "size": "128x8448x10752"}),
+    "128x128x32-4-stages-skinny": ("loaded", {"tile": "128x128x32", "size": "16896x128x4608", "stages": 4}),
+    "256x64x32-wide": ("loaded", {"tile": "256x64x32", "size": "256x8448x8704"}),
+    "256x64x32-cold": ("loaded", {"tile": "256x64x32", "size": "2816x768x7168"}),
+    "own-tile-square": ("loaded", {"size": "4608x4224x2560"}),
+    "128x64x64-3-stages-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x3072", "stages": 3, "swizzle": False}),
 }
 
 

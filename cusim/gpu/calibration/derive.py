@@ -134,7 +134,8 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
         rate("memory.streaming_rate", 64, "hbm_rate"),
-        cycles("memory.hbm_queueing" if scoreboard else "memory.streaming_queueing", 1024, "hbm_burst", *hbm_rows[128]),
+        # hbm_burst is only a check: its waves go their own ways, where the engine's one pipe ties each to the slowest.
+        cycles("memory.hbm_queueing" if scoreboard else "memory.streaming_queueing", 1024, *hbm_rows[128]),
         Rule("memory.streaming_least_line", "bytes", hbm_rows[64], part_lines),
     ]
 

@@ -112,9 +112,10 @@ PROBES = (
     _alike("hbm_rate", 8, _stream(4, 16), footprint="hbm", whole_chip=True, trips=400),
     _alike("hbm_burst", 4, _burst(4, 16), footprint="hbm", whole_chip=True, trips=400),
     *(_rows(f"hbm_rows_{row}_{ahead}", row, ahead, 16, footprint="hbm") for row in (64, 128) for ahead in (0, 1, 2)),
-    *(_rows(f"hbm_rows_rate_{row}", row, 1, 8, waves=32, footprint="hbm") for row in (64, 128)),
+    *(_rows(f"hbm_rows_rate_{row}", row, 1, 16, waves=32, footprint="hbm") for row in (64, 128)),
     *(_rows(f"hbm_rows_in_pairs_{row}", row, 1, 16, footprint="hbm", share=2) for row in (64, 128)),
     _rows("hbm_rows_back_to_back", 64, 1, 1, footprint="hbm"),
+    _rows("hbm_rows_balanced", 64, 1, 36, footprint="hbm"),  # its MFMAs take almost as long as its fetches
     _alike("cold_latency", 4, _burst(1, 16), footprint="hbm", whole_chip=True, share=_SHARERS),
     *(_rows(f"cold_rows_{row}", row, 1, 16, share=_SHARERS, footprint="hbm") for row in (64, 128)),
     _alike("loaded_latency", 4, _burst(1), whole_chip=True, share=_SHARERS),
