@@ -6,7 +6,8 @@ from msgspec import Meta, Struct
 
 Count = Annotated[int, Meta(ge=1, le=1 << 40)]
 Cycles = Annotated[int, Meta(ge=0, le=1_000_000)]
-Rate = Annotated[float, Meta(ge=1e-3, le=1e12)]
+LEAST_RATE = 1e-3
+Rate = Annotated[float, Meta(ge=LEAST_RATE, le=1e12)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 

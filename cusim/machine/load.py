@@ -10,7 +10,7 @@ import msgspec
 
 from cusim.errors import InputError, suggestion
 from cusim.isa.opcodes import is_nvidia
-from cusim.machine.description import Machine, Provenance
+from cusim.machine.description import LEAST_RATE, Machine, Provenance
 from cusim.tomlfile import TomlFile, explain, read_toml
 
 FOLDER = Path(__file__).with_name("gpus")
@@ -181,4 +181,6 @@ def _contradiction(machine: Machine) -> tuple[str, str] | None:
         return "memory.cold_bytes", f"`memory.cold_bytes`, {sizes}."
     if memory.cold_latency and not memory.cold_bytes:
         return "memory.cold_latency", "`memory.cold_latency` needs `memory.cold_bytes`, the size that L2 cannot keep."
+    if memory.queues_at_hbm and memory.streaming_rate < LEAST_RATE:
+        return "memory.streaming_rate", f"`memory.streaming_rate` must be 0, or at least {LEAST_RATE}."
     return None

@@ -80,7 +80,9 @@ def _facts(summary: Summary, memory_range: Mapping[str, float] | None) -> list[t
         facts.append(("All workgroups", f"one iteration ends every {counted(round(pace), 'cycle')} on each SIMD"))
     if memory_range:
         low, high = number(memory_range["l2"]), number(memory_range["hbm"])
-        facts.append(("Range over memory", f"{low} with --memory l2 to {high} with hbm, {period(summary)}"))
+        above = summary.loop and summary.loop.cycles_per_iteration > memory_range["hbm"]
+        note = "; queues on a busy chip add to that" if above else ""
+        facts.append(("Range over memory", f"{low} with --memory l2 to {high} with hbm, {period(summary)}{note}"))
     if (loop := summary.loop) and loop.mfma_per_iteration:
         pipe = f"a workgroup needs each matrix pipe for {counted(round(loop.mfma_cycles), 'cycle')}"
         facts.append(("MFMAs per iteration", f"{loop.mfma_per_iteration:,.6g} for each wave; {pipe}"))

@@ -65,3 +65,10 @@ def test_a_machine_file_that_a_scenario_names_is_found_beside_it(tmp_path):
 def test_the_manual_names_all_of_the_public_api(pytestconfig):
     page = (pytestconfig.rootpath / "docs" / "python-api.md").read_text(encoding="utf-8")
     assert [name for name in cusim.__all__ if f"`{name}`" not in page and f"`{name}(" not in page] == []
+
+
+@pytest.mark.parametrize(("size", "above"), [("16896x64x4096", True), ("1536x704x2048", False)])
+def test_a_prediction_above_the_range_is_explained(size, above):
+    result = cusim.run("lockstep", gpu="h100", settings={"tile": "128x64x64", "size": size})
+    assert (result.cycles_per_iteration > result.memory_range["hbm"]) == above
+    assert ("queues" in str(result)) == above

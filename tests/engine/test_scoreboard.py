@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cusim.engine.memory import MemoryPipe
 from cusim.engine.simulate import simulate
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
@@ -148,14 +149,15 @@ def test_only_loads_from_hbm_have_its_spread():
     assert (set(warm), np.log(cold).std()) == ({300}, pytest.approx(0.2, rel=0.15))
 
 
-def pace(ahead, hbm_share=1, lines=4, footprint=2000):
-    """The cycles for each 512 bytes of a stream that runs `ahead` fetches ahead. HBM alone would take 200."""
+def pace(ahead, hbm_share=1, lines=4, footprint=2000, span=(720, 1200)):
+    """The cycles for each 512 bytes in a `span` of a stream that runs `ahead` fetches ahead. HBM alone takes 200."""
     hbm = {"cold_latency": 800, "streaming_rate": 2.56, "hbm_queueing": 300, "streaming_least_line": 96}
     near = {"l2_latency": 300, "loaded_latency": 300, "warm_bytes": 1000, "cold_bytes": 2000}
     values = STEADY | {f"memory__{key}": value for key, value in (hbm | near).items()}
-    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * 1200
+    first, last = span
+    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * (last + 1)
     wave = run(code, access=Access(lines=lines, hbm_share=hbm_share), memory="loaded", footprint=footprint, **values)[0]
-    return (wave.complete[-2] - wave.complete[-2 - 2 * 480]) / 480
+    return (wave.complete[2 * last] - wave.complete[2 * first]) / (last - first)
 
 
 @pytest.mark.parametrize("ahead", [0, 1, 3, 7, 31])
@@ -165,6 +167,16 @@ def test_the_wait_for_hbm_follows_the_demand_on_it(ahead, hbm_share, lines, serv
     work = (ahead + 1) * service
     round_trip = max(np.roots([1, -800 - work, (800 - 300) * work]))
     assert pace(ahead, hbm_share, lines) == pytest.approx(round_trip / (ahead + 1), rel=0.05)
+
+
+def test_a_stream_does_not_outrun_hbm_at_its_start():
+    assert pace(7, span=(7, 47)) > 200
+
+
+def test_a_loop_that_queues_at_hbm_is_never_taken_to_repeat_exactly():
+    still = {f"memory.{key}": 0 for key in ("loaded_spread", "hbm_spread", "demand_window")}
+    machines = [with_values(load_machine("h100"), still | {"memory.hbm_queueing": wait}) for wait in (0, 300)]
+    assert [MemoryPipe(machine, "loaded", 0, 1 << 30).random for machine in machines] == [False, True]
 
 
 def test_an_operand_with_one_reader_stays_in_l2_if_the_problem_fits():

@@ -58,6 +58,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
         (HEAD + "[memory]\nl2_rate = inf\n", "mine.toml:4: `memory.l2_rate`"),
         (HEAD + "[memory]\nwarm_bytes = 9\ncold_bytes = 8\n", "mine.toml:5: .*8, must be at least `memory.warm_bytes`"),
         (HEAD + "[memory]\ncold_latency = 900\n", "mine.toml:4: .*needs `memory.cold_bytes`"),
+        ('format = 1\nbase = "h100"\nmemory.streaming_rate = 1e-300\n', "mine.toml:3: .*must be 0, or at least"),
         (HEAD + "[lds\n", "mine.toml:3: not valid TOML"),
         ('format = 1\nbase = "mine.toml"\n', "round in a circle"),
         ('format = 1\nbase = "mi35"\n', "mine.toml:2: unknown GPU 'mi35'"),

@@ -76,7 +76,7 @@ def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data
 
 
 def _span(probe: Probe, regions: int, l2_bytes: int, lanes: int) -> int:
-    """The bytes of each region."""
+    """The bytes of each region. Rounding makes a footprint of private regions up to a tenth smaller than named."""
     if probe.megabytes:
         step = 2 * probe.trip_bytes(lanes) or 1  # so that every row starts a line
         return (probe.megabytes << 20) // regions // step * step
