@@ -45,11 +45,6 @@ def cases(seen: cusim.Validation, held_out: cusim.Validation) -> str:
     return markdown_table(["Case", "Size", "Memory", *(f"`{run.name}`" for run in runs)], rows, text_columns=3)
 
 
-def misordered(result: cusim.Validation) -> str:
-    rows = [[f"`{faster.case}`", f"`{faster.name}`", f"`{slower.name}`"] for faster, slower in result.misordered]
-    return markdown_table(["Case", "Measures faster", "Predicted faster"], rows, text_columns=3)
-
-
 def tuned(result: cusim.Validation) -> str:
     runs = result.runs
     best = max(run.tflops or 0 for run in runs)
@@ -62,7 +57,6 @@ def main() -> None:
     both = cusim.Validation(seen.runs + held_out.runs)
     replace_section(PAGE, "summary", summary(seen, held_out))
     replace_section(PAGE, "cases", cases(seen, held_out))
-    replace_section(PAGE, "misordered", misordered(both))
     searched = {f"`{name}`": cusim.validate_saved(MEASURED / name) for name in ("tuned.toml", "other-schedules.toml")}
     replace_section(PAGE, "tuned", tuned(searched["`tuned.toml`"]))
     replace_section(PAGE, "searched", _agreement(searched))

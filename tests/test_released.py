@@ -37,7 +37,7 @@ def test_a_machine_keeps_every_number_and_gains_no_mechanism():
     assert len(written) > 80
     assert {name: loaded[name] for name in written} == written
     later = ("issue.by_workgroup", "lds.barrier_flush", "lds.forms.cp_async.matrix_send", "memory.cold_latency")
-    assert not any(loaded[name] for name in later)
+    assert not any(loaded[name] for name in (*later, "memory.hbm_queueing"))
     assert cusim.run("pingpong", gpu=path, memory="l2", settings={"k": 1024}).cycles_per_iteration > 0
 
 

@@ -1,7 +1,7 @@
 """Takes the measurements of docs/validation.md on the NVIDIA GPU at hand.
 
 python validation/measure.py FOLDER      calibrates, and times the four schedules in every case
-python validation/measure.py --small     only runs each tile's kernels at a small size, for compute-sanitizer
+python validation/measure.py --small     only runs each tile's kernels, and awkward sizes, for compute-sanitizer
 """
 
 import argparse
@@ -73,6 +73,16 @@ HELD_OUT = {
     "own-tile-square": ("loaded", {"size": "4608x4224x2560"}),
     "128x64x64-3-stages-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x3072", "stages": 3, "swizzle": False}),
 }
+# Ragged edges, matrices smaller than the tile, and loops too short for a whole trip.
+EDGES = [
+    *({"size": size} for size in ("200x300x64", "130x70x128", "300x200x192", "1x1x320", "129x257x448")),
+    *({"size": size} for size in ("1000x1000x1024", "16x500x256", "300x8x384")),
+    *(
+        {"tile": "128x64x32", "size": size, "stages": stages}
+        for size in ("77x193x32", "250x100x96", "257x63x160")
+        for stages in (3, 4)
+    ),
+]
 
 
 def measure(folder: Path) -> bool:
@@ -89,7 +99,7 @@ def measure(folder: Path) -> bool:
 
 def run_small() -> bool:
     cases = [settings | {"size": "256x256x576"} for _, settings in (CASES | HELD_OUT).values()]
-    distinct = [settings for number, settings in enumerate(cases) if settings not in cases[:number]]
+    distinct = [settings for number, settings in enumerate(cases) if settings not in cases[:number]] + EDGES
     plans = [load_plan(name, gpu="h100", settings=settings)[0] for settings in distinct for name in SCHEDULES]
     with open_gpu("nvidia") as device:  # one launch each, as racecheck is too slow for a timed run
         results = [run_trial(device, build_kernel(plan)).correct for plan in plans]

@@ -29,25 +29,9 @@ def test_the_mean_error_is_within_five_percent_on_held_out_shapes_too(results):
     assert max(result.mean_error for result in results) <= 0.05
 
 
-def test_the_known_miss_does_not_grow(results):
-    assert max(result.worst_error for result in results) < 0.13
-    assert sum(len(result.misordered) for result in results) <= 1
-
-
-def streams(run):
-    """With a single row or column of tiles, no two workgroups share the other operand, so it all comes from HBM."""
-    sizes = zip(run.size.split("x")[:2], run.tile.split("x")[:2], strict=True)
-    return run.memory == "loaded" and any(size == tile for size, tile in sizes)
-
-
-@pytest.mark.parametrize(
-    "from_hbm",
-    [False, pytest.param(True, marks=pytest.mark.xfail(strict=True, reason="a miss that docs/validation.md lists"))],
-)
-def test_no_error_exceeds_twelve_percent_and_clear_pairs_are_in_order(results, from_hbm):
-    chosen = cusim.Validation(tuple(run for result in results for run in result.runs if streams(run) == from_hbm))
-    assert chosen.worst_error <= 0.12
-    assert not chosen.misordered
+def test_no_error_exceeds_twelve_percent_and_clear_pairs_are_in_order(results):
+    assert max(result.worst_error for result in results) <= 0.12
+    assert [result.misordered for result in results] == [[], []]
 
 
 def test_the_model_sees_the_stagger_win_wherever_it_clearly_does(results):
