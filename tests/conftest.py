@@ -5,6 +5,11 @@ import os
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    """A long file that started last would leave the other workers idle."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
+
+
 @pytest.fixture(autouse=True)
 def _wide_terminal(monkeypatch):
     """Reports wrap at the terminal's width, which would otherwise decide where a sentence breaks."""

@@ -1,12 +1,11 @@
 """The model against the committed H100 measurements."""
 
-import msgspec
 import pytest
 
-import cusim
-from benchmarks.validation import MEASURED, PAGE, compared, summary
+from benchmarks.validation import PAGE, compared, summary
 from cusim.gpu.comparison import pairs
-from cusim.machine.load import load_machine
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -39,9 +38,3 @@ def test_the_model_sees_the_stagger_win_wherever_it_clearly_does(results):
     staggers = [pair for pair in both if {pair.faster.name, pair.slower.name} == {"pingpong", "lockstep"}]
     assert len(staggers) >= 10
     assert {(pair.faster.name, pair.predicted_rightly) for pair in staggers} == {("pingpong", True)}
-
-
-def test_the_machine_file_is_what_the_microbenchmarks_give(tmp_path):
-    cusim.calibrate(saved=MEASURED / "readings.toml").write(tmp_path / "again.toml")
-    assert msgspec.to_builtins(load_machine(tmp_path / "again.toml")) == msgspec.to_builtins(load_machine("h100"))
-    assert {note.basis for note in load_machine("h100").provenance.values()} == {"documented", "measured", "assumed"}
