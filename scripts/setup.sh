@@ -37,6 +37,6 @@ install_cusim() {
         "$python" -m venv "$venv" >&2 || { install_packages python3-venv && "$python" -m venv "$venv"; } || return
     fi
     echo "Installing cusim into $venv" >&2
-    (cd "$root" && "$venv/bin/pip" install --quiet --disable-pip-version-check --editable ".${1:+[$1]}" >&2) || return
+    (cd "$root" && "$venv/bin/pip" install --quiet --no-compile --disable-pip-version-check --editable ".${1:+[$1]}" >&2) || return
     cat "${metadata[@]}" >"$stamp"
 }

@@ -50,10 +50,13 @@ def derive(base: Machine, readings: Readings, progress: Callable[[str], None]) -
     rules = [rule for rule in taken if rule.probes]
     for sweep in range(_SWEEPS):
         progress(f"solving for {len(rules)} parameters, pass {sweep + 1} of {_SWEEPS}")
+        before = parameters(machine)
         for rule in rules:
             if (value := _solve(machine, rule, [by_name[name] for name in rule.probes])) is not None:
                 machine = with_values(machine, rule.setting(value))
                 measured |= dict.fromkeys(rule.setting(value), (value, rule.unit, "probe " + ", ".join(rule.probes)))
+        if parameters(machine) == before:
+            break
     notes = {name: Provenance(unit=unit, basis="measured", source=how) for name, (_, unit, how) in measured.items()}
     return msgspec.structs.replace(_with_dense_clock(machine, by_name, notes), provenance=base.provenance | notes)
 
