@@ -15,8 +15,8 @@ import cusim
 from benchmarks.pages import DOCS, markdown_table, replace_section
 from benchmarks.traced import HELD_OUT, loop, open_traced, scored_names
 from cusim.files import write_text
-from cusim.report.agreement import Point, write_agreement
-from cusim.schedule.load import load_scenario
+from cusim.report.agreement import AgreementPoint, write_agreement
+from cusim.schedule.parse.load import load_scenario
 
 Row = dict[str, Any]
 
@@ -102,7 +102,7 @@ def main() -> None:
     replace_section(DOCS / "accuracy.md", "traces", table(rows))
     replace_section(DOCS / "accuracy.md", "published", published())
     points = [
-        Point(row["name"], row[f"{figure}_measured"], row[f"{figure}_predicted"], group)
+        AgreementPoint(row["name"], row[f"{figure}_measured"], row[f"{figure}_predicted"], group)
         for figure, group in (("mean", "mean, --memory loaded"), ("floor", "floor, --memory l2"))
         for row in rows
         if row[f"{figure}_measured"]

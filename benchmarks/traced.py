@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cusim.analysis.difference import difference
 from cusim.analysis.iterations import Loop, loop_of
-from cusim.emulator.follow import with_addresses
+from cusim.emulator.paths.traced import with_addresses
 from cusim.engine.simulate import simulate
 from cusim.machine.description import Machine
 from cusim.machine.load import load_machine

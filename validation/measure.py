@@ -9,10 +9,10 @@ import sys
 from pathlib import Path
 
 import cusim
-from cusim.api.inputs import load_plan
 from cusim.gpu.build import build_kernel
 from cusim.gpu.choose import open_gpu
 from cusim.gpu.trial import run_trial
+from cusim.predict.inputs import load_plan
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
 

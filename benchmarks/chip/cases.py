@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from cusim.analysis.chip import ChipEstimate, Demand, demand_of, estimate
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.machine.load import load_machine
-from cusim.schedule.load import load_scenario
+from cusim.predict.chip import ChipEstimate, Demand, demand_of, estimate
 from cusim.schedule.lower import lower
-from cusim.schedule.plan import plan
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.plan.resolve import plan
 
 TOLERANCE = 0.1
 

@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from scipy.optimize import least_squares
 
 from benchmarks.chip.cases import Case, published
-from cusim.analysis.chip import Demand, estimate
 from cusim.files import write_text
 from cusim.machine.load import load_machine, machine_file
+from cusim.predict.chip import Demand, estimate
 
 # From AMD's CDNA3 and CDNA4 white papers.
 WATTS = {"mi300x": 750, "mi325x": 1000, "mi350x": 1000, "mi355x": 1400}

@@ -8,9 +8,9 @@ from benchmarks.pages import DOCS, markdown_table, replace_section
 from cusim.errors import InputError
 from cusim.machine.load import load_machine, parameters, with_values
 from cusim.machine.occupancy import allocated_registers
-from cusim.schedule.load import load_scenario
-from cusim.schedule.plan import plan
-from cusim.schedule.registers import allocate
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.plan.registers import allocate
+from cusim.schedule.plan.resolve import plan
 
 PAGE = DOCS / "whole-chip.md"
 GPUS = ("mi300x", "mi325x", "mi350x", "mi355x")

@@ -1,1 +1,1 @@
-"""Utilization, stall causes, races, the whole-chip estimate, search."""
+"""Functions of a Timeline: utilization, stall causes and profiles."""

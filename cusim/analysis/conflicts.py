@@ -4,7 +4,7 @@ import numpy as np
 from msgspec import Struct
 
 from cusim.analysis.iterations import Steady, kinds_of
-from cusim.analysis.profile import Stretch, stretches, whole_stretches
+from cusim.analysis.profile import RecordRange, stretches, whole_stretches
 from cusim.isa.instruction import BANKED_KINDS
 from cusim.machine.banks import bank_cycles
 from cusim.timeline import Timeline
@@ -39,7 +39,7 @@ class _Costs:
         self._banked = np.isin(kinds_of(timeline), list(BANKED_KINDS))
         self._known: dict[tuple[str, int], tuple[int, int]] = {}
 
-    def conflicts(self, parts: list[Stretch], in_loop: bool) -> dict[int, Conflict]:
+    def conflicts(self, parts: list[RecordRange], in_loop: bool) -> dict[int, Conflict]:
         count = len(self._timeline.workload.accesses)
         pairs, weights = [], []
         for part in parts:

@@ -38,7 +38,7 @@ class Profile(Struct, frozen=True, eq=False):
         return State(int(lost.argmax())) if lost.any() else None
 
 
-class Stretch(Struct, frozen=True, eq=False):
+class RecordRange(Struct, frozen=True, eq=False):
     """The records of one wave that a figure is taken over."""
 
     wave: WaveTimeline
@@ -47,12 +47,12 @@ class Stretch(Struct, frozen=True, eq=False):
     iterations: float  # that they make up; 1 for a whole run
 
 
-def whole_stretches(timeline: Timeline) -> Iterator[Stretch]:
+def whole_stretches(timeline: Timeline) -> Iterator[RecordRange]:
     for wave in timeline.waves:
-        yield Stretch(wave, slice(0, len(wave.code)), timeline.weights(wave.issue), 1.0)
+        yield RecordRange(wave, slice(0, len(wave.code)), timeline.weights(wave.issue), 1.0)
 
 
-def stretches(timeline: Timeline, steady: Steady, *, fastest: bool = False) -> Iterator[Stretch]:
+def stretches(timeline: Timeline, steady: Steady, *, fastest: bool = False) -> Iterator[RecordRange]:
     """The steady trips of each wave, or only the fastest tenth of them. With no loop, each wave's whole run."""
     looping = [(wave, own) for wave, own in zip(timeline.waves, steady.trips, strict=True) if own]
     if not looping:
@@ -66,7 +66,7 @@ def stretches(timeline: Timeline, steady: Steady, *, fastest: bool = False) -> I
     for wave, own in looping:
         weights = own.weights * (np.diff(own.times) <= slowest)
         iterations = float(weights.sum()) * timeline.workload.iterations_per_trip
-        yield Stretch(wave, own.records, np.repeat(weights, np.diff(own.heads)), iterations)
+        yield RecordRange(wave, own.records, np.repeat(weights, np.diff(own.heads)), iterations)
 
 
 def profile_of(timeline: Timeline, steady: Steady | None = None, *, fastest: bool = False) -> Profile:

@@ -5,19 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from cusim import limits
-from cusim.analysis.advice.edits import Subject
-from cusim.analysis.advice.kernel import KernelSubject
-from cusim.analysis.advice.scenario import ScenarioSubject
-from cusim.analysis.advice.study import Study, study
 from cusim.api.check import verdict_on
 from cusim.api.display import Displayed
-from cusim.api.inputs import Arguments, Settings, Source, load_input, names_scenario, split_settings
 from cusim.engine.memory import memory_setting
 from cusim.files import read_bytes
 from cusim.isa.read import is_binary
+from cusim.optimize.advice.edits import Subject
+from cusim.optimize.advice.kernel import KernelSubject
+from cusim.optimize.advice.scenario import ScenarioSubject
+from cusim.optimize.advice.study import Study, study
+from cusim.predict.inputs import Arguments, InputPath, Settings, load_input, names_scenario, split_settings
 from cusim.report.advice import Form, advice_blocks, advice_dict
 from cusim.report.tables import Block
-from cusim.schedule.load import builtin_scenarios, load_scenario
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 
 
 class Advice(Displayed):
@@ -45,9 +45,9 @@ class Advice(Displayed):
 
 
 def advise(
-    source: Source,
+    source: InputPath,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from cusim.api.display import Displayed
-from cusim.api.inputs import Settings, Source, load_plan
 from cusim.files import replacing, require_writable, write_text
 from cusim.gpu.build import Built, build_kernel, listing_suffix
 from cusim.gpu.compile import CompilerError
-from cusim.gpu.survived import ScheduleLostError
+from cusim.gpu.verify_compiled import ScheduleLostError
 from cusim.isa.opcodes import is_nvidia
+from cusim.predict.inputs import InputPath, Settings, load_plan
 from cusim.report.tables import Block, Facts
 from cusim.words import counted
 
@@ -95,10 +95,10 @@ class Build(Displayed):
 
 
 def build(
-    source: Source,
+    source: InputPath,
     out: str | Path,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     settings: Settings | None = None,
     cycles: bool = False,

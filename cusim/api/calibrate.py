@@ -10,20 +10,20 @@ from typing import Any
 import msgspec
 
 from cusim.api.display import Displayed
-from cusim.api.inputs import Source
 from cusim.errors import InputError
 from cusim.files import require_writable, write_text
 from cusim.gpu.calibration.derive import derive
-from cusim.gpu.calibration.file import machine_text
 from cusim.gpu.calibration.measure import measure
 from cusim.gpu.calibration.readings import Readings, read_readings, write_readings
+from cusim.gpu.calibration.simulate_probe import twin_cycles
 from cusim.gpu.calibration.source import probe_source
 from cusim.gpu.calibration.suite import probes_for
-from cusim.gpu.calibration.twin import twin_cycles
 from cusim.gpu.choose import gpu_for, open_gpu
 from cusim.gpu.compile import compile_kernel
 from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, parameters
+from cusim.machine.write import machine_text
+from cusim.predict.inputs import InputPath
 from cusim.report.calibration import Agreement, Parameter, calibration_blocks
 from cusim.report.tables import Block
 from cusim.version import __version__
@@ -60,7 +60,7 @@ class Calibration(Displayed):
 def calibrate(
     *,
     device: str = "auto",
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     save: str | Path | None = None,
     saved: str | Path | None = None,
     progress: Callable[[str], None] = lambda _: None,
@@ -93,7 +93,7 @@ def calibrate(
     return Calibration(readings.device.name, base.name, machine_text(machine, comment), changed, tuple(probes))
 
 
-def _measure(device: str, gpu: Source | None, progress: Callable[[str], None]) -> Readings:
+def _measure(device: str, gpu: InputPath | None, progress: Callable[[str], None]) -> Readings:
     if device == "emulator":
         raise InputError(_WITHOUT_GPU)
     with open_gpu(device, otherwise=_WITHOUT_GPU) as opened:

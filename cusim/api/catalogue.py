@@ -11,7 +11,7 @@ from cusim.errors import InputError, suggestion
 from cusim.files import read_text, write_text
 from cusim.machine.load import TARGET_GPUS, gpu_names, load_machine, machine_file
 from cusim.report.tables import Block, Facts, Table
-from cusim.schedule.load import builtin_scenarios, load_scenario
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 
 
 @dataclass(frozen=True, eq=False)

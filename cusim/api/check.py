@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from cusim import limits
-from cusim.analysis.races.check import check_workload
-from cusim.analysis.races.findings import Verdict
-from cusim.analysis.races.waivers import Waiver, commented_waivers, parse_waiver
 from cusim.api.display import Displayed
-from cusim.api.inputs import Arguments, Settings, Source, load_input
+from cusim.check.findings import Verdict
+from cusim.check.verdict import check_workload
+from cusim.check.waivers import Waiver, commented_waivers, parse_waiver
 from cusim.files import decode_text, read_bytes
 from cusim.machine.description import Machine
+from cusim.predict.inputs import Arguments, InputPath, Settings, load_input
 from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.tables import Block
 from cusim.workload import Workload
@@ -50,9 +50,9 @@ class Check(Displayed):
 
 
 def check(
-    source: Source,
+    source: InputPath,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     settings: Settings | None = None,
     kernel: str | None = None,

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cusim.analysis.chip import check_assumptions
 from cusim.api.display import Drawn
-from cusim.api.inputs import Arguments, Input, Settings, Source, load_input, names_scenario, split_settings
 from cusim.api.result import Result
 from cusim.api.run import predict
 from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
+from cusim.predict.chip import check_assumptions
+from cusim.predict.inputs import Arguments, Input, InputPath, Settings, load_input, names_scenario, split_settings
 from cusim.report.compare import compare_blocks
 from cusim.report.plot import Runs
 from cusim.report.tables import Block
@@ -48,8 +48,8 @@ class Comparison(Drawn):
 
 
 def compare(
-    *sources: Source,
-    gpu: Source | None = None,
+    *sources: InputPath,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
@@ -68,7 +68,7 @@ def compare(
     check_assumptions(clock_mhz, l2_hit, llc_hit)
     mixed = len({names_scenario(source) for source in sources}) > 1
 
-    def load(source: Source) -> Input:
+    def load(source: InputPath) -> Input:
         if mixed and names_scenario(source):
             return load_input(source, gpu=gpu, settings=settings)
         own = split_settings(settings)[1] if mixed else settings

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from cusim.emulator.launch import launch
+from cusim.emulator.execute.launch import launch
 from cusim.errors import InputError
 from cusim.isa.read import read_kernel
 from cusim.machine.load import load_machine

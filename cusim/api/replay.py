@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 from cusim.analysis.difference import difference
 from cusim.analysis.summary import summarize
 from cusim.api.display import Displayed, Drawn
-from cusim.api.inputs import Settings, Source
 from cusim.api.result import Result
 from cusim.api.trace import open_trace, traced_workload
 from cusim.engine.memory import memory_setting
 from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
+from cusim.predict.inputs import InputPath, Settings
 from cusim.report.accuracy import accuracy_blocks
 from cusim.report.keys import difference_keys
 from cusim.report.plot import Runs
-from cusim.report.replay import Pair, relative_error, replay_blocks
+from cusim.report.replay import ReplayOutcome, relative_error, replay_blocks
 from cusim.report.tables import Block
 from cusim.traces.measured import measured_timeline
 from cusim.traces.trace import Trace
@@ -34,7 +34,7 @@ class Replay(Drawn):
 
     measured: Result
     predicted: Result
-    _pair: Pair
+    _pair: ReplayOutcome
     _trace: Trace
 
     @property
@@ -63,7 +63,7 @@ class Replay(Drawn):
 class Accuracy(Displayed):
     """Predicted against measured cycles for several traces."""
 
-    _pairs: tuple[Pair, ...]
+    _pairs: tuple[ReplayOutcome, ...]
     skipped: Mapping[str, str]  # traces that hold nothing to replay, and why
 
     @property
@@ -79,13 +79,13 @@ class Accuracy(Displayed):
 
     def figure(self) -> "Figure":
         """Predicted against measured, for the traces that have a loop, or for all if none has."""
-        from cusim.report.agreement import Point, agreement_figure
+        from cusim.report.agreement import AgreementPoint, agreement_figure
 
         looping = [pair for pair in self._pairs if pair.measured.loop]
         points = []
         for pair in looping or self._pairs:
             low, high = (loop.p5, loop.p95) if (loop := pair.measured.loop) else (None, None)
-            points.append(Point(pair.measured.name, *pair.cycles, pair.measured.gpu, low, high))
+            points.append(AgreementPoint(pair.measured.name, *pair.cycles, pair.measured.gpu, low, high))
         recorded = all(pair.measured.measured for pair in self._pairs)
         return agreement_figure(
             points,
@@ -107,9 +107,9 @@ class Accuracy(Displayed):
 
 
 def replay(
-    path: Source,
+    path: InputPath,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
@@ -128,8 +128,8 @@ def replay(
 
 
 def accuracy(
-    *paths: Source,
-    gpu: Source | None = None,
+    *paths: InputPath,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
@@ -164,11 +164,11 @@ def _replay(
     measured = summarize(real)
     predicted = summarize(model, conflicts=measured.conflicts)
     apart = difference(real, model, fastest=memory == "l2")
-    pair = Pair(measured, predicted, apart)
+    pair = ReplayOutcome(measured, predicted, apart)
     return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)
 
 
-def _keys(pair: Pair) -> dict[str, Any]:
+def _keys(pair: ReplayOutcome) -> dict[str, Any]:
     return {
         "error": relative_error(*pair.cycles),
         "predicted": Result(pair.predicted, None).to_dict(),

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.summary import Summary
 from cusim.api.display import Drawn
 from cusim.errors import InputError
 from cusim.files import require_writable
+from cusim.predict.chip import ChipEstimate
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.keys import line_keys, run_keys
 from cusim.report.plot import Runs

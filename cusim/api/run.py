@@ -1,19 +1,19 @@
 """Predicting one schedule or kernel."""
 
-from cusim.analysis.chip import check_assumptions, estimate_chip
 from cusim.analysis.iterations import loop_of
 from cusim.analysis.summary import summarize
-from cusim.api.inputs import Arguments, Input, Settings, Source, load_input
 from cusim.api.result import Result
 from cusim.engine.memory import memory_setting
 from cusim.engine.simulate import fill_unit, simulate
+from cusim.predict.chip import check_assumptions, estimate_chip
+from cusim.predict.inputs import Arguments, Input, InputPath, Settings, load_input
 from cusim.timeline import Timeline
 
 
 def run(
-    source: Source,
+    source: InputPath,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,

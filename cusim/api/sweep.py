@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cusim.analysis.chip import check_assumptions
-from cusim.analysis.search.cluster import cluster_workers
-from cusim.analysis.search.grid import Axes, axes_of, points_of
-from cusim.analysis.search.journal import Journal
-from cusim.analysis.search.workers import job_count, local_workers
 from cusim.api.display import Displayed
-from cusim.api.inputs import Arguments, Settings, Source
-from cusim.api.points import INPUT, Points, evaluate
 from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
+from cusim.optimize.cluster import cluster_workers
+from cusim.optimize.sweep.grid import Axes, axes_of, points_of
+from cusim.optimize.sweep.journal import Journal
+from cusim.optimize.sweep.points import INPUT, Points, evaluate
+from cusim.optimize.workers import job_count, local_workers
+from cusim.predict.chip import check_assumptions
+from cusim.predict.inputs import Arguments, InputPath, Settings
 from cusim.report.plot import PICTURES, check_plot_path
 from cusim.report.sweep import COLUMNS, Row, plot_kind, sweep_blocks, write_table
 from cusim.report.tables import Block
@@ -73,9 +73,9 @@ class Sweep(Displayed):
 
 
 def sweep(
-    *sources: Source,
+    *sources: InputPath,
     vary: Mapping[str, object],
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
@@ -128,7 +128,7 @@ def sweep(
     return Sweep(axes, rows, reused, f"{title}, simulated" + ("" if "memory" in axes else f" with memory {memory}"))
 
 
-def sweep_axes(sources: Sequence[Source], vary: Mapping[str, object]) -> Axes:
+def sweep_axes(sources: Sequence[InputPath], vary: Mapping[str, object]) -> Axes:
     """The axes of a sweep. Several sources are one more, which changes slowest."""
     if not sources:
         raise InputError("there is nothing to sweep. Give a scenario or a kernel, as in `cusim sweep pingpong`")

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from cusim.analysis.summary import summarize
 from cusim.analysis.totals import summarize_totals
-from cusim.api.inputs import Settings, Source, machine_with
 from cusim.api.result import Result
 from cusim.machine.description import Machine
+from cusim.predict.inputs import InputPath, Settings, machine_with
 from cusim.traces.measured import measured_timeline
 from cusim.traces.paths import trace_workload
 from cusim.traces.read import read_trace
@@ -16,9 +16,9 @@ from cusim.workload import Workload
 
 
 def trace(
-    path: Source,
+    path: InputPath,
     *,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     settings: Settings | None = None,
     engine: int | None = None,
@@ -38,7 +38,7 @@ def trace(
 
 
 def open_trace(
-    path: Source, *, gpu: Source | None, settings: Settings | None, engine: int | None, kernel: str | None
+    path: InputPath, *, gpu: InputPath | None, settings: Settings | None, engine: int | None, kernel: str | None
 ) -> tuple[Trace, Machine]:
     """A trace and the GPU that recorded it."""
     machine = None if gpu is None else machine_with(gpu, settings)
@@ -51,7 +51,7 @@ def open_trace(
 
 def traced_workload(recorded: Trace, machine: Machine, waves: int | None, unknown_cost: int | None) -> Workload:
     """The waves' paths, with the addresses that the emulator can work out along them."""
-    from cusim.emulator.follow import with_addresses
+    from cusim.emulator.paths.traced import with_addresses
 
     workload = with_addresses(trace_workload(recorded, machine, waves=waves, unknown_cost=unknown_cost), machine)
     if not any(access.lds is not None for access in workload.accesses):

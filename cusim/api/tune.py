@@ -9,15 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cusim import limits
-from cusim.analysis.chip import check_assumptions
-from cusim.analysis.search.climb import Found, search
-from cusim.analysis.search.compose import scenario_table
-from cusim.analysis.search.design import Design, Family, Gemm
-from cusim.analysis.search.score import planned
-from cusim.analysis.search.space import Space
-from cusim.analysis.search.workers import job_count, local_workers
 from cusim.api.display import Displayed
-from cusim.api.inputs import Settings, Source, machine_with, require_scenario, split_settings
 from cusim.api.result import Result
 from cusim.api.run import run
 from cusim.engine.memory import memory_setting
@@ -26,14 +18,22 @@ from cusim.files import require_writable, write_text
 from cusim.gpu.build import build_kernel
 from cusim.isa.opcodes import is_nvidia
 from cusim.machine.load import FOLDER, machine_file
+from cusim.optimize.tune.climb import Found, search
+from cusim.optimize.tune.compose import scenario_table
+from cusim.optimize.tune.design import Design, Family, Gemm
+from cusim.optimize.tune.score import planned
+from cusim.optimize.tune.space import Space
+from cusim.optimize.workers import job_count, local_workers
+from cusim.predict.chip import check_assumptions
+from cusim.predict.inputs import InputPath, Settings, machine_with, require_scenario, split_settings
 from cusim.report.tables import Block, printable
 from cusim.report.tuning import Builds, candidate_keys, heading, tuning_blocks
-from cusim.schedule.geometry import mfma_shapes
-from cusim.schedule.load import load_scenario, scenario_from_dict
-from cusim.schedule.operations import Shape
-from cusim.schedule.scenario import split_dimensions
-from cusim.schedule.settings import dtype_name
-from cusim.schedule.write import scenario_text
+from cusim.schedule.parse.load import load_scenario, scenario_from_dict
+from cusim.schedule.parse.scenario import split_dimensions
+from cusim.schedule.parse.settings import dtype_name
+from cusim.schedule.parse.write import scenario_text
+from cusim.schedule.plan.geometry import mfma_shapes
+from cusim.schedule.plan.operations import Shape
 
 Size = int | str | Sequence[int]
 
@@ -87,11 +87,11 @@ class Tuning(Displayed):
 
 
 def tune(
-    source: Source | None = None,
+    source: InputPath | None = None,
     *,
     size: Size | None = None,
     dtype: str | None = None,
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     out: str | Path | None = None,
     keep: int = 3,
     families: Iterable[str] = (),
@@ -177,7 +177,7 @@ def _check_options(keep: int, effort: float) -> None:
         raise InputError(f"the effort cannot be {effort:g}. Give more than 0 and at most {limits.TUNING_EFFORT}.")
 
 
-def _files(folder: Path, keep: int, source: Source | None) -> list[Path]:
+def _files(folder: Path, keep: int, source: InputPath | None) -> list[Path]:
     """Where the schedules will go. What would stop them, or be lost to them, is refused before the search."""
     require_writable(folder, folder=True)
     files = [folder / f"tuned-{rank}.toml" for rank in range(1, keep + 1)]
@@ -188,7 +188,9 @@ def _files(folder: Path, keep: int, source: Source | None) -> list[Path]:
     return files
 
 
-def _gemm(source: Source | None, given: dict[str, Any], gpu: Source | None, changes: Settings, folder: Path) -> Gemm:
+def _gemm(
+    source: InputPath | None, given: dict[str, Any], gpu: InputPath | None, changes: Settings, folder: Path
+) -> Gemm:
     """The problem, from the defaults or a scenario, under what the user gave."""
     if foreign := [key for key in given if key not in _PROBLEM_KEYS]:
         raise InputError(
@@ -240,7 +242,7 @@ def _families(names: Iterable[str]) -> list[Family]:
     return [family for family in Family if family in chosen or not chosen]
 
 
-def _baseline(source: Source, gpu: Any, settings: Settings, gemm: Gemm) -> Result | None:
+def _baseline(source: InputPath, gpu: Any, settings: Settings, gemm: Gemm) -> Result | None:
     """The scenario's own schedule on the same problem, if it can run that."""
     assumed: dict[str, Any] = gemm.assumed
     try:

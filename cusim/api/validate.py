@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from cusim.api.display import Displayed
-from cusim.api.inputs import Settings, Source, load_plan, machine_with, require_scenario, split_settings
 from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
 from cusim.files import require_writable
@@ -21,11 +20,12 @@ from cusim.gpu.emulated import EmulatedDevice
 from cusim.gpu.measurements import Measurements, Run, measurement_files, read_measurements, write_measurements
 from cusim.gpu.trial import run_trial
 from cusim.isa.opcodes import is_nvidia
+from cusim.predict.inputs import InputPath, Settings, load_plan, machine_with, require_scenario, split_settings
 from cusim.report.tables import Block
 from cusim.report.validation import validation_blocks, write_validation_plot
-from cusim.schedule.load import load_scenario
-from cusim.schedule.operations import Plan
-from cusim.schedule.write import scenario_text
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.parse.write import scenario_text
+from cusim.schedule.plan.operations import Plan
 from cusim.version import __version__
 
 _WITHOUT_GPU = "With no GPU, --device emulator checks the product of the compiled AMD code."
@@ -68,9 +68,9 @@ class Validation(Displayed):
 
 
 def validate(
-    *scenarios: Source,
+    *scenarios: InputPath,
     device: str = "auto",
-    gpu: Source | None = None,
+    gpu: InputPath | None = None,
     waves: int | None = None,
     memory: str | int = "loaded",
     settings: Settings | None = None,
@@ -121,7 +121,7 @@ def validate(
 
 
 def validate_saved(
-    *files: str | Path, gpu: Source | None = None, memory: str | int | None = None, settings: Settings | None = None
+    *files: str | Path, gpu: InputPath | None = None, memory: str | int | None = None, settings: Settings | None = None
 ) -> Validation:
     """Predict again what `validate` saved in these files or folders. It needs no GPU and no compiler.
 
@@ -143,9 +143,9 @@ def validate_saved(
 
 
 def _emulate(
-    source: Source,
+    source: InputPath,
     whole: Plan,
-    gpu: Source | None,
+    gpu: InputPath | None,
     settings: Settings,
     memory: str | int,
     seed: int,

@@ -72,8 +72,8 @@ def command(
       cusim sweep interleave --vary tile.m=64:256:x2 --vary stages=2:4 --out grid.csv --plot grid.png --kind heatmap
       cusim sweep pingpong --vary lds.latency=40:200:20 --scheduler tcp://127.0.0.1:8786 --json
     """
-    from cusim.analysis.search.journal import digest
     from cusim.api.sweep import sweep
+    from cusim.optimize.sweep.journal import digest
 
     varied, settings = options.varied(vary), options.settings(values)
     _check_outputs(sources, varied, out or [], plot, metric, kind)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cusim.emulator.memory import Bytes
+from cusim.emulator.execute.memory import Bytes
 from cusim.errors import InputError
 from cusim.isa.kernel import Argument, Kernel
 

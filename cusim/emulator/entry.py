@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cusim.emulator.state import DWORD, LANE, LANES, Lanes, State, mask_of
+from cusim.emulator.semantics.registers import DWORD, LANE, LANES, Lanes, WaveState, mask_of
 from cusim.errors import InputError
 from cusim.isa.instruction import VGPR, Instruction
 from cusim.isa.kernel import Kernel
@@ -56,7 +56,7 @@ def dispatch_packet(kernel: Kernel, grid: Size, block: Size, lds: int) -> bytes:
 
 
 def start_wave(
-    state: State, kernel: Kernel, block: Size, workgroup: Size, wave: int, argument: Callable[[int], int]
+    state: WaveState, kernel: Kernel, block: Size, workgroup: Size, wave: int, argument: Callable[[int], int]
 ) -> None:
     """Set the registers that the kernel's descriptor asks for. `argument` gives a dword from its byte offset."""
     entry = kernel.entry

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from cusim.emulator.operands import scalar_reader, scalar_writer
-from cusim.emulator.state import State, UnsupportedError
+from cusim.emulator.semantics.operands import scalar_reader, scalar_writer
+from cusim.emulator.semantics.registers import UnsupportedError, WaveState
 from cusim.errors import InputError
 from cusim.isa.instruction import Kind
 from cusim.isa.kernel import Kernel
@@ -23,7 +23,7 @@ def endless(kernel: Kernel, index: int, limit: str) -> EndlessError:
     return EndlessError(message, kernel.file, kernel.code[index].line)
 
 
-def indirect_jump(kernel: Kernel, index: int) -> Callable[[State], int]:
+def indirect_jump(kernel: Kernel, index: int) -> Callable[[WaveState], int]:
     """Where an s_setpc_b64 or s_swappc_b64 goes. The second also saves where it came from."""
     instruction = kernel.code[index]
     if instruction.opcode not in ("s_setpc_b64", "s_swappc_b64"):
@@ -34,7 +34,7 @@ def indirect_jump(kernel: Kernel, index: int) -> Callable[[State], int]:
     read = scalar_reader(instruction.operands[-1], 64)
     save = scalar_writer(instruction.writes[0], 2) if instruction.writes else None
 
-    def jump(wave: State) -> int:
+    def jump(wave: WaveState) -> int:
         address = read(wave)
         if address not in indexes:
             message = f"'{instruction.text}' leaves the kernel's code. Inline the functions that it calls."
@@ -58,12 +58,12 @@ def reachable(edges: Edges, starts: Iterable[int], within: Callable[[int], bool]
     return found
 
 
-class Loop(NamedTuple):
+class CodeLoop(NamedTuple):
     body: frozenset[int]
     own: frozenset[int]  # the part of the body that is in no inner loop
 
 
-class Flow:
+class ControlFlow:
     """The graph of a kernel's instructions."""
 
     def __init__(self, kernel: Kernel) -> None:
@@ -80,11 +80,11 @@ class Flow:
         return (*([index + 1] if goes_on else []), *([] if target is None else [target]))
 
     @cached_property
-    def loops(self) -> list[Loop]:
+    def loops(self) -> list[CodeLoop]:
         """Inner loops come before the loops around them."""
         return list(self._loops(frozenset(self.successors)))
 
-    def _loops(self, nodes: frozenset[int]) -> Iterator[Loop]:
+    def _loops(self, nodes: frozenset[int]) -> Iterator[CodeLoop]:
         """Nodes that can all reach each other are a loop. Without its entry, it falls into the inner ones."""
         left = set(nodes)
         for index, target in self._kernel.branches.items():
@@ -94,8 +94,8 @@ class Flow:
                     entries = [node for node in body if not body.issuperset(self.predecessors[node])]
                     inner = list(self._loops(body - {min(entries or body)}))
                     yield from inner
-                    yield Loop(body, body.difference(*(loop.body for loop in inner)))
+                    yield CodeLoop(body, body.difference(*(loop.body for loop in inner)))
                     left -= body
 
-    def loop_around(self, index: int) -> Loop | None:
+    def loop_around(self, index: int) -> CodeLoop | None:
         return next((loop for loop in self.loops if index in loop.body), None)

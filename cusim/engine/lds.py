@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 
 from cusim.engine.gate import Gate
-from cusim.engine.operations import Operation
+from cusim.engine.operations import PricedStep
 from cusim.engine.usage import Usage
 from cusim.machine.description import Machine
 from cusim.workload import POLL_TESTS, Poll, Signal
@@ -31,7 +31,7 @@ class LdsUnit:
         self._flushed = 0  # when the last flush ends
         self._arrivals: deque[tuple[int, int, int]] = deque()  # loads to LDS: time, bank cycles, wave
 
-    def serve(self, bus: LdsBus, operation: Operation, now: int, wave: int) -> int:
+    def serve(self, bus: LdsBus, operation: PricedStep, now: int, wave: int) -> int:
         """Accept an instruction now, and return when it completes."""
         bus.inbound.free = sent = now + operation.busy
         banks = self.banks
@@ -44,7 +44,7 @@ class LdsUnit:
         bus.inbound.queue.append(end + self._release)
         return end + self._latency
 
-    def hand_on(self, bus: LdsBus, operation: Operation, now: int, room: int, multiplying: bool) -> int:
+    def hand_on(self, bus: LdsBus, operation: PricedStep, now: int, room: int, multiplying: bool) -> int:
         """Queue a memory instruction, and return when it leaves. Until its pipe has `room` it blocks all behind it."""
         bus.inbound.free = sent = now + operation.busy
         left = max(sent, self.banks.free, room)

@@ -3,11 +3,11 @@
 from collections import deque
 
 from cusim.engine.gate import Gate
-from cusim.engine.latency import levels
-from cusim.engine.operations import Operation
+from cusim.engine.operations import PricedStep
 from cusim.engine.usage import Usage
 from cusim.errors import InputError, suggestion
 from cusim.machine.description import Machine
+from cusim.memory.latency import levels
 
 SETTINGS = ("l2", "loaded", "hbm")
 _LONGEST_LATENCY = 1_000_000
@@ -50,7 +50,7 @@ class MemoryPipe:
             self._active = self.gate.free = now + self._memory.wake
         return self.gate.ask(simd, now, now, self._period)
 
-    def serve(self, operation: Operation, now: int, wave: int) -> int:
+    def serve(self, operation: PricedStep, now: int, wave: int) -> int:
         """Accept an instruction now, and return when it completes."""
         memory, missed = self._memory, operation.missed
         self.gate.free = now + self._period
@@ -72,7 +72,7 @@ class MemoryPipe:
         self._bytes += missed
         return arrival
 
-    def serve_scalar(self, operation: Operation, now: int) -> int:
+    def serve_scalar(self, operation: PricedStep, now: int) -> int:
         """When a scalar load completes. Its first execution misses the scalar cache, and later ones hit."""
         if operation.index not in self._scalar_lines:
             self._scalar_lines[operation.index] = now + self._levels[operation.source].latency(now, self._memory.line)

@@ -27,7 +27,7 @@ class Port(IntEnum):
     END = 9
 
 
-class Source(IntEnum):
+class CacheLevel(IntEnum):
     """Where the data of an access that misses L1 lives."""
 
     SHARED = 0  # other units want it too, so much of it is in L2
@@ -48,7 +48,7 @@ _LONGEST_WORD = 8  # bytes; a longer MFMA is two instructions, of which the firs
 TAG_SHIFT = 8
 
 
-class Operation:
+class PricedStep:
     """One instruction with one access. Costs are cycles."""
 
     __slots__ = (
@@ -96,7 +96,7 @@ class Operation:
         self.hold = machine.issue.period  # for which the issuing wave can do nothing else
         self.busy = 0  # on its ALU, matrix pipe or inbound bus; for a nop, the time before it retires
         self.latency = self.prefix = 0
-        self.source = Source.SHARED
+        self.source = CacheLevel.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
         self.banks = self.reply = self.overlap = self.matrix_delay = self.matrix_block = self.matrix_send = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
@@ -160,29 +160,29 @@ class Operation:
             self._price_lds_bus(instruction, machine)
         streams = instruction.streaming or (touched.hbm_share == 1 and not memory.queues_at_hbm)
         if instruction.private:
-            self.source = Source.PRIVATE
+            self.source = CacheLevel.PRIVATE
         elif streams and self.kind is not Kind.STORE:
-            self.source = Source.STREAM
+            self.source = CacheLevel.STREAM
 
         def missed(least: int) -> int:
             each = max(size // max(lines, 1), least or memory.least_line or memory.line)
             return max(lines - touched.reused, 0) * min(each, memory.line)
 
-        self.missed = missed(memory.streaming_least_line if self.source is Source.STREAM else memory.least_line)
+        self.missed = missed(memory.streaming_least_line if self.source is CacheLevel.STREAM else memory.least_line)
         self.hbm_bytes = missed(memory.streaming_least_line) * touched.hbm_share
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))
 
 
-class Operations:
+class PricedCode:
     """The operations of a workload, each made once."""
 
     def __init__(self, workload: Workload, machine: Machine) -> None:
         self.workload, self.machine = workload, machine
-        self.all: list[Operation] = []
-        self._made: dict[tuple[int, int], Operation] = {}
-        self._paths: dict[Segment, list[Operation]] = {}
+        self.all: list[PricedStep] = []
+        self._made: dict[tuple[int, int], PricedStep] = {}
+        self._paths: dict[Segment, list[PricedStep]] = {}
         self._addresses = []
         address = 0
         for instruction in workload.code:
@@ -194,22 +194,22 @@ class Operations:
             if workload.code[index].form == workload.code[index + 1].form:
                 self._streaks[index] = self._streaks[index + 1] + 1
 
-    def get(self, index: int, access: int = NO_ACCESS) -> Operation:
+    def get(self, index: int, access: int = NO_ACCESS) -> PricedStep:
         operation = self._made.get((index, access))
         if operation is None:
-            operation = Operation(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
+            operation = PricedStep(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
             self._made[index, access] = operation
             self.all.append(operation)
             if operation.port == Port.MATRIX and self._streams(operation):
                 operation.streak = self._streaks[index]
         return operation
 
-    def _streams(self, mfma: Operation) -> bool:
+    def _streams(self, mfma: PricedStep) -> bool:
         issue = self.machine.issue
         slowest = max(issue.fetch_interval, mfma.hold)
         return not (issue.scoreboard or issue.single or mfma.prefix or mfma.busy % issue.period or mfma.busy < slowest)
 
-    def path(self, segment: Segment) -> list[Operation]:
+    def path(self, segment: Segment) -> list[PricedStep]:
         """One repeat of a segment."""
         if segment not in self._paths:
             pairs = (segment.steps.astype(np.int64) << 32) + (segment.accesses - NO_ACCESS)

@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from cusim.engine.operations import Operation, Operations
+from cusim.engine.operations import PricedCode, PricedStep
 from cusim.workload import Wave
 
 
-class Path:
+class PathCursor:
     """Hands out a wave's operations in order. The count of repeats left may be cut while it runs."""
 
-    def __init__(self, wave: Wave, operations: Operations, on_repeat: Callable[["Path"], None]) -> None:
+    def __init__(self, wave: Wave, operations: PricedCode, on_repeat: Callable[["PathCursor"], None]) -> None:
         self.segments = [segment for segment in wave.segments if len(segment.steps) and segment.repeats]
         self.head = wave.head
         self.segment = 0
         self.repeat = 0
-        self.steps: list[Operation] = []
+        self.steps: list[PricedStep] = []
         self._operations = operations
         self._on_repeat = on_repeat
 
@@ -30,7 +30,7 @@ class Path:
         """Trips of the hot loop in one repeat of this segment."""
         return max(int(np.count_nonzero(self.segments[self.segment].steps == self.head)), 1)
 
-    def laps(self) -> Iterator[list[Operation]]:
+    def laps(self) -> Iterator[list[PricedStep]]:
         """The operations of each repeat of each segment."""
         for self.segment, segment in enumerate(self.segments):  # noqa: B020
             self.steps = self._operations.path(segment)

@@ -8,8 +8,8 @@ import simpy
 
 from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
-from cusim.engine.operations import Operation
-from cusim.engine.wave import END, LDS, MATRIX, MEMORY, NEVER, RunningWave
+from cusim.engine.operations import PricedStep
+from cusim.engine.wave import END, LDS, MATRIX, MEMORY, NEVER, ResidentWave
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
@@ -31,9 +31,9 @@ class Surroundings(Protocol):
     memory: MemoryPipe
     pause: Callable[[], None] | None
 
-    def arrive(self, wave: RunningWave, now: int) -> None: ...
-    def end(self, wave: RunningWave, now: int) -> None: ...
-    def poll(self, wave: RunningWave) -> None: ...
+    def arrive(self, wave: ResidentWave, now: int) -> None: ...
+    def end(self, wave: ResidentWave, now: int) -> None: ...
+    def poll(self, wave: ResidentWave) -> None: ...
 
 
 class Simd:
@@ -47,7 +47,7 @@ class Simd:
         machine = unit.machine
         issue = machine.issue
         self.number, self.unit = number, unit
-        self.waves: list[RunningWave] = []  # in the order in which they win
+        self.waves: list[ResidentWave] = []  # in the order in which they win
         self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
         self.next_turn = NEVER
         self.matrix_at = 0
@@ -110,7 +110,7 @@ class Simd:
                     wave.reranked = False
                     self.rank()
 
-    def _alone(self, issue: Callable[[RunningWave, Operation, int], None], wave: RunningWave, now: int) -> None:
+    def _alone(self, issue: Callable[[ResidentWave, PricedStep, int], None], wave: ResidentWave, now: int) -> None:
         """Try a turn on a SIMD that issues one instruction at a time."""
         if self._any_at > now:
             self._refuse(wave, self._any_at, _ARBITRATION)
@@ -124,13 +124,13 @@ class Simd:
                 if self._by_workgroup:
                     self.waves.sort(key=_GROUP)
 
-    def _refuse(self, wave: RunningWave, until: int, state: int) -> None:
+    def _refuse(self, wave: ResidentWave, until: int, state: int) -> None:
         wave.at = until + -until % self._period
         # A long wait in a queue stays the reason, though a turn is lost after it.
         if not wave.stall or (state != _ARBITRATION and wave.stall != _LDS_QUEUE and wave.stall != _MEMORY_QUEUE):
             wave.stall = state
 
-    def _matrix(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _matrix(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if self.matrix_at > now:
             return self._refuse(wave, self.matrix_at, _MATRIX_BUSY)
         if self._vector_at > now:
@@ -156,7 +156,7 @@ class Simd:
             wave.at, wave.stall = end + -end % self._period, _MATRIX_BUSY
         return None
 
-    def _vector(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _vector(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         shadow = self._packed_after if operation.kind is _PACKED else self._valu_after
         if shadow > now:
             return self._refuse(wave, shadow, _MATRIX_BUSY)
@@ -170,7 +170,7 @@ class Simd:
         self._vector_at = now + operation.busy
         return wave.retire(now, now + operation.latency if operation.latency else 0)
 
-    def _scalar(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _scalar(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if self._scalar_at > now:
             return self._refuse(wave, self._scalar_at, _ARBITRATION)
         self._scalar_at = now + self._period
@@ -182,13 +182,13 @@ class Simd:
             wave.after_scalar(now + self._to_memory, now + self._to_branch)
         return wave.retire(now, complete)
 
-    def _branch(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _branch(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if self._branch_at > now:
             return self._refuse(wave, self._branch_at, _ARBITRATION)
         self._branch_at = now + self._period
         return wave.retire(now, 0)
 
-    def _lds(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _lds(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if self._memory_after > now:
             return self._refuse(wave, self._memory_after, _MATRIX_BUSY)
         gate, lds = self.bus.inbound, self.unit.lds
@@ -216,7 +216,7 @@ class Simd:
                 wave.at, wave.stall = turn, _LDS_QUEUE
         return None
 
-    def _memory(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _memory(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if self._memory_after > now:
             return self._refuse(wave, self._memory_after, _MATRIX_BUSY)
         pending, limit = wave.memory, self._counter_limit
@@ -245,11 +245,11 @@ class Simd:
             pipe.gate.keep(self.number, wave.at)
         return None
 
-    def _barrier(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _barrier(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         wave.at, wave.stall = NEVER, State.BARRIER
         self.unit.arrive(wave, now)
 
-    def _end(self, wave: RunningWave, operation: Operation, now: int) -> None:
+    def _end(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if wave.finished:
             return self.unit.end(wave, now)
         # s_endpgm first waits for all counters.

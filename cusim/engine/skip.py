@@ -5,9 +5,9 @@ import statistics
 from dataclasses import dataclass
 from typing import Protocol
 
-from cusim.engine.path import Path
+from cusim.engine.path import PathCursor
 from cusim.engine.unit import ComputeUnit
-from cusim.engine.wave import RunningWave
+from cusim.engine.wave import ResidentWave
 from cusim.timeline import Fold
 
 _WARM_UP = 8  # iterations that a sample leaves out
@@ -49,10 +49,10 @@ class Skipper:
         self._done = False
         unit.on_repeat = self._on_repeat
 
-    def _live(self) -> list[RunningWave]:
+    def _live(self) -> list[ResidentWave]:
         return [wave for group in self.unit.resident.values() for wave in group.live]
 
-    def _on_repeat(self, path: Path) -> None:
+    def _on_repeat(self, path: PathCursor) -> None:
         if path is next((wave.path for wave in self._live() if wave.path.repeat), None):
             self.unit.pause = self._look
 
@@ -76,12 +76,12 @@ class Skipper:
         else:
             self._skip_rest(waves)
 
-    def _patience(self, waves: list[RunningWave]) -> int:
+    def _patience(self, waves: list[ResidentWave]) -> int:
         if any(step.poll for wave in waves for step in wave.path.steps):
             return _SPIN_PATIENCE // (waves[0].path.trips * self.unit.workload.iterations_per_trip)
         return _PATIENCE
 
-    def _state(self, waves: list[RunningWave], now: int) -> object:
+    def _state(self, waves: list[ResidentWave], now: int) -> object:
         unit = self.unit
         flags = tuple(
             unit.lds.flags[wave.group, address] - stride * wave.path.repeat
@@ -91,7 +91,7 @@ class Skipper:
         parts: list[_Part] = [*waves, *unit.simds, unit.lds, unit.memory, unit]
         return flags, tuple(part.state(now) for part in parts)
 
-    def _skip_periods(self, waves: list[RunningWave], earlier: Mark, later: Mark) -> None:
+    def _skip_periods(self, waves: list[ResidentWave], earlier: Mark, later: Mark) -> None:
         self._done = True
         period = later.time - earlier.time
         steps = [after - before for before, after in zip(earlier.repeats, later.repeats, strict=True)]
@@ -105,7 +105,7 @@ class Skipper:
             self._drop(waves, [step * copies for step in steps])
             self.folds.append(Fold(start, period, copies))
 
-    def _skip_rest(self, waves: list[RunningWave]) -> None:
+    def _skip_rest(self, waves: list[ResidentWave]) -> None:
         trips = [wave.path.trips for wave in waves]
         iterations = trips[0] * self.unit.workload.iterations_per_trip
         marks = self._marks[-(-_WARM_UP // iterations) - 1 :]
@@ -136,7 +136,7 @@ class Skipper:
             self._drop(waves, [count // each for count, each in zip(dropped, trips, strict=True)])
             self.folds.append(Fold(first.time, last.time - first.time, sum(dropped) / sum(progress), False, error))
 
-    def _drop(self, waves: list[RunningWave], repeats: list[int]) -> None:
+    def _drop(self, waves: list[ResidentWave], repeats: list[int]) -> None:
         advances: dict[tuple[int, int], int] = {}
         for wave, count in zip(waves, repeats, strict=True):
             wave.path.repeat += count
@@ -145,6 +145,6 @@ class Skipper:
             self.unit.lds.flags[flag] += advance
 
 
-def _flag_strides(wave: RunningWave) -> dict[int, int]:
+def _flag_strides(wave: ResidentWave) -> dict[int, int]:
     """How far each flag that a wave awaits in its segment moves in one repeat."""
     return {step.poll.address: step.poll.stride for step in wave.path.steps if step.poll}

@@ -8,10 +8,10 @@ import simpy
 
 from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
-from cusim.engine.operations import Operations
-from cusim.engine.path import Path
+from cusim.engine.operations import PricedCode
+from cusim.engine.path import PathCursor
 from cusim.engine.simd import Simd
-from cusim.engine.wave import NEVER, RunningWave
+from cusim.engine.wave import NEVER, ResidentWave
 from cusim.errors import DeadlockError, InputError
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy, round_up
@@ -22,12 +22,12 @@ _POLLS_BETWEEN_CHECKS = 10_000
 
 
 @dataclass
-class Workgroup:
+class ResidentWorkgroup:
     """A resident workgroup. It holds its slots until its last wave ends."""
 
-    waves: list[RunningWave]
-    live: list[RunningWave]
-    arrived: list[RunningWave] = field(default_factory=list)
+    waves: list[ResidentWave]
+    live: list[ResidentWave]
+    arrived: list[ResidentWave] = field(default_factory=list)
     counted: int = 0  # when the barrier has counted all of them
 
 
@@ -37,19 +37,19 @@ class ComputeUnit:
     def __init__(self, workload: Workload, machine: Machine, memory: str | int, seed: int) -> None:
         self.workload, self.machine = workload, machine
         self.env = simpy.Environment()
-        self.operations = Operations(workload, machine)
+        self.operations = PricedCode(workload, machine)
         self.lds = LdsUnit(machine)
         self.memory = MemoryPipe(machine, memory, seed, workload.footprint)
         self.simds = [Simd(number, self) for number in range(machine.unit.simds)]
-        self.waves: list[RunningWave] = []
-        self.resident: dict[int, Workgroup] = {}
-        self.on_repeat: Callable[[Path], None] = lambda path: None
+        self.waves: list[ResidentWave] = []
+        self.resident: dict[int, ResidentWorkgroup] = {}
+        self.on_repeat: Callable[[PathCursor], None] = lambda path: None
         self.pause: Callable[[], None] | None = None  # called once, at the start of the next turn of any SIMD
         self._waiting = deque(range(len(workload.groups)))
         self._capacity = occupancy(workload.resources, machine).workgroups if workload.resources else NEVER
         self._taken: set[tuple[int, int]] = set()
         self._dispatch_at = 0
-        self._spinning: dict[RunningWave, int] = {}  # how many signals there had been at its last failed poll
+        self._spinning: dict[ResidentWave, int] = {}  # how many signals there had been at its last failed poll
         self._failed_polls = self._checked = 0
         self._barrier = round_up(max(machine.issue.barrier, 1), machine.issue.period)
         self._arrival = round_up(machine.issue.barrier_arrival, machine.issue.period)
@@ -61,7 +61,7 @@ class ComputeUnit:
             raise self._deadlock()
         self.lds.write_arrivals(NEVER)
 
-    def arrive(self, wave: RunningWave, now: int) -> None:
+    def arrive(self, wave: ResidentWave, now: int) -> None:
         group = self.resident[wave.group]
         group.arrived.append(wave)
         group.counted = max(group.counted, now) + self._arrival
@@ -70,7 +70,7 @@ class ComputeUnit:
         else:
             self._expose(self.simds[wave.simd])
 
-    def end(self, wave: RunningWave, now: int) -> None:
+    def end(self, wave: ResidentWave, now: int) -> None:
         group, simd = self.resident[wave.group], self.simds[wave.simd]
         simd.waves = [other for other in simd.waves if other is not wave]
         group.live.remove(wave)
@@ -82,7 +82,7 @@ class ComputeUnit:
             self._release(group, now)
         self._expose(simd)
 
-    def poll(self, wave: RunningWave) -> None:
+    def poll(self, wave: ResidentWave) -> None:
         assert wave.operation.poll
         if self.lds.satisfies(wave.group, wave.operation.poll, wave.path.repeat):
             self._spinning.pop(wave, None)
@@ -100,7 +100,7 @@ class ComputeUnit:
     def state(self, now: int) -> tuple[object, ...]:
         return tuple(max(group.counted - now, 0) for group in self.resident.values())
 
-    def _require_progress(self, spinner: RunningWave) -> None:
+    def _require_progress(self, spinner: ResidentWave) -> None:
         """Older waves that spin can take every turn at the LDS bus from the wave that would signal them."""
         since, self._checked = self._checked, spinner.at
         for wave in self.resident[spinner.group].live:
@@ -111,10 +111,10 @@ class ComputeUnit:
                 )
                 raise DeadlockError(message, self.workload.file or None, spinner.operation.instruction.line)
 
-    def _starved(self, wave: RunningWave) -> bool:
+    def _starved(self, wave: ResidentWave) -> bool:
         return self._spinning.get(wave) == self.lds.signals
 
-    def _release(self, group: Workgroup, now: int) -> None:
+    def _release(self, group: ResidentWorkgroup, now: int) -> None:
         opened = max(now, group.counted) + self._barrier
         self.lds.flush(now)
         for wave in group.arrived:
@@ -140,15 +140,15 @@ class ComputeUnit:
             self._taken.update(places)
             waves = []
             for index, (wave, place) in enumerate(zip(self.workload.groups[number], places, strict=True)):
-                path = Path(wave, self.operations, self.on_repeat)
-                running = RunningWave(path, self.machine, len(self.waves), number, index)
+                path = PathCursor(wave, self.operations, self.on_repeat)
+                running = ResidentWave(path, self.machine, len(self.waves), number, index)
                 running.simd, running.slot = place
                 running.start(max(now, self._dispatch_at))
                 self._dispatch_at = running.begin + period
                 self.waves.append(running)
                 self.simds[running.simd].waves = [*self.simds[running.simd].waves, running]
                 waves.append(running)
-            self.resident[number] = Workgroup(waves, list(waves))
+            self.resident[number] = ResidentWorkgroup(waves, list(waves))
         for simd in self.simds:
             simd.rank()
             self._expose(simd)

@@ -5,8 +5,8 @@ from itertools import islice
 from operator import length_hint
 from struct import Struct
 
-from cusim.engine.operations import Operation, Operations, Port
-from cusim.engine.path import Path
+from cusim.engine.operations import Port, PricedCode, PricedStep
+from cusim.engine.path import PathCursor
 from cusim.isa.instruction import REGISTERS, Kind
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
@@ -23,7 +23,7 @@ _MATRIX_BUSY = int(State.MATRIX_BUSY)
 _WAIT, _PRIORITY = Kind.WAIT, Kind.PRIORITY
 
 
-class RunningWave:
+class ResidentWave:
     """`operation` is the next to need a turn. It was first ready at `ready`, and tries again at `at`."""
 
     __slots__ = (
@@ -63,7 +63,7 @@ class RunningWave:
         "stall",
     )
 
-    def __init__(self, path: Path, machine: Machine, number: int, group: int, index: int) -> None:
+    def __init__(self, path: PathCursor, machine: Machine, number: int, group: int, index: int) -> None:
         self.path, self.number, self.group, self.index = path, number, group, index
         self.simd = self.slot = self.begin = 0
         self.priority = 0
@@ -84,10 +84,10 @@ class RunningWave:
         self._registers = [0] * REGISTERS if issue.scoreboard else None
         self._sources = [0] * REGISTERS
         self._laps = path.laps()
-        self._steps: Iterator[Operation] = iter(())
-        self._resume: Iterator[Operation] | None = None
+        self._steps: Iterator[PricedStep] = iter(())
+        self._resume: Iterator[PricedStep] | None = None
         self._detour = False
-        self.operation: Operation
+        self.operation: PricedStep
 
     def start(self, now: int) -> None:
         self.begin = self.at = self.ready = now
@@ -104,7 +104,7 @@ class RunningWave:
         """Start the interlocks of a SALU instruction."""
         self._memory_at, self._branch_at = to_memory, to_branch
 
-    def retry(self, operations: Operations) -> None:
+    def retry(self, operations: PricedCode) -> None:
         """Run a failed trip of the current poll, and then the poll again."""
         assert self.operation.poll
         if self._resume is None:
@@ -189,7 +189,7 @@ class RunningWave:
         """The latest time that this wave has committed to."""
         return max(self.ready, *self.memory[-1:], *self.lds[-1:], *self.scalar[-1:], 0)
 
-    def _next_lap(self) -> Operation | None:
+    def _next_lap(self) -> PricedStep | None:
         if self._resume is not None:
             self._steps, self._resume = self._resume, None
             if operation := next(self._steps, None):
@@ -200,7 +200,7 @@ class RunningWave:
     def poll_succeeded(self) -> None:
         self._detour = False
 
-    def _refetch(self, now: int, branch: Operation, following: Operation) -> None:
+    def _refetch(self, now: int, branch: PricedStep, following: PricedStep) -> None:
         """A branch drops the block that was fetched ahead, and a taken one the current block too."""
         arrival = now + self._fetch_latency
         if following.index != branch.index + 1 or branch.finishes:
@@ -217,7 +217,7 @@ class RunningWave:
             return max(self._operands_at, self._memory_at)
         return max(self._scalar_at, self._branch_at) if port == BRANCH else 0
 
-    def _scoreboard(self, registers: list[int], issued: Operation, now: int, complete: int) -> None:
+    def _scoreboard(self, registers: list[int], issued: PricedStep, now: int, complete: int) -> None:
         """Hold `operation` for the stall that the instruction before it encodes, and for its registers."""
         if complete:
             source = _SOURCES.get(issued.port, State.WAIT_SCALAR)
@@ -232,7 +232,7 @@ class RunningWave:
             self.at = self.ready = round_up(registers[latest], self._period)
             self.gap = self._sources[latest] << 4
 
-    def _internal(self, operation: Operation, now: int) -> int:
+    def _internal(self, operation: PricedStep, now: int) -> int:
         """When an instruction that needs no turn retires."""
         if operation.kind is _WAIT:
             return self.drained(now, operation.instruction.vmcnt, operation.instruction.lgkmcnt)

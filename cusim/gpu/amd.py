@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.errors import MissingToolError
-from cusim.gpu.device import Argument, Buffer, Device, DeviceError, Identity, Launch
+from cusim.gpu.device import Argument, Device, DeviceBuffer, DeviceError, DeviceLaunch, Identity
 
 
 class AmdDevice(Device):
@@ -33,17 +33,18 @@ class AmdDevice(Device):
         self.identity = self._identify()
         self._modules: dict[bytes, Any] = {}
 
-    def allocate(self, size: int) -> Buffer:
+    def allocate(self, size: int) -> DeviceBuffer:
         address = int(self._call("hipMalloc", size))
         self._on_exit(self._call, "hipFree", address)
         self._call("hipMemset", address, 0, size)
-        return Buffer(address, size)
+        return DeviceBuffer(address, size)
 
-    def run(self, launch: Launch, arguments: Sequence[Argument], repeats: int = 1) -> float:
+    def run(self, launch: DeviceLaunch, arguments: Sequence[Argument], repeats: int = 1) -> float:
         function = self._call("hipModuleGetFunction", self._module(launch.binary), launch.name.encode())
         # hip-python packs these into the kernel's argument segment, which HIP takes as `extra`.
         values = tuple(
-            ctypes.c_uint64(each.address) if isinstance(each, Buffer) else ctypes.c_uint32(each) for each in arguments
+            ctypes.c_uint64(each.address) if isinstance(each, DeviceBuffer) else ctypes.c_uint32(each)
+            for each in arguments
         )
         shape = (launch.workgroups, 1, 1, launch.threads, 1, 1, launch.lds)
         with self:
@@ -55,10 +56,10 @@ class AmdDevice(Device):
             self._call("hipEventSynchronize", stop)
             return float(self._call("hipEventElapsedTime", start, stop)) / 1e3 / repeats
 
-    def _write(self, buffer: Buffer, array: NDArray[np.uint8]) -> None:
+    def _write(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None:
         self._call("hipMemcpyHtoD", buffer.address, array.ctypes.data, buffer.size)
 
-    def _read(self, buffer: Buffer, array: NDArray[np.uint8]) -> None:
+    def _read(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None:
         self._call("hipMemcpyDtoH", array.ctypes.data, buffer.address, buffer.size)
 
     def _event(self) -> Any:

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cusim.analysis.races.check import check_workload
-from cusim.analysis.races.findings import Fault, Finding
-from cusim.analysis.races.wait_states import most_wait_states
-from cusim.emulator.paths import kernel_workload
+from cusim.check.findings import Fault, Finding
+from cusim.check.verdict import check_workload
+from cusim.check.wait_states import most_wait_states
+from cusim.emulator.paths.compiled import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
-from cusim.gpu.sass import check_sass, is_sass
-from cusim.gpu.survived import ScheduleLostError, SpillError, check_survived
+from cusim.gpu.verify_compiled import ScheduleLostError, SpillError, check_survived
+from cusim.gpu.verify_sass import check_sass, is_sass
 from cusim.isa.opcodes import is_nvidia
 from cusim.isa.read import parse_kernel
 from cusim.schedule.generate.program import PLAINEST, Remedies
 from cusim.schedule.generate.source import KernelSource, generate
 from cusim.schedule.lower import lower
-from cusim.schedule.operations import Plan
+from cusim.schedule.plan.operations import Plan
 from cusim.workload import Resources, Workload
 
 _RACES = "The scenario has races or missing waits, and so has its kernel: `cusim check` lists them."

@@ -11,7 +11,7 @@ from cusim.analysis.iterations import loop_of
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.gpu.trial import Outcome
 from cusim.schedule.lower import lower
-from cusim.schedule.operations import Mfma, Plan
+from cusim.schedule.plan.operations import Mfma, Plan
 from cusim.workload import Workload
 
 # Two schedules that measure closer than this have no order worth predicting.
@@ -42,7 +42,7 @@ class Validated:
     flops_per_iteration: int  # of all the workgroups that share a compute unit
 
 
-class Pair(NamedTuple):
+class RankedPair(NamedTuple):
     """Two schedules of one case, in their measured order."""
 
     faster: Validated
@@ -111,11 +111,11 @@ def rates(run: Validated) -> tuple[float, float] | None:
     return run.flops_per_iteration / run.measured_cycles, run.flops_per_iteration / run.predicted_cycles
 
 
-def pairs(runs: Sequence[Validated]) -> list[Pair]:
+def pairs(runs: Sequence[Validated]) -> list[RankedPair]:
     """Every two runs of one case that measure more than APART apart."""
     rated = [(run, both) for run in runs if (both := rates(run))]
     return [
-        Pair(one, other, own[1] > others[1])
+        RankedPair(one, other, own[1] > others[1])
         for (one, own), (other, others) in permutations(rated, 2)
         if one.case == other.case and own[0] > others[0] * (1 + APART)
     ]

@@ -31,7 +31,7 @@ class Identity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Buffer:
+class DeviceBuffer:
     """Device memory."""
 
     address: int
@@ -39,7 +39,7 @@ class Buffer:
 
 
 @dataclass(frozen=True, slots=True)
-class Launch:
+class DeviceLaunch:
     """A kernel and the one-dimensional grid that it runs on."""
 
     binary: bytes
@@ -49,7 +49,7 @@ class Launch:
     lds: int = 0  # dynamic LDS
 
 
-Argument = Buffer | int  # a pointer, or a 32-bit unsigned number
+Argument = DeviceBuffer | int  # a pointer, or a 32-bit unsigned number
 
 
 class Device(ABC):
@@ -74,13 +74,13 @@ class Device(ABC):
                 releases.push(self._held[0])
             releases.push(self._held.pop())
 
-    def upload(self, array: NDArray[Any]) -> Buffer:
+    def upload(self, array: NDArray[Any]) -> DeviceBuffer:
         """A new buffer with the bytes of `array`."""
         buffer = self.allocate(array.nbytes)
         self._write(buffer, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
         return buffer
 
-    def download(self, buffer: Buffer) -> NDArray[np.uint8]:
+    def download(self, buffer: DeviceBuffer) -> NDArray[np.uint8]:
         """A copy of the bytes of `buffer`."""
         array = np.empty(buffer.size, np.uint8)
         self._read(buffer, array)
@@ -90,15 +90,15 @@ class Device(ABC):
         self._held[-1].callback(release, *arguments)
 
     @abstractmethod
-    def allocate(self, size: int) -> Buffer:
+    def allocate(self, size: int) -> DeviceBuffer:
         """A new buffer of zero bytes."""
 
     @abstractmethod
-    def run(self, launch: Launch, arguments: Sequence[Argument], repeats: int = 1) -> float | None:
+    def run(self, launch: DeviceLaunch, arguments: Sequence[Argument], repeats: int = 1) -> float | None:
         """Run a kernel `repeats` times in a row. Returns the mean seconds, or None if the device keeps no time."""
 
     @abstractmethod
-    def _write(self, buffer: Buffer, array: NDArray[np.uint8]) -> None: ...
+    def _write(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None: ...
 
     @abstractmethod
-    def _read(self, buffer: Buffer, array: NDArray[np.uint8]) -> None: ...
+    def _read(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None: ...

@@ -14,9 +14,9 @@ from cusim.files import write_text
 from cusim.gpu.device import Identity
 from cusim.gpu.trial import Outcome
 from cusim.machine.description import Machine
-from cusim.schedule.load import scenario_from_dict
-from cusim.schedule.operations import Plan
-from cusim.schedule.plan import plan
+from cusim.schedule.parse.load import scenario_from_dict
+from cusim.schedule.plan.operations import Plan
+from cusim.schedule.plan.resolve import plan
 from cusim.tomlfile import parse_toml, read_toml
 
 FORMAT = 1

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.errors import MissingToolError
-from cusim.gpu.device import Argument, Buffer, Device, DeviceError, Identity, Launch
+from cusim.gpu.device import Argument, Device, DeviceBuffer, DeviceError, DeviceLaunch, Identity
 
 
 class NvidiaDevice(Device):
@@ -36,18 +36,18 @@ class NvidiaDevice(Device):
             self._on_exit(self._call, "cuEventDestroy", event)
         self._modules: dict[bytes, Any] = {}
 
-    def allocate(self, size: int) -> Buffer:
+    def allocate(self, size: int) -> DeviceBuffer:
         address = int(self._call("cuMemAlloc", size))
         self._on_exit(self._call, "cuMemFree", address)
         self._call("cuMemsetD8", address, 0, size)
-        return Buffer(address, size)
+        return DeviceBuffer(address, size)
 
-    def run(self, launch: Launch, arguments: Sequence[Argument], repeats: int = 1) -> float:
+    def run(self, launch: DeviceLaunch, arguments: Sequence[Argument], repeats: int = 1) -> float:
         function = self._call("cuModuleGetFunction", self._module(launch.binary), launch.name.encode())
         dynamic = self._driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         self._call("cuFuncSetAttribute", function, dynamic, launch.lds)
         # The driver takes a pointer to each argument. A little-endian 64-bit cell serves for 32-bit ones too.
-        cells = np.array([each.address if isinstance(each, Buffer) else each for each in arguments], np.uint64)
+        cells = np.array([each.address if isinstance(each, DeviceBuffer) else each for each in arguments], np.uint64)
         pointers = cells.ctypes.data + cells.itemsize * np.arange(len(cells), dtype=np.uint64)
         shape = (launch.workgroups, 1, 1, launch.threads, 1, 1, launch.lds)
         start, stop = self._events
@@ -58,10 +58,10 @@ class NvidiaDevice(Device):
         self._call("cuEventSynchronize", stop)
         return float(self._call("cuEventElapsedTime", start, stop)) / 1e3 / repeats
 
-    def _write(self, buffer: Buffer, array: NDArray[np.uint8]) -> None:
+    def _write(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None:
         self._call("cuMemcpyHtoD", buffer.address, array.ctypes.data, buffer.size)
 
-    def _read(self, buffer: Buffer, array: NDArray[np.uint8]) -> None:
+    def _read(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None:
         self._call("cuMemcpyDtoH", array.ctypes.data, buffer.address, buffer.size)
 
     def _module(self, binary: bytes) -> Any:

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
 from cusim.gpu.build import Built
-from cusim.gpu.device import Buffer, Device, DeviceError, Launch
+from cusim.gpu.device import Device, DeviceBuffer, DeviceError, DeviceLaunch
 from cusim.schedule.generate.source import KernelSource
 
 SAMPLES = 7
@@ -44,7 +44,7 @@ def run_trial(device: Device, built: Built, seed: int = 0) -> Outcome:
         generator.standard_normal(size // kind.itemsize, np.float32).astype(kind)
         for size in (source.a_bytes, source.b_bytes)
     )
-    launch = Launch(built.compiled.binary, source.name, source.grid, source.block, source.dynamic_lds)
+    launch = DeviceLaunch(built.compiled.binary, source.name, source.grid, source.block, source.dynamic_lds)
     with device:
         output = device.upload(np.full(source.c_bytes + _GUARD_BYTES, _POISON, np.uint8))
         counts = device.allocate(source.grid * source.waves * 2 * 8)
@@ -87,7 +87,7 @@ def product_fault(source: KernelSource, a: NDArray[Any], b: NDArray[Any], output
 
 
 def _samples(
-    device: Device, launch: Launch, inputs: tuple[NDArray[Any], ...], output: Buffer, counts: Buffer
+    device: Device, launch: DeviceLaunch, inputs: tuple[NDArray[Any], ...], output: DeviceBuffer, counts: DeviceBuffer
 ) -> tuple[NDArray[np.float64], tuple[float, ...]]:
     """Cycles for a K step by sample and workgroup, and the seconds of a launch by sample."""
     cycles, seconds = [], []

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from statistics import mean, median
 
-from cusim.report.replay import Pair, compared, relative_error
+from cusim.report.replay import ReplayOutcome, compared, relative_error
 from cusim.report.run import evidence
 from cusim.report.tables import Block, Facts, Table, percent
 from cusim.words import counted
 
 
-def accuracy_blocks(pairs: Sequence[Pair], skipped: Mapping[str, str]) -> list[Block]:
+def accuracy_blocks(pairs: Sequence[ReplayOutcome], skipped: Mapping[str, str]) -> list[Block]:
     """One row for each trace, and the errors over those that have a loop."""
     rows = [
         [

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any
 
-from cusim.analysis.advice.bench import SMALLEST_GAIN, Gain
-from cusim.analysis.advice.edits import Edit, Proposal, Spot, Topic
-from cusim.analysis.advice.rank import Change
-from cusim.analysis.advice.study import Study
+from cusim.optimize.advice.edits import Edit, Proposal, Spot, Topic
+from cusim.optimize.advice.rank import Change
+from cusim.optimize.advice.study import Study
+from cusim.optimize.advice.trials import SMALLEST_GAIN, Gain
 from cusim.report.run import assumptions_block, evidence, period
 from cusim.report.tables import Block, Facts, Table, bullets, number, percent
 from cusim.words import counted, name_lines

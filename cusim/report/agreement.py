@@ -18,7 +18,7 @@ _ROW_SHARE = 0.7  # of a row's height, over which its points are spread
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class AgreementPoint:
     """One case. `low` to `high` is its 5th to 95th percentile.
 
     Points of one `group` share a colour and a marker. Those of different groups share a row if their labels are equal.
@@ -37,7 +37,11 @@ class Point:
 
 
 def agreement_figure(
-    points: Sequence[Point], *, measured_on: str, quantity: str = "cycles per iteration", tolerance: float = 0.05
+    points: Sequence[AgreementPoint],
+    *,
+    measured_on: str,
+    quantity: str = "cycles per iteration",
+    tolerance: float = 0.05,
 ) -> Figure:
     """Each prediction against its measurement, and beside that each error by name, with a band of `tolerance`."""
     points = [point for point in points if point.measured > 0 and point.predicted > 0]
@@ -66,7 +70,7 @@ def agreement_figure(
 
 
 def write_agreement(
-    points: Sequence[Point],
+    points: Sequence[AgreementPoint],
     path: Path,
     *,
     measured_on: str,
@@ -77,7 +81,7 @@ def write_agreement(
     save_figure(agreement_figure(points, measured_on=measured_on, quantity=quantity, tolerance=tolerance), path)
 
 
-def _rows(points: Sequence[Point]) -> tuple[list[str], list[float]]:
+def _rows(points: Sequence[AgreementPoint]) -> tuple[list[str], list[float]]:
     """The label of each row, and the height of each point. Points that share a row stand a little apart."""
     rows: dict[tuple[str, int], list[int]] = {}
     repeats: Counter[tuple[str, str]] = Counter()
@@ -92,7 +96,7 @@ def _rows(points: Sequence[Point]) -> tuple[list[str], list[float]]:
     return [label for label, _ in rows], [heights[number] for number in range(len(points))]
 
 
-def _draw_group(scatter: Axes, bars: Axes, rows: dict[float, Point], number: int) -> None:
+def _draw_group(scatter: Axes, bars: Axes, rows: dict[float, AgreementPoint], number: int) -> None:
     colour, marker = SERIES[number % len(SERIES)], _MARKERS[(number + number // len(SERIES)) % len(_MARKERS)]
     points = list(rows.values())
     measured, predicted = [point.measured for point in points], [point.predicted for point in points]
@@ -105,7 +109,7 @@ def _draw_group(scatter: Axes, bars: Axes, rows: dict[float, Point], number: int
     bars.plot(errors, list(rows), marker, color=colour, markeredgecolor="white")
 
 
-def _frame_scatter(axes: Axes, points: Sequence[Point], tolerance: float) -> None:
+def _frame_scatter(axes: Axes, points: Sequence[AgreementPoint], tolerance: float) -> None:
     values = [value for point in points for value in (point.measured, point.predicted)]
     if spread := [value for point in points if point.low and point.high for value in (point.low, point.high)]:
         axes.plot([], [], color=SERIES[0], linewidth=1, label="measured 5th to 95th percentile")

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from cusim.analysis.chip import ChipEstimate
+from cusim.predict.chip import ChipEstimate
 from cusim.report.tables import Facts, percent
 
 _LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from cusim.analysis.chip import ChipEstimate
 from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES, unit_loads
 from cusim.analysis.summary import Summary
+from cusim.predict.chip import ChipEstimate
 from cusim.report.run import assumptions_block, evidence, shared_pace
 from cusim.report.tables import Block, Facts, Table, number, percent
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from cusim.analysis.races.copies import Copies
-from cusim.analysis.races.findings import Edit, Fault, Finding, Site, Verdict
+from cusim.check.findings import Fault, Finding, Insertion, Site, Verdict
+from cusim.check.source_copies import Copies
 from cusim.isa.operands import name_registers
 from cusim.report.tables import Block, Facts, bullets
 from cusim.words import counted, name_lines, name_waves
@@ -45,7 +45,7 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
             "waves": list(each.waves),
         }
 
-    def edit(each: Edit) -> dict[str, Any]:
+    def edit(each: Insertion) -> dict[str, Any]:
         action = "tighten" if each.tightens else "insert"
         return {"action": action, "text": _spelled(each, workload), "line": code[each.before[0]].line}
 
@@ -111,7 +111,7 @@ def _fix(finding: Finding, workload: Workload) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _spelled(edit: Edit, workload: Workload) -> str:
+def _spelled(edit: Insertion, workload: Workload) -> str:
     """An instruction as the user's file would have it."""
     return edit.text if workload.compiled else edit.text.replace("s_waitcnt", "wait").removeprefix("s_")
 

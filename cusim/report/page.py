@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cusim.analysis.covering_waits import NO_WAIT, covering_waits
 from cusim.isa.instruction import Kind
 from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, timeline_lanes, wave_labels
-from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs, Window
 from cusim.timeline import State, Timeline

@@ -8,9 +8,9 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cusim.analysis.covering_waits import NO_WAIT, covering_waits
 from cusim.files import replacing
 from cusim.report.lanes import STATES, activity_of, unit_label, wave_labels
-from cusim.report.links import NO_WAIT, covering_waits
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs
 from cusim.timeline import Busy, State, Timeline, WaveTimeline

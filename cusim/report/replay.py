@@ -14,7 +14,7 @@ from cusim.report.tables import Block, Facts, Table, number, percent, signed_per
 _SMALLEST_SHARE = 0.005
 
 
-class Pair(NamedTuple):
+class ReplayOutcome(NamedTuple):
     """What a replay found, without its timelines."""
 
     measured: Summary
@@ -38,7 +38,7 @@ def relative_error(measured: float | None, predicted: float | None) -> float | N
     return predicted / measured - 1 if measured and predicted is not None else None
 
 
-def replay_blocks(pair: Pair, *, lines: bool = False) -> list[Block]:
+def replay_blocks(pair: ReplayOutcome, *, lines: bool = False) -> list[Block]:
     measured, predicted, difference = pair
     over = ", in the fastest tenth of the iterations" if difference.fastest else ""
     recorded = "measured" if measured.measured else "traced"
@@ -73,7 +73,7 @@ def compared(measured: float | None, predicted: float | None) -> list[str]:
     return [number(measured), number(predicted), signed_percent(relative_error(measured, predicted))]
 
 
-def _figures(pair: Pair) -> list[list[str]]:
+def _figures(pair: ReplayOutcome) -> list[list[str]]:
     real, model = pair.measured, pair.predicted
     rows = []
     if real.loop and model.loop:
@@ -92,7 +92,7 @@ def _figures(pair: Pair) -> list[list[str]]:
     ]
 
 
-def _causes(pair: Pair) -> list[list[str]]:
+def _causes(pair: ReplayOutcome) -> list[list[str]]:
     if not (pair.measured.idle and pair.predicted.idle):
         return []
     real, model = pair.measured.idle.loop.sum(axis=1), pair.predicted.idle.loop.sum(axis=1)
@@ -108,7 +108,7 @@ def _apart(measured: float, predicted: float, digits: int) -> list[str]:
     ]
 
 
-def _intervals(pair: Pair, top: int | None) -> list[list[str]]:
+def _intervals(pair: ReplayOutcome, top: int | None) -> list[list[str]]:
     code = pair.measured.code
     worst = sorted(pair.difference.intervals, key=lambda each: -abs(each.predicted - each.measured))[:top]
     return [
@@ -117,7 +117,7 @@ def _intervals(pair: Pair, top: int | None) -> list[list[str]]:
     ]
 
 
-def _instructions(pair: Pair, top: int | None) -> list[list[str]]:
+def _instructions(pair: ReplayOutcome, top: int | None) -> list[list[str]]:
     code, real, model = pair.measured.code, pair.difference.measured.cycles, pair.difference.predicted.cycles
     apart = np.abs(model - real)
     worst = [index for index in np.argsort(-apart, kind="stable")[:top].tolist() if apart[index] >= 0.05]

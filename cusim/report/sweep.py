@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cusim.analysis.chip import ChipEstimate
-from cusim.analysis.search.grid import Axes, Value
 from cusim.analysis.summary import Summary
 from cusim.errors import InputError, suggestion
 from cusim.files import write_text
+from cusim.optimize.sweep.grid import Axes, Value
+from cusim.predict.chip import ChipEstimate
 from cusim.report.tables import Block, Table, bullets, number, percent, printable
 from cusim.words import counted
 from cusim.workload import Resources

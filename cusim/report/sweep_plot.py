@@ -12,7 +12,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from cusim.analysis.search.grid import Axes, Value
+from cusim.optimize.sweep.grid import Axes, Value
 from cusim.report.drawing import FAINT, INK, SERIES, house_style, new_figure, plain
 from cusim.report.sweep import LINES, METRICS, Row, check_metric, plot_keys, plot_kind, value_text
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cusim.analysis.search.climb import Found
-from cusim.analysis.search.design import Design, Gemm
-from cusim.analysis.search.score import Score
+from cusim.optimize.tune.climb import Found
+from cusim.optimize.tune.design import Design, Gemm
+from cusim.optimize.tune.score import Score
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import Block, Facts, Table, number, signed_percent
 from cusim.words import counted

@@ -45,10 +45,10 @@ def timed_table(runs: Sequence[Validated]) -> Table:
 
 def write_validation_plot(runs: Sequence[Validated], path: Path) -> None:
     """Predicted against measured cycles, as PNG, SVG or PDF."""
-    from cusim.report.agreement import Point, write_agreement
+    from cusim.report.agreement import AgreementPoint, write_agreement
 
     points = [
-        Point(run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)))
+        AgreementPoint(run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)))
         for run in runs
         if (measured := run.measured_cycles) and (predicted := run.predicted_cycles)
     ]

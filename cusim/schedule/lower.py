@@ -8,10 +8,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction
-from cusim.schedule.amd import AmdCode
-from cusim.schedule.index import Index
-from cusim.schedule.nvidia import NvidiaCode
-from cusim.schedule.operations import (
+from cusim.schedule.plan.index import Index
+from cusim.schedule.plan.operations import (
     Await,
     Barrier,
     ClearFlags,
@@ -23,13 +21,15 @@ from cusim.schedule.operations import (
     Plan,
     Priority,
     Program,
+    RaiseFlag,
     Read,
-    Signal,
     Store,
     Write,
 )
-from cusim.schedule.registers import allocate
-from cusim.schedule.stalls import with_stalls
+from cusim.schedule.plan.registers import allocate
+from cusim.schedule.targets.amd import AmdCode
+from cusim.schedule.targets.nvidia import NvidiaCode
+from cusim.schedule.targets.stalls import with_stalls
 from cusim.workload import FLAG_BYTES, NO_ACCESS, Access, Poll, Segment, Wave, Workload
 from cusim.workload import Signal as FlagWrite
 
@@ -49,7 +49,7 @@ class _Stretch(Struct):
 def lower(plan: Plan) -> Workload:
     """The workload of one workgroup."""
     code: list[Instruction] = []
-    accesses = _Accesses(plan)
+    accesses = _AccessTable(plan)
     waves = []
     trips = plan.steps // plan.unroll
     for program in plan.programs:
@@ -138,7 +138,7 @@ def _hbm_shares(plan: Plan) -> dict[str, float]:
     return shares | dict(zip(shares, (running / wide / units, wide / units), strict=False))
 
 
-class _Accesses:
+class _AccessTable:
     """The table of accesses, each held once."""
 
     def __init__(self, plan: Plan) -> None:
@@ -204,7 +204,7 @@ class _Accesses:
                 return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
             case ClearFlags(_, address, count):
                 return Access(np.where(lane < count, address + FLAG_BYTES * lane, -1).astype(np.int32), FLAG_BYTES)
-            case Signal(_, address):
+            case RaiseFlag(_, address):
                 one_lane = np.where(lane == 0, address, -1).astype(np.int32)
                 return Access(one_lane, FLAG_BYTES, signal=FlagWrite(address, "add", 1))
         assert isinstance(operation, Await)

@@ -14,7 +14,7 @@ from cusim import limits
 from cusim.errors import InputError
 from cusim.traces.listing import NOTHING_TRACED, parse_object, read_code, read_json_bytes, read_stats
 from cusim.traces.locate import ARCHIVE_SUFFIX, WAVE_FILE, find_dispatch
-from cusim.traces.trace import TICK, Category, Origin, Row, Trace, TracedWave
+from cusim.traces.trace import TICK, Category, Row, SimulationNote, Trace, TracedWave
 
 _LATEST = 1 << 52
 _COUNT = re.compile(rb'"num_insts"\s*:\s*(\d{1,18})')
@@ -133,9 +133,9 @@ def _read_header(path: Path) -> dict[str, Any]:
     return header
 
 
-def _origin(header: dict[str, Any], folder: Path) -> Origin | None:
+def _origin(header: dict[str, Any], folder: Path) -> SimulationNote | None:
     try:
-        origin = msgspec.convert(header["cusim"], Origin) if "cusim" in header else None
+        origin = msgspec.convert(header["cusim"], SimulationNote) if "cusim" in header else None
     except msgspec.ValidationError as error:
         raise InputError(f"its 'cusim' entry is damaged: {error}", folder / "filenames.json") from None
     if origin and origin.iterations_per_trip < 1:

@@ -61,7 +61,7 @@ class TracedWave:
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class SimulationNote:
     """What cusim notes in a trace that it writes, so that a simulation is never read back as a measurement."""
 
     gpu: str
@@ -81,7 +81,7 @@ class Trace:
     waves: tuple[TracedWave, ...] = ()  # in start order
     engine: int | None = None
     header: Mapping[str, Any] = field(default_factory=dict)  # filenames.json
-    origin: Origin | None = None
+    origin: SimulationNote | None = None
     assumptions: tuple[str, ...] = ()
 
     @property

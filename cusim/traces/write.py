@@ -16,7 +16,7 @@ from cusim.errors import InputError
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Instruction, Kind
 from cusim.timeline import Timeline, WaveTimeline
 from cusim.traces.locate import WAVE_FILE
-from cusim.traces.trace import RECORDED_AT_RETIREMENT, TICK, Category, Origin, Row, Trace
+from cusim.traces.trace import RECORDED_AT_RETIREMENT, TICK, Category, Row, SimulationNote, Trace
 from cusim.workload import Workload
 
 _HEADER = {"counter_names": [], "gfxip": 9, "gfxv": "vega", "global_begin_time": 0, "version": "3.0.0"}
@@ -190,7 +190,7 @@ def _index(timeline: Timeline, names: Sequence[str], row_of: NDArray[np.int64]) 
     if timeline.measured:
         return {**_HEADER, "wave_filenames": listing}
     per_trip = timeline.workload.iterations_per_trip
-    origin = Origin(timeline.machine.name, timeline.memory, per_trip, tuple(map(tuple, groups.values())), heads)
+    origin = SimulationNote(timeline.machine.name, timeline.memory, per_trip, tuple(map(tuple, groups.values())), heads)
     return {**_HEADER, "cusim": origin, "wave_filenames": listing}
 
 

@@ -6,9 +6,9 @@ import pytest
 from cusim.analysis.idle import Cause, cause_of, idle_causes
 from cusim.analysis.iterations import steady_state
 from cusim.analysis.summary import summarize
-from cusim.api.inputs import load_input
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import Kind
+from cusim.predict.inputs import load_input
 from cusim.timeline import State
 from tests.analysis.handmade import BARRIER, END, MFMA, READ, VALU, WAIT, timeline, wave
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 import cusim
-from tests.analysis.advice.planted import ALONE, ASSEMBLY, SCENARIO, line_of, write
 from tests.cli.invoke import invoke
+from tests.optimize.advice.planted import ALONE, ASSEMBLY, SCENARIO, line_of, write
 
 KERNEL = ("--waves", ALONE["waves"], "--lds", ALONE["lds"], "--memory", "l2")
 

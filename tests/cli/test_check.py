@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import cusim
-from cusim.schedule.load import builtin_scenarios
+from cusim.schedule.parse.load import builtin_scenarios
 from tests.cli.invoke import invoke
 
 TESTS = Path(__file__).parents[1]

@@ -8,7 +8,7 @@ import pytest
 import cusim
 from cusim.api import tune as tune_module
 from cusim.gpu.compile import find_cuda_tool
-from cusim.gpu.survived import ScheduleLostError
+from cusim.gpu.verify_compiled import ScheduleLostError
 from tests.cli.invoke import invoke
 
 SMALL = {"size": "512x512x512", "tiles": ["64x64x64"], "effort": 0.02, "jobs": 1}

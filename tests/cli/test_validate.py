@@ -7,8 +7,8 @@ import pytest
 import cusim
 from cusim.gpu.device import Identity
 from cusim.gpu.measurements import Measurements, Run, write_measurements
-from cusim.schedule.load import builtin_scenarios, load_scenario
-from cusim.schedule.write import scenario_text
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario
+from cusim.schedule.parse.write import scenario_text
 from tests.cli.invoke import invoke
 
 SMALL = ("--set", "tile=128x128x64")

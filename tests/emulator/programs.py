@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cusim.emulator.launch import launch
-from cusim.emulator.paths import kernel_workload
-from cusim.emulator.semantics import effect_of
-from cusim.emulator.state import State
+from cusim.emulator.execute.launch import launch
+from cusim.emulator.paths.compiled import kernel_workload
+from cusim.emulator.semantics.effects import effect_of
+from cusim.emulator.semantics.registers import WaveState
 from cusim.isa.decode import decode
 from cusim.isa.read import parse_kernel
 from cusim.machine.load import load_machine
@@ -35,7 +35,7 @@ def accesses_of(found, opcode, wave=0):
 
 def execute(text, target="gfx950", **registers):
     """The state after some ALU instructions. v0 is the lane; `registers` sets others, as in v1=... or s2=..."""
-    wave = State()
+    wave = WaveState()
     wave.v[0] = np.arange(64)
     for name, value in registers.items():
         (wave.v if name[0] == "v" else wave.s)[int(name[1:])] = value

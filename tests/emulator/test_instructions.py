@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cusim.emulator.state import UnsupportedError
+from cusim.emulator.semantics.registers import UnsupportedError
 from cusim.isa.instruction import SCC
 from tests.emulator.programs import execute
 

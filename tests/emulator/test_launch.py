@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cusim import limits
-from cusim.emulator.launch import launch
+from cusim.emulator.execute.launch import launch
 from cusim.errors import DeadlockError, InputError
 from tests.emulator.programs import kernel, stored, workload
 

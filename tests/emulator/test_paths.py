@@ -8,8 +8,8 @@ import pytest
 
 import cusim
 from cusim import limits
-from cusim.emulator.follow import with_addresses
-from cusim.emulator.walk import Walk
+from cusim.emulator.paths.traced import with_addresses
+from cusim.emulator.paths.walk import Walk
 from cusim.errors import InputError
 from cusim.machine.load import load_machine
 from cusim.workload import NO_ACCESS, Segment

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cusim.emulator.follow import with_addresses
+from cusim.emulator.paths.traced import with_addresses
 from cusim.isa.instruction import Kind
 from cusim.machine.load import load_machine
 from cusim.traces.paths import trace_workload

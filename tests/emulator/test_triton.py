@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cusim.api.emulate import emulate
-from cusim.emulator.paths import kernel_workload
+from cusim.emulator.paths.compiled import kernel_workload
 from cusim.errors import InputError
 from cusim.isa.read import read_kernel
 from cusim.machine.load import load_machine

@@ -9,8 +9,8 @@ from cusim.engine.memory import MemoryPipe
 from cusim.engine.simulate import simulate
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
-from cusim.schedule.nvidia import made
-from cusim.schedule.operations import Origin
+from cusim.schedule.plan.operations import Origin
+from cusim.schedule.targets.nvidia import made
 from cusim.workload import NO_ACCESS, Access, Problem, Segment, Wave, Workload
 
 HERE = Origin("", 1)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cusim.emulator.launch import launch_packed
+from cusim.emulator.execute.launch import launch_packed
 from cusim.gpu import build
 from cusim.isa.read import read_kernel
 from tests.cli.invoke import invoke

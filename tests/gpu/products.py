@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 
-from cusim.emulator.launch import launch
+from cusim.emulator.execute.launch import launch
 from cusim.isa.kernel import Kernel
 
 _TYPES = {"bf16": ml_dtypes.bfloat16, "f16": np.float16, "f32": np.float32}

@@ -3,9 +3,9 @@
 import pytest
 
 import cusim
-from cusim.api.inputs import load_plan
 from cusim.isa.read import read_kernel
-from cusim.schedule.load import builtin_scenarios
+from cusim.predict.inputs import load_plan
+from cusim.schedule.parse.load import builtin_scenarios
 from tests.cli.invoke import invoke
 from tests.gpu.products import wrong_elements
 

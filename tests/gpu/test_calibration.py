@@ -7,9 +7,9 @@ import pytest
 from cusim.gpu.calibration.derive import derive
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings, write_readings
+from cusim.gpu.calibration.simulate_probe import twin_cycles
 from cusim.gpu.calibration.source import probe_source
 from cusim.gpu.calibration.suite import PROBES, probes_for
-from cusim.gpu.calibration.twin import twin_cycles
 from cusim.gpu.compile import compile_kernel
 from cusim.gpu.device import Identity
 from cusim.machine.load import load_machine, parameters, with_values

@@ -3,10 +3,10 @@
 import pytest
 
 from cusim.analysis.iterations import loop_of
-from cusim.api.inputs import load_plan
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.gpu.comparison import compare_run
 from cusim.gpu.trial import Outcome
+from cusim.predict.inputs import load_plan
 from cusim.schedule.lower import lower
 
 

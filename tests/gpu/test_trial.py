@@ -4,8 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from cusim.api.inputs import load_plan
 from cusim.gpu.trial import product_fault
+from cusim.predict.inputs import load_plan
 from cusim.schedule.generate.source import generate
 
 M, N, K = 48, 40, 8192

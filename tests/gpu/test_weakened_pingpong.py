@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 import cusim
-from cusim.analysis.races.check import check_workload
-from cusim.emulator.paths import kernel_workload
+from cusim.check.verdict import check_workload
+from cusim.emulator.paths.compiled import kernel_workload
 from cusim.isa.read import parse_kernel
 from cusim.machine.load import load_machine
 from tests.gpu.products import wrong_elements

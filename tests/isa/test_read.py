@@ -16,8 +16,8 @@ from cusim.isa.llvm import find_tool, installed_tools
 from cusim.isa.read import parse_kernel, read_kernel
 from cusim.machine.load import load_machine
 from cusim.schedule.generate.source import generate
-from cusim.schedule.load import load_scenario
-from cusim.schedule.plan import plan
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.plan.resolve import plan
 
 TRITON = Path(__file__).parents[1] / "emulator" / "fixtures" / "plain-gfx942.amdgcn"
 SOURCE = """\

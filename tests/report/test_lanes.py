@@ -4,10 +4,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from cusim.analysis.covering_waits import NO_WAIT, covering_waits
 from cusim.machine.load import with_values
 from cusim.report import lanes
 from cusim.report.lanes import ACTIVITIES, STATES, timeline_lanes
-from cusim.report.links import NO_WAIT, covering_waits
 from cusim.timeline import State
 from tests.report.small_runs import pingpong, straight
 

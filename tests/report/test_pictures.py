@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 from cusim.errors import InputError
 from cusim.report import panels
-from cusim.report.agreement import Point, agreement_figure, write_agreement
+from cusim.report.agreement import AgreementPoint, agreement_figure, write_agreement
 from cusim.report.figure import timeline_figure
 from cusim.report.lanes import MFMA
 from cusim.report.panels import panels_of
@@ -160,7 +160,11 @@ def test_a_refused_plot_leaves_the_old_file(tmp_path, name, zoom, message):
 
 
 def test_agreement_plots_each_case_and_its_error(tmp_path):
-    points = [Point("a", 1000, 1100, "one", 950, 1050), Point(HOSTILE, 4000, 3800, "two"), Point("none", 0, 5)]
+    points = [
+        AgreementPoint("a", 1000, 1100, "one", 950, 1050),
+        AgreementPoint(HOSTILE, 4000, 3800, "two"),
+        AgreementPoint("none", 0, 5),
+    ]
     figure = agreement_figure(points, measured_on="a test")
     scatter, errors = ([line.get_xydata().tolist() for line in axes.lines] for axes in figure.axes)
     assert [[1000, 1100]] in scatter
@@ -172,7 +176,9 @@ def test_agreement_plots_each_case_and_its_error(tmp_path):
 
 def test_agreement_gives_each_case_one_row_and_hides_no_point():
     names = [("a", "one"), ("a", "two"), ("b", "one"), ("b", "one")]
-    errors = agreement_figure([Point(case, 100, 110, group) for case, group in names], measured_on="a test").axes[1]
+    errors = agreement_figure(
+        [AgreementPoint(case, 100, 110, group) for case, group in names], measured_on="a test"
+    ).axes[1]
     assert [label.get_text() for label in errors.get_yticklabels()] == ["a", "b", "b"]
     heights = [height for line in errors.lines[:2] for height in line.get_ydata()]
     assert len(set(heights)) == 4

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from cusim.machine.load import load_machine
-from cusim.schedule import operations as op
-from cusim.schedule.load import load_scenario
-from cusim.schedule.plan import plan
-from cusim.schedule.registers import allocate
-from cusim.schedule.settings import ELEMENT_BYTES
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.parse.settings import ELEMENT_BYTES
+from cusim.schedule.plan import operations as op
+from cusim.schedule.plan.registers import allocate
+from cusim.schedule.plan.resolve import plan
 
 POISON = 0x5A
 
@@ -104,7 +104,7 @@ class _Run:
                 self.c[at(operation.row) + operation.row_offset, columns] = registers(run)
             case op.ClearFlags(address=address, count=count):
                 words[address // 4 : address // 4 + count] = 0
-            case op.Signal(address=address):
+            case op.RaiseFlag(address=address):
                 words[address // 4] += 1
 
     def _mfma(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:

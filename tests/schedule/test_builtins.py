@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cusim.analysis.races.check import check_workload
 from cusim.analysis.summary import summarize
+from cusim.check.verdict import check_workload
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import Kind
 from cusim.machine.banks import bank_cycles
-from cusim.schedule.load import builtin_scenarios, load_scenario
 from cusim.schedule.lower import lower
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 from tests.schedule.running import planned
 
 FOUR = ["pingpong", "lockstep", "interleave", "producer-consumer"]

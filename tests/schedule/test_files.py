@@ -7,10 +7,10 @@ import pytest
 
 from cusim.errors import InputError
 from cusim.machine.load import load_machine
-from cusim.schedule.load import builtin_scenarios, load_scenario, scenario_from_dict
 from cusim.schedule.lower import lower
-from cusim.schedule.plan import plan
-from cusim.schedule.write import scenario_text
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario, scenario_from_dict
+from cusim.schedule.parse.write import scenario_text
+from cusim.schedule.plan.resolve import plan
 from tests.schedule.running import planned
 
 PINGPONG = builtin_scenarios()["pingpong"].read_text()

@@ -4,16 +4,16 @@ import re
 
 import pytest
 
-from cusim.api.inputs import load_plan
 from cusim.gpu.build import build_kernel
 from cusim.gpu.compile import find_cuda_tool
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
+from cusim.predict.inputs import load_plan
 from cusim.schedule.generate.source import generate
 from cusim.schedule.lower import lower
-from cusim.schedule.nvidia import barrier, fence, made
-from cusim.schedule.operations import Fetch, Origin
-from cusim.schedule.stalls import with_stalls
+from cusim.schedule.plan.operations import Fetch, Origin
+from cusim.schedule.targets.nvidia import barrier, fence, made
+from cusim.schedule.targets.stalls import with_stalls
 
 HERE = Origin("", 1)
 READ = made(HERE, "ldmatrix_x4", Kind.LDS_READ)

@@ -6,11 +6,11 @@ import pytest
 
 from cusim.errors import InputError
 from cusim.machine.load import load_machine
-from cusim.schedule import operations as op
-from cusim.schedule.index import LANE, WAVE
-from cusim.schedule.load import load_scenario
 from cusim.schedule.lower import lower
-from cusim.schedule.plan import plan
+from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.plan import operations as op
+from cusim.schedule.plan.index import LANE, WAVE
+from cusim.schedule.plan.resolve import plan
 from tests.schedule.running import planned
 
 

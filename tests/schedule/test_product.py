@@ -6,9 +6,9 @@ import pytest
 
 from cusim.errors import DeadlockError, InputError
 from cusim.machine.load import load_machine
-from cusim.schedule.load import builtin_scenarios, load_scenario, scenario_from_dict
-from cusim.schedule.operations import Mfma
-from cusim.schedule.plan import plan
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario, scenario_from_dict
+from cusim.schedule.plan.operations import Mfma
+from cusim.schedule.plan.resolve import plan
 from tests.schedule.running import computes_the_product, planned
 
 GEMMS = [name for name in builtin_scenarios() if "tile" in load_scenario(name).table()]

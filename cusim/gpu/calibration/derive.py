@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from cusim.engine.latency import ramp
 from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings
-from cusim.gpu.calibration.twin import mfma_opcode, twin_cycles
+from cusim.gpu.calibration.simulate_probe import mfma_opcode, twin_cycles
 from cusim.machine.description import Machine, Provenance
 from cusim.machine.load import parameters, with_values
+from cusim.memory.latency import ramp
 
 # A parameter's probes also feel a few of those after it in the list, so the list is gone through again.
 _SWEEPS = 2

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from cusim.gpu.calibration.probe import Probe
-from cusim.gpu.device import Argument, Buffer, Device, DeviceError, Launch
+from cusim.gpu.device import Argument, Device, DeviceBuffer, DeviceError, DeviceLaunch
 from cusim.gpu.trial import Positive
 from cusim.machine.description import Machine
 
@@ -44,14 +44,14 @@ def measure(device: Device, machine: Machine, binary: bytes, probes: Sequence[Pr
         return tuple(_reading(device, machine, binary, probe, data) for probe in probes)
 
 
-def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data: Buffer) -> Reading:
+def _reading(device: Device, machine: Machine, binary: bytes, probe: Probe, data: DeviceBuffer) -> Reading:
     lanes = machine.unit.lanes
     workgroups = device.identity.units * probe.resident if probe.whole_chip else 1
     regions = -(-workgroups // probe.share)
     span = _span(probe, regions, device.identity.l2_bytes * (machine.chip.dies if probe.whole_chip else 1), lanes)
     # Taking most of the LDS keeps a further workgroup off the unit, and leaves room for fetches to land.
     lds = max(machine.lds.size * 3 // 4 // probe.resident - _STATIC_LDS, 0)
-    launch = Launch(binary, probe.name, workgroups, probe.waves * lanes, lds)
+    launch = DeviceLaunch(binary, probe.name, workgroups, probe.waves * lanes, lds)
     cycles, deviations, times = [], [], []
     with device:
         records = device.allocate(workgroups * probe.waves * 3 * 8)

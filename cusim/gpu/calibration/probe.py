@@ -22,7 +22,7 @@ class Step(NamedTuple):
     argument: int
 
 
-class Role(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+class ProbeRole(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Waves that repeat one body, such as "4 fetch, commit, wait(1)". `wait(n)` leaves n trips' fetches in flight."""
 
     waves: Annotated[tuple[Wave, ...], Meta(min_length=1)]
@@ -48,7 +48,7 @@ class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     """One workgroup's roles. The result is the cycles for a trip of the first, as the mean over workgroups."""
 
     name: str
-    roles: Annotated[tuple[Role, ...], Meta(min_length=1, max_length=4)]
+    roles: Annotated[tuple[ProbeRole, ...], Meta(min_length=1, max_length=4)]
     footprint: Footprint = "l2"  # the nearest level that holds what it reads
     megabytes: Annotated[int, Meta(ge=0, le=1024)] = 0  # MiB that it reads again and again, in place of `footprint`
     whole_chip: bool = False  # a workgroup on every unit

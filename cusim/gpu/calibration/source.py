@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cusim.files import shipped
-from cusim.gpu.calibration.probe import LINE, Probe, Role
+from cusim.gpu.calibration.probe import LINE, Probe, ProbeRole
 from cusim.isa.opcodes import is_nvidia
 from cusim.machine.description import Machine
 
@@ -36,7 +36,7 @@ def _kernel(probe: Probe, lanes: int) -> Iterator[str]:
     yield "}"
 
 
-def _loop(probe: Probe, role: Role, lanes: int) -> Iterator[str]:
+def _loop(probe: Probe, role: ProbeRole, lanes: int) -> Iterator[str]:
     if role.staggered:
         yield "bench.barrier<0>();"
     yield from ("record.open();", "u32 left = trips;", "#pragma unroll 1", "do {")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cusim.gpu.calibration.probe import Probe, Role
+from cusim.gpu.calibration.probe import Probe, ProbeRole
 from cusim.machine.description import Machine
 
 # Waves go round the four SIMDs in turn, so each of these puts one wave on every SIMD.
@@ -14,15 +14,15 @@ _EVERY_UNIT = 1024  # as a count of sharers
 
 
 def _alike(name: str, waves: int, body: str, **options: Any) -> Probe:
-    return Probe(name, (Role(tuple(range(waves)), body),), **options)
+    return Probe(name, (ProbeRole(tuple(range(waves)), body),), **options)
 
 
 def _beside(name: str, timed: str, other: str) -> Probe:
-    return Probe(name, (Role(_FIRST, timed), Role(_SECOND, other)))
+    return Probe(name, (ProbeRole(_FIRST, timed), ProbeRole(_SECOND, other)))
 
 
 def _staggered(name: str, body: str) -> Probe:
-    return Probe(name, (Role(_FIRST, body), Role(_SECOND, body, staggered=True)))
+    return Probe(name, (ProbeRole(_FIRST, body), ProbeRole(_SECOND, body, staggered=True)))
 
 
 def _repeated(steps: str, times: int) -> str:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from cusim.errors import InputError
 from cusim.isa.instruction import LONGEST_NOP
-from cusim.schedule import operations as ops
-from cusim.schedule.generate.statements import Statement, block, indented, rolled
+from cusim.schedule.generate.statements import CppLine, block, indented, rolled
 from cusim.schedule.generate.unused import UnusedLoads
-from cusim.schedule.index import Index
-from cusim.schedule.nvidia import is_fenced
-from cusim.schedule.registers import address_of
+from cusim.schedule.plan import operations as ops
+from cusim.schedule.plan.index import Index
+from cusim.schedule.plan.registers import address_of
+from cusim.schedule.targets.nvidia import is_fenced
 
 _SETTLE = 'PAUSE("s_nop 15\\n\\ts_nop 3");  // the most wait states that any MFMA needs'
 
@@ -47,7 +47,7 @@ def wave_test(waves: range, among: range) -> str:
 def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, remedies: Remedies) -> list[str]:
     """The statements that the waves of `program` run."""
     unused = UnusedLoads(program)
-    writer = _Writer(plan, program, unused, remedies.guard)
+    writer = _CppWriter(plan, program, unused, remedies.guard)
     prologue = writer.section(program.prologue)
     sums = [f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"]
     hold_sums = [" ".join(sums)] if sums else []
@@ -111,7 +111,7 @@ def _declaration(array: ops.Array) -> str:
     return f"{kind} {array.name}[{array.length}]; {start}_all({array.name});  // {array.use}"
 
 
-class _Writer:
+class _CppWriter:
     """Turns operations into statements, and collects the addresses that they need worked out beforehand."""
 
     def __init__(self, plan: ops.Plan, program: ops.Program, unused: UnusedLoads, guard: int) -> None:
@@ -121,7 +121,7 @@ class _Writer:
         self._tables: dict[str, list[str]] = {}
         self._in_loop = False
         self._written: list[ops.Operation] = []
-        self._cursors: list[Statement] = []  # on NVIDIA, one for each fetch of a K step
+        self._cursors: list[CppLine] = []  # on NVIDIA, one for each fetch of a K step
         self._body = -1  # the K step of the trip
 
     def section(self, operations: Sequence[ops.Operation], in_loop: bool = False) -> list[str]:
@@ -137,7 +137,7 @@ class _Writer:
             statements = []
             for operation in step:
                 if self._plan.machine.issue.scoreboard and is_fenced(self._written, operation):
-                    statements.append(Statement("stay_in_order();"))
+                    statements.append(CppLine("stay_in_order();"))
                 statements += self._statements(operation)
                 self._written.append(operation)
             code = rolled(statements)
@@ -164,14 +164,14 @@ class _Writer:
                 lines.append(f"keep_all({name});")
         return lines + ([f"Cursor cursors[{len(self._cursors)}];", *rolled(self._cursors)] if self._cursors else [])
 
-    def _statements(self, operation: ops.Operation) -> Iterator[Statement]:
+    def _statements(self, operation: ops.Operation) -> Iterator[CppLine]:
         if isinstance(operation, ops.Load | ops.Read) and self._unused.overwritten_by(operation):
             yield _call("keep", _vector(operation.registers))
         if isinstance(operation, ops.Load | ops.Read):
             while self._owed:
                 states = min(self._owed, LONGEST_NOP)
                 self._owed -= states
-                yield Statement(f'PAUSE("s_nop {states - 1}");')
+                yield CppLine(f'PAUSE("s_nop {states - 1}");')
         yield self._statement(operation)
         self._pass(operation)
 
@@ -184,7 +184,7 @@ class _Writer:
         ):
             self._owed = max(self._owed - 1, 0)
 
-    def _statement(self, operation: ops.Operation) -> Statement:
+    def _statement(self, operation: ops.Operation) -> CppLine:
         match operation:
             case ops.Fetch() if self._in_loop and self._plan.machine.issue.scoreboard:
                 return self._at_cursor(operation)
@@ -205,30 +205,30 @@ class _Writer:
                 )
                 return _call("mma", _vector(operation.accumulator), _vector(first), _vector(second), *words)
             case ops.Store(registers=registers):
-                row = Statement(f"{{}} + {_term(operation.row)}", (operation.row_offset,))
-                column = Statement(f"{{}} + {_term(operation.column)}", (operation.column_offset,))
+                row = CppLine(f"{{}} + {_term(operation.row)}", (operation.row_offset,))
+                column = CppLine(f"{{}} + {_term(operation.column)}", (operation.column_offset,))
                 return _call(f"out.put<{registers.width}>", row, column, _vector(registers), *self._first(registers))
             case ops.Plain():
                 return self._plain(operation)
         return self._control(operation)
 
-    def _control(self, operation: ops.Operation) -> Statement:
+    def _control(self, operation: ops.Operation) -> CppLine:
         match operation:
             case ops.Wait():
-                return Statement(self._wait(operation))
+                return CppLine(self._wait(operation))
             case ops.Commit():
-                return Statement("commit();")
+                return CppLine("commit();")
             case ops.Barrier(waves=waves):
-                return Statement(self._only(waves) + "barrier();")
+                return CppLine(self._only(waves) + "barrier();")
             case ops.Priority(level=level, waves=waves):
-                return Statement(self._only(waves) + f"priority<{level}>();")
+                return CppLine(self._only(waves) + f"priority<{level}>();")
             case ops.ClearFlags(address=address, count=count):
-                return Statement(f"if (wave == 0) flags_clear(lds + {address}, {count});")
-            case ops.Signal(address=address):
+                return CppLine(f"if (wave == 0) flags_clear(lds + {address}, {count});")
+            case ops.RaiseFlag(address=address):
                 return _call("flag_signal", self._entry("flags", f"lds + {address}"))
             case ops.Await(address=address, value=value, stride=stride):
                 growth = f" + {stride} * trip" if self._in_loop else ""
-                return _call("flag_await", self._entry("flags", f"lds + {address}"), Statement(f"{value}{growth}"))
+                return _call("flag_await", self._entry("flags", f"lds + {address}"), CppLine(f"{value}{growth}"))
         raise TypeError(f"no primitive stands for {operation}")
 
     def _wait(self, wait: ops.Wait) -> str:
@@ -237,34 +237,34 @@ class _Writer:
             return "stay_in_order();" if wait.lgkmcnt is None else f"wait_lds<{wait.lgkmcnt}>();"
         return f"wait_loads<{loads}>();" if wait.lgkmcnt is None else f"wait_both<{loads}, {wait.lgkmcnt}>();"
 
-    def _plain(self, plain: ops.Plain) -> Statement:
+    def _plain(self, plain: ops.Plain) -> CppLine:
         if self._plan.machine.issue.scoreboard:
             message = f"{plain.opcode} is an AMD instruction, so this scenario builds only for gfx942 and gfx950"
             raise InputError(message, self._plan.file, plain.origin.line)
         if not plain.registers:
-            return Statement(f'PAUSE("{plain.opcode} {plain.immediate}");')
+            return CppLine(f'PAUSE("{plain.opcode} {plain.immediate}");')
         text, registers = f"{plain.opcode} {', '.join(['%0'] * len(plain.registers))}", plain.registers[0]
-        return _call("PLAIN", Statement(f'"{text}"'), _vector(registers), _number(registers.width))
+        return _call("PLAIN", CppLine(f'"{text}"'), _vector(registers), _number(registers.width))
 
     def _only(self, waves: range | None) -> str:
         return "" if waves is None else f"if ({wave_test(waves, self._program.waves)}) "
 
-    def _first(self, registers: ops.Registers) -> list[Statement]:
+    def _first(self, registers: ops.Registers) -> list[CppLine]:
         """The argument that picks a part of a vector, unless it is the whole."""
         return [] if registers.width == self._widths[registers.array] else [_number(registers.first)]
 
-    def _entry(self, table: str, formula: str) -> Statement:
+    def _entry(self, table: str, formula: str) -> CppLine:
         formulas = self._tables.setdefault(table, [])
         if formula not in formulas:
             formulas.append(formula)
-        return Statement(f"{table}[{{}}]", (formulas.index(formula),))
+        return CppLine(f"{table}[{{}}]", (formulas.index(formula),))
 
-    def _lds(self, verb: str, access: ops.Read | ops.Write) -> tuple[Statement, Statement]:
+    def _lds(self, verb: str, access: ops.Read | ops.Write) -> tuple[CppLine, CppLine]:
         window = address_of(access, self._plan.machine).window
         formula = f"lds + {window} + {_term(access.lds)}" if window else f"lds + {_term(access.lds)}"
         return self._entry(f"{verb}_{identifier(access.tile.buffer).lower()}", formula), _number(access.offset - window)
 
-    def _global(self, tile: ops.Tile, source: ops.Source) -> list[Statement]:
+    def _global(self, tile: ops.Tile, source: ops.TensorAddress) -> list[CppLine]:
         """The arguments that say where in its matrix a fetch or load finds its bytes."""
         name = identifier(tile.buffer)
         row, row_offset = f"({source.row})", source.row_offset
@@ -273,24 +273,24 @@ class _Writer:
         lane_offset = self._entry(f"from_{name.lower()}", f"{row} * {name}_ROW + {_term(source.column)}")
         step = "t + {}" if self._in_loop else "{}"
         return [
-            Statement(f"source_{name.lower()}"),
+            CppLine(f"source_{name.lower()}"),
             lane_offset,
-            Statement(f"along<{name}_STEP>({step})", (tile.ahead,)),
-            Statement(f"{{:factor}} * {name}_ROW", (row_offset,)),
+            CppLine(f"along<{name}_STEP>({step})", (tile.ahead,)),
+            CppLine(f"{{:factor}} * {name}_ROW", (row_offset,)),
         ]
 
-    def _landing(self, fetch: ops.Fetch) -> tuple[Statement, Statement]:
+    def _landing(self, fetch: ops.Fetch) -> tuple[CppLine, CppLine]:
         table = f"fetch_{identifier(fetch.tile.buffer).lower()}"
         return self._entry(table, f"lds + {_term(fetch.lds)}"), _number(fetch.offset)
 
-    def _at_cursor(self, fetch: ops.Fetch) -> Statement:
+    def _at_cursor(self, fetch: ops.Fetch) -> CppLine:
         """A fetch that keeps its own address, which moves on at the end of each trip."""
         matrix, lane_offset, _, offset = self._global(fetch.tile, fetch.source)
         step, ahead = f"{identifier(fetch.tile.buffer)}_STEP", (fetch.tile.ahead,)
-        cursor = Statement("cursors[{}]", (len(self._cursors),))
-        start = _call("cursor", matrix, lane_offset, offset, Statement(f"{{}} * {step}, UNROLL * {step}", ahead))
-        self._cursors.append(Statement(f"{cursor.template} = {start.template}", cursor.values + start.values))
-        left = Statement("STEPS - t - {}", ahead)
+        cursor = CppLine("cursors[{}]", (len(self._cursors),))
+        start = _call("cursor", matrix, lane_offset, offset, CppLine(f"{{}} * {step}, UNROLL * {step}", ahead))
+        self._cursors.append(CppLine(f"{cursor.template} = {start.template}", cursor.values + start.values))
+        left = CppLine("STEPS - t - {}", ahead)
         return _call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
 
     def _rows_if_short(self, buffer: str) -> str | None:
@@ -308,14 +308,14 @@ def _term(index: Index) -> str:
     return f"({index})" if index.symbol in "^&" else str(index)
 
 
-def _number(value: int) -> Statement:
-    return Statement("{}", (value,))
+def _number(value: int) -> CppLine:
+    return CppLine("{}", (value,))
 
 
-def _vector(registers: ops.Registers) -> Statement:
-    return Statement(f"{registers.array}[{{}}]", (registers.element,))
+def _vector(registers: ops.Registers) -> CppLine:
+    return CppLine(f"{registers.array}[{{}}]", (registers.element,))
 
 
-def _call(function: str, *arguments: Statement) -> Statement:
+def _call(function: str, *arguments: CppLine) -> CppLine:
     template = f"{function}({', '.join(argument.template for argument in arguments)});"
-    return Statement(template, tuple(value for argument in arguments for value in argument.values))
+    return CppLine(template, tuple(value for argument in arguments for value in argument.values))

@@ -6,10 +6,10 @@ from cusim.errors import InputError
 from cusim.files import shipped
 from cusim.isa.opcodes import is_nvidia
 from cusim.machine.occupancy import allocated_registers, occupancy
-from cusim.schedule import operations as ops
 from cusim.schedule.generate.program import PLAINEST, Remedies, comment, identifier, program_lines, wave_test
 from cusim.schedule.generate.statements import block, indented
-from cusim.schedule.settings import ELEMENT_BYTES
+from cusim.schedule.parse.settings import ELEMENT_BYTES
+from cusim.schedule.plan import operations as ops
 
 # With these, plain clang and ROCm's compiler need no HIP header and no device library.
 CLANG_FLAGS = ("-x", "hip", "-std=c++17", "-O3", "--cuda-device-only", "-nogpuinc", "-nogpulib")

@@ -8,7 +8,7 @@ _LONGEST_PERIOD = 1 << (len(_COUNTERS) - 1)  # each level of loops at least halv
 
 
 @dataclass(frozen=True, slots=True)
-class Statement:
+class CppLine:
     """`template` with `values` in its `{}` holes. A hole that is a factor of a product is written `{:factor}`."""
 
     template: str
@@ -33,7 +33,7 @@ class _Sum:
         return f"({text})" if specification == "factor" and len(self._parts) > 1 else text
 
 
-def rolled(statements: Sequence[Statement]) -> list[str]:
+def rolled(statements: Sequence[CppLine]) -> list[str]:
     """The same statements in the same order, with each run whose values step evenly written as a `REPEAT` loop."""
     lines, start = [], 0
     while start < len(statements):
@@ -44,7 +44,7 @@ def rolled(statements: Sequence[Statement]) -> list[str]:
         else:
             body = rolled(
                 [
-                    Statement(first.template, first.values, (*first.strides, _difference(first, second)))
+                    CppLine(first.template, first.values, (*first.strides, _difference(first, second)))
                     for first, second in zip(
                         statements[start : start + period], statements[start + period :], strict=False
                     )
@@ -65,7 +65,7 @@ def block(opening: str, lines: Sequence[str]) -> list[str]:
     return [f"{opening} {{", *indented(lines), "}"]
 
 
-def _worthy_passes(statements: Sequence[Statement], start: int, period: int) -> int:
+def _worthy_passes(statements: Sequence[CppLine], start: int, period: int) -> int:
     """Any two runs of like statements differ evenly. Such a loop is kept only where it reads as one."""
     count = _passes(statements, start, period)
     if count != 2:
@@ -75,7 +75,7 @@ def _worthy_passes(statements: Sequence[Statement], start: int, period: int) -> 
     return 2 if forward and len({statements[at].template for at in body}) == 1 else 1
 
 
-def _passes(statements: Sequence[Statement], start: int, period: int) -> int:
+def _passes(statements: Sequence[CppLine], start: int, period: int) -> int:
     """How many times the `period` statements from `start` come round, each time with the same change of values."""
     for at in range(start + period, len(statements)):
         this, before, first = statements[at], statements[at - period], start + (at - start) % period
@@ -85,5 +85,5 @@ def _passes(statements: Sequence[Statement], start: int, period: int) -> int:
     return max((len(statements) - start) // period, 1)
 
 
-def _difference(first: Statement, second: Statement) -> tuple[int, ...]:
+def _difference(first: CppLine, second: CppLine) -> tuple[int, ...]:
     return tuple(after - before for before, after in zip(first.values, second.values, strict=True))

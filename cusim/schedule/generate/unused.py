@@ -6,7 +6,7 @@ has to hold them until they are filled again, or until the wait that ends the lo
 
 from collections.abc import Sequence
 
-from cusim.schedule.operations import Load, Mfma, Operation, Program, Read, Registers, Write
+from cusim.schedule.plan.operations import Load, Mfma, Operation, Program, Read, Registers, Write
 
 
 class UnusedLoads:

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import cusim
-from cusim.api.inputs import load_plan
 from cusim.errors import InputError
 from cusim.gpu.compile import compile_kernel
-from cusim.gpu.survived import SpillError, check_survived
+from cusim.gpu.verify_compiled import SpillError, check_survived
 from cusim.isa.read import parse_kernel, read_kernel
+from cusim.predict.inputs import load_plan
 from cusim.schedule.generate.source import generate
 from tests.gpu.products import wrong_elements
 

@@ -5,7 +5,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cusim.schedule.generate.statements import Statement, rolled
+from cusim.schedule.generate.statements import CppLine, rolled
 
 
 def unrolled(lines: list[str]) -> list[tuple[str, int, int]]:
@@ -26,7 +26,7 @@ def unrolled(lines: list[str]) -> list[tuple[str, int, int]]:
 
 def test_a_tile_product_becomes_one_nest():
     products = [
-        Statement("mma(c[{}], b[{}], a[{}]);", (2 * row + column, 2 * column + k, 2 * row + k))
+        CppLine("mma(c[{}], b[{}], a[{}]);", (2 * row + column, 2 * column + k, 2 * row + k))
         for row in range(4)
         for column in range(2)
         for k in range(2)
@@ -35,7 +35,7 @@ def test_a_tile_product_becomes_one_nest():
 
 
 def test_uneven_values_stay_apart():
-    assert rolled([Statement("f({});", (value,)) for value in (0, 1, 2, 7)]) == ["REPEAT(i, 3) f(i);", "f(7);"]
+    assert rolled([CppLine("f({});", (value,)) for value in (0, 1, 2, 7)]) == ["REPEAT(i, 3) f(i);", "f(7);"]
 
 
 @settings(derandomize=True, deadline=None)
@@ -50,5 +50,5 @@ def test_rolled_statements_make_the_same_calls(runs, passes):
         for name, start, stride, length in runs
         for index in range(length)
     ]
-    statements = [Statement(name + "({}, {:factor} * 5);", (first, second)) for name, first, second in calls]
+    statements = [CppLine(name + "({}, {:factor} * 5);", (first, second)) for name, first, second in calls]
     assert unrolled(rolled(statements)) == [(name, first, second * 5) for name, first, second in calls]

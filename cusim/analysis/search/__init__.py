@@ -1,1 +1,0 @@
-"""Many simulations at once: grids of parameters, and the search for a schedule."""

@@ -1,0 +1,134 @@
+"""From the many executions at fault to one finding for each fix."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from cusim.check.barriers import Cure, add_barrier
+from cusim.check.counters import set_bits
+from cusim.check.findings import Fault, Finding, Insertion, Site
+from cusim.check.lds_bytes import Footprints
+from cusim.check.lds_races import Race
+from cusim.check.pending import CheckedPath, EarlyUse
+from cusim.check.wait_states import Hazard
+from cusim.check.waits import Deadline, loosest_waits
+from cusim.check.workgroup import CheckedWorkgroup
+from cusim.isa.instruction import LONGEST_NOP
+from cusim.machine.description import Machine
+
+_BARRIERS_TRIED = 24  # each try orders the workgroup again
+_NOUNS = {
+    Fault.READ_AFTER_WRITE: ("write", "read"),
+    Fault.WRITE_AFTER_READ: ("read", "write"),
+    Fault.WRITE_AFTER_WRITE: ("first write", "second"),
+}
+
+
+def race_findings(
+    races: Sequence[Race], group: CheckedWorkgroup, footprints: Footprints, machine: Machine
+) -> Iterator[Finding]:
+    """Races that lack only a wait, and then those that lack a barrier too."""
+    for fault, (first, second) in _NOUNS.items():
+        by_need: dict[Deadline, list[Race]] = defaultdict(list)
+        unordered = []
+        for race in (race for race in races if race.fault == fault):
+            if race.deadline > race.first.position:
+                by_need[Deadline(group.paths[race.first.wave], race.first.position, race.deadline)].append(race)
+            else:
+                unordered.append(race)
+        for wait in loosest_waits(list(by_need), group):
+            cure = Cure((wait.edit(group),), [race for need in wait.needs for race in by_need[need]])
+            cause = f"The {first} may still be pending when the {second} issues: no wait covers it in time."
+            yield _race_finding(cure, cause, group, footprints)
+        for cure in _barrier_cures(unordered, group, machine):
+            cause = f"No barrier or flag orders the {first} before the {second}, so either may come first."
+            yield _race_finding(cure, cause, group, footprints)
+
+
+def register_findings(uses: Iterable[tuple[CheckedPath, EarlyUse]], group: CheckedWorkgroup) -> Iterator[Finding]:
+    """Registers that are used before the wait for their load."""
+    by_need = {Deadline(path, use.load, use.use): use for path, use in uses}
+    for wait in loosest_waits(list(by_need), group):
+        path, load, use = wait.needs[0]
+        waves = tuple(sorted({wave for need in wait.needs for wave in group.distinct[need.path]}))
+        first, second, registers = int(path.steps[load]), int(path.steps[use]), by_need[wait.needs[0]].registers
+        involved = {int(need.path.steps[position]) for need in wait.needs for position in need[1:]}
+        action = "reads" if registers & group.counted.reads[second] else "overwrites"
+        yield Finding(
+            Fault.REGISTER,
+            f"The second instruction {action} a register that the first may not have loaded yet.",
+            Site(first, waves),
+            Site(second, waves),
+            (wait.edit(group),),
+            registers=set_bits(registers),
+            others=tuple(sorted(involved - {first, second})),
+        )
+
+
+def hazard_findings(hazards: Iterable[tuple[CheckedPath, Hazard]], group: CheckedWorkgroup) -> Iterator[Finding]:
+    """Missing wait states, by the instruction that comes too soon."""
+    by_user: dict[int, list[tuple[CheckedPath, Hazard]]] = defaultdict(list)
+    for path, hazard in hazards:
+        by_user[hazard.second].append((path, hazard))
+    for index, members in by_user.items():
+        worst = max((hazard for _, hazard in members), key=lambda hazard: hazard.needed - hazard.present)
+        waves = tuple(sorted({wave for path, _ in members for wave in group.distinct[path]}))
+        missing = worst.needed - worst.present
+        nops = (min(missing - start, LONGEST_NOP) for start in range(0, missing, LONGEST_NOP))
+        yield Finding(
+            Fault.WAIT_STATES,
+            f"The second instruction {worst.use} registers of the first after {worst.present} of the "
+            f"{worst.needed} wait states that must lie between them.",
+            Site(worst.first, waves),
+            Site(index, waves),
+            tuple(Insertion(f"s_nop {count - 1}", (index,)) for count in nops),
+            registers=set_bits(worst.registers),
+            others=tuple(sorted({hazard.first for _, hazard in members} - {worst.first})),
+        )
+
+
+def _barrier_cures(races: list[Race], group: CheckedWorkgroup, machine: Machine) -> Iterator[Cure]:
+    """The earliest race first, as a barrier for it often orders many more. Those left over have no edits."""
+
+    def step(race: Race) -> tuple[int, ...]:
+        return group.copies.of_step(group.steps[race.second.wave][race.second.position])
+
+    races = sorted(races, key=lambda race: (race.second.position, -race.first.position))
+    incurable: list[Race] = []
+    for _ in range(_BARRIERS_TRIED):
+        if not races:
+            break
+        if cure := add_barrier(races[0], races, group, machine):
+            yield cure
+            settled = set(cure.races)
+        else:
+            failed = step(races[0])
+            settled = {race for race in races if step(race) == failed}
+            incurable += (race for race in races if race in settled)
+        races = [race for race in races if race not in settled]
+    if incurable or races:
+        yield Cure((), incurable + races)
+
+
+def _race_finding(cure: Cure, cause: str, group: CheckedWorkgroup, footprints: Footprints) -> Finding:
+    def index(moment: tuple[int, int]) -> int:
+        return group.steps[moment[0]][moment[1]]
+
+    def access(moment: tuple[int, int]) -> int:
+        return int(group.waves[moment[0]].accesses[moment[1]])
+
+    races = cure.races
+    first, second = index(races[0].first), index(races[0].second)
+    involved = {index(moment) for race in races for moment in (race.first, race.second)}
+    if all(race.first.wave == race.second.wave for race in races):
+        cause += " Both are in the same wave, where loads to LDS and LDS instructions keep no order."
+    advice = "Wait for the first, then pass a barrier or signal a flag that the other waves meet before the second."
+    return Finding(
+        races[0].fault,
+        cause,
+        Site(first, tuple(sorted({race.first.wave for race in races}))),
+        Site(second, tuple(sorted({race.second.wave for race in races}))),
+        cure.edits,
+        "" if cure.edits else advice,
+        footprints.shared_span((access(race.first), access(race.second)) for race in races),
+        others=tuple(sorted(involved - {first, second})),
+    )

@@ -1,0 +1,1 @@
+"""Running a kernel on data, for its results."""

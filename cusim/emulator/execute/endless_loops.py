@@ -1,0 +1,29 @@
+"""Finds an endless loop without running it. A walk skips the data, and so comes to the limit many times sooner."""
+
+from contextlib import suppress
+
+from cusim import limits
+from cusim.emulator.entry import Size
+from cusim.emulator.flow import EndlessError
+from cusim.emulator.paths.branches import PathFinder
+from cusim.emulator.paths.kernel_args import GRID_SIZES, UNDECLARED_BYTES, WORKGROUP_IDS, KernelArgs
+from cusim.errors import InputError
+from cusim.isa.kernel import Kernel
+from cusim.machine.load import load_machine
+
+
+def find_endless_loop(
+    kernel: Kernel, segment: bytes, grid: Size, block: Size, lds: int, workgroup: Size, wave: int
+) -> EndlessError | None:
+    """The error that a wave would come to, if its path depends only on its ids and on the arguments in `segment`."""
+    size = min(len(segment), kernel.kernarg_bytes or UNDECLARED_BYTES)
+    values = {f"@{at}": int.from_bytes(segment[at : at + 4], "little") for at in range(0, size - 3, 4)}
+    values |= zip((*GRID_SIZES, *WORKGROUP_IDS), (*grid, *workgroup), strict=True)
+    line = load_machine(kernel.target).memory.line
+    explorer = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), line, limits.EMULATED_INSTRUCTIONS)
+    with suppress(InputError):  # what a walk cannot follow, the run still may
+        try:
+            explorer.walk(wave)
+        except EndlessError as error:
+            return error if explorer.is_certain else None
+    return None

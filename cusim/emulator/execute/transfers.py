@@ -1,0 +1,287 @@
+"""What loads, stores and atomics move. Addresses and stored data are taken at issue, and move at the finish."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cusim.emulator.execute.memory import AddressSpace, Bytes
+from cusim.emulator.execute.running import Finish, RunningWave
+from cusim.emulator.semantics.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
+from cusim.emulator.semantics.formats import encode, from_bf16
+from cusim.emulator.semantics.lanes import crossbar
+from cusim.emulator.semantics.operands import PRIVATE_BASE, SHARED_BASE, rows_of
+from cusim.emulator.semantics.registers import DWORD, LANES, Lanes, UnsupportedError
+from cusim.isa.instruction import LDS_KINDS, Instruction, Kind, Operand
+from cusim.words import counted
+
+Transfer = Callable[[RunningWave], None]
+
+
+class Target(NamedTuple):
+    """What one executed instruction touches."""
+
+    memory: AddressSpace
+    addresses: Lanes  # shape (lanes, addresses per lane)
+    size: int
+    reached: Lanes | None
+
+
+_SIZES = r"(dword(x[234])?|[us]?byte|[us]?short)(_d16(_hi)?)?"
+_PLAIN = re.compile(
+    rf"(buffer|global|flat|scratch)_(load|load_lds|store)_{_SIZES}"
+    r"|ds_(read|write)(2|2st64|_addtid)?_[biu]\d+(_d16(_hi)?)?|ds_read_b64_tr_b(4|8|16)"
+)
+
+
+def _add_bf16(old: Lanes, data: Lanes) -> Lanes:
+    return encode(from_bf16(old.astype(np.uint32)) + from_bf16(data.astype(np.uint32)), "bf16", "gfx950")
+
+
+# From the name of an atomic without its family and width: the kind of number, and the new value.
+_ATOMICS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "add": ("u", np.add),
+    "sub": ("u", np.subtract),
+    "and": ("u", np.bitwise_and),
+    "or": ("u", np.bitwise_or),
+    "xor": ("u", np.bitwise_xor),
+    "inc": ("u", lambda old, top: np.where(old >= top, 0, old + 1)),
+    "dec": ("u", lambda old, top: np.where((old == 0) | (old > top), top, old - 1)),
+    **dict.fromkeys(("swap", "wrxchg"), ("u", lambda _, new: new)),
+    "cmpswap": ("u", lambda old, new, expected: np.where(old == expected, new, old)),
+    "cmpst": ("u", lambda old, expected, new: np.where(old == expected, new, old)),
+    **dict.fromkeys(("umin", "min"), ("u", np.minimum)),
+    **dict.fromkeys(("umax", "max"), ("u", np.maximum)),
+    **dict.fromkeys(("smin", "min_i"), ("i", np.minimum)),
+    **dict.fromkeys(("smax", "max_i"), ("i", np.maximum)),
+    "add_f": ("f", np.add),
+    "min_f": ("f", np.fmin),
+    "max_f": ("f", np.fmax),
+    "pk_add_f16": ("f2", np.add),
+    "pk_add_bf16": ("u2", _add_bf16),
+}
+
+
+def _in_lds(instruction: Instruction) -> Callable[[RunningWave], Target]:
+    place = lds_place(instruction)
+
+    def target(wave: RunningWave) -> Target:
+        addresses = place.addresses(wave).T
+        reached = None if wave.active is None else wave.active[:, None] & (addresses < DROPPED_LDS)
+        if reached is None and addresses.max() >= DROPPED_LDS:
+            reached = addresses < DROPPED_LDS
+        return Target(wave.lds, addresses, place.size, reached)
+
+    return target
+
+
+def _in_memory(instruction: Instruction) -> Callable[[RunningWave], Target]:
+    place, width, family = memory_place(instruction), instruction.width, instruction.opcode.split("_")[0]
+    by_dword = width > 4 and "atomic" not in instruction.opcode
+
+    def target(wave: RunningWave) -> Target:
+        lanes, room = place.locate(wave)
+        memory, addresses, size = wave.memory, lanes[:, None], width
+        reached = None if wave.active is None else wave.active[:, None]
+        aperture = int(lanes[wave.first_lane]) & ~DWORD if family == "flat" else 0
+        if aperture == SHARED_BASE:
+            memory, addresses = wave.lds, addresses - aperture
+        elif aperture == PRIVATE_BASE or family == "scratch":
+            memory, addresses = wave.scratch, (addresses & DWORD) + wave.scratch.bases
+        if room is not None and room.min() < width:  # each dword is checked against the range by itself
+            size = 4 if by_dword else width
+            parts = np.arange(0, width, size)
+            in_range = room[:, None] - parts >= size
+            addresses, reached = addresses + parts, in_range if reached is None else in_range & reached
+        return Target(memory, addresses, size, reached)
+
+    return target
+
+
+@cache
+def _transposition(bits: int) -> Lanes:
+    """Each 16 lanes read a tile with rows of 16 values, and each lane receives one column."""
+    count = 64 // bits
+    return np.arange(LANES * count).reshape(-1, count, 16).swapaxes(1, 2).reshape(LANES, count)
+
+
+def _transposed(rows: Bytes, bits: int) -> Lanes:
+    if bits > 4:
+        return rows.view(f"u{bits // 8}").take(_transposition(bits))
+    nibbles = np.stack((rows & 15, rows >> 4), -1).take(_transposition(4))
+    return np.ascontiguousarray(nibbles[:, 0::2] | nibbles[:, 1::2] << 4)
+
+
+def _widener(opcode: str, width: int) -> Callable[[Bytes], Lanes]:
+    """From each lane's bytes to rows of registers."""
+    if "_tr_b" in opcode:
+        bits = int(opcode.rpartition("_b")[2])
+        return lambda rows: _transposed(rows, bits).view(np.uint32).T
+    if width >= 4:
+        return lambda rows: rows.view(np.uint32).T
+    kind = "i" if re.search("_(sbyte|sshort|i8|i16)", opcode) else "u"
+    return lambda rows: rows.view(f"{kind}{width}").astype(np.uint32).T
+
+
+def _receiver(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, Bytes], None]:
+    """Puts what was loaded in the destination of the lanes that were active at issue."""
+    opcode = instruction.opcode
+    first, widen = rows_of(instruction.operands[0]).start, _widener(opcode, instruction.width)
+    rows = slice(first, first + max(instruction.width // 4, 1))
+    if instruction.operands[0].count < rows.stop - first:
+        raise UnsupportedError(f"a destination that is not {counted(rows.stop - first, 'register')}")
+    shift = 16 if opcode.endswith("_hi") else 0
+
+    def receive(wave: RunningWave, active: Lanes | None, loaded: Bytes) -> None:
+        dwords = widen(loaded)
+        if "_d16" in opcode:
+            dwords = wave.v[rows] & (0xFFFF_0000 >> shift) | (dwords & 0xFFFF) << shift
+        np.copyto(wave.v[rows], dwords, where=True if active is None else active)
+
+    return receive
+
+
+def _sender(instruction: Instruction, values: int = 1) -> Callable[[RunningWave], Bytes]:
+    """A copy of the bytes that each lane stores: so many `values` of the instruction's width."""
+    operands = _data(instruction)
+    rows = np.array([row for operand in operands for row in range(rows_of(operand).start, rows_of(operand).stop)])
+    if len(rows) != (needed := values * max(instruction.width // 4, 1)):
+        raise UnsupportedError(f"data that is not {counted(needed, 'register')}")
+    start = 2 if instruction.opcode.endswith("_hi") else 0
+    kept = slice(start, start + instruction.width) if instruction.width < 4 else slice(None)
+    return lambda wave: wave.v.take(rows, 0).T.copy().view(np.uint8)[:, kept]
+
+
+Start = Callable[[RunningWave, Target], Finish]
+
+
+def _load(instruction: Instruction) -> Start:
+    receive = _receiver(instruction)
+
+    def start(wave: RunningWave, target: Target) -> Finish:
+        active = wave.active
+        return lambda: receive(wave, active, target.memory.read(*target[1:]))
+
+    return start
+
+
+def _load_to_lds(instruction: Instruction) -> Start:
+    widen, in_lds = _widener(instruction.opcode, instruction.width), _in_lds(instruction)
+
+    def start(wave: RunningWave, target: Target) -> Finish:
+        destination = in_lds(wave)[1:]
+        return lambda: wave.lds.write(*destination, widen(target.memory.read(*target[1:])).T.view(np.uint8))
+
+    return start
+
+
+def _data(instruction: Instruction) -> list[Operand]:
+    if instruction.kind not in LDS_KINDS:
+        return [data] if (data := memory_place(instruction).data) else []
+    return list(instruction.operands[bool(instruction.writes) + ("addtid" not in instruction.opcode) :])
+
+
+def _store(instruction: Instruction) -> Start:
+    send = _sender(instruction)
+
+    def start(wave: RunningWave, target: Target) -> Finish:
+        rows = send(wave)
+        return lambda: target.memory.write(*target[1:], rows)
+
+    return start
+
+
+def _atomic(instruction: Instruction) -> Start:
+    name = re.sub(r"^(ds|\w+_atomic)_|_rtn|(_[bu])?(32|64)$|_x2$", "", instruction.opcode)
+    if name not in _ATOMICS:
+        raise UnsupportedError("")
+    (kind, compute), width = _ATOMICS[name], instruction.width
+    dtype = np.dtype(kind if kind[1:] else f"{kind}{width}")
+    send = _sender(instruction, 2 if name.startswith("cmp") else 1)
+    receive = _receiver(instruction) if instruction.writes else None
+
+    def start(wave: RunningWave, target: Target) -> Finish:
+        active, sent = wave.active, send(wave)
+        given = [sent[:, at : at + width].view(dtype) for at in range(0, sent.shape[1], width)]
+
+        def finish() -> None:
+            found = target.memory.update(
+                *target[1:], lambda old: compute(old.view(dtype), *given).astype(dtype).view(np.uint8)
+            )
+            if receive:
+                receive(wave, active, found)
+
+        return finish
+
+    return start
+
+
+def _nothing() -> None:
+    """An access that only counts."""
+
+
+def _scalar_load(instruction: Instruction) -> Transfer:
+    width, registers = instruction.width, slice(instruction.writes[0], instruction.writes[-1] + 1)
+    address = None if "time" in instruction.opcode else scalar_place(instruction)[1]
+
+    def transfer(wave: RunningWave) -> None:
+        addresses = np.array([address(wave) if address else 0])
+
+        def finish() -> None:  # there is no clock here, so reading it gives 0
+            loaded = wave.memory.read(addresses, width, np.array([address is not None]))
+            wave.s[registers] = loaded.view(np.uint32)[0].tolist()
+
+        wave.issue(wave.scalar_queue, finish, wave.late.memory)
+
+    return transfer
+
+
+def _permute(instruction: Instruction) -> Transfer:
+    read, receive = crossbar(instruction), _receiver(instruction)
+
+    def transfer(wave: RunningWave) -> None:
+        active, rows = wave.active, read(wave)[:, None].view(np.uint8)
+        wave.issue(wave.lds_queue, lambda: receive(wave, active, rows), wave.late.lds_reads)
+
+    return transfer
+
+
+_STARTS = {
+    Kind.LOAD: _load,
+    Kind.LDS_READ: _load,
+    Kind.LOAD_LDS: _load_to_lds,
+    Kind.STORE: _store,
+    Kind.LDS_WRITE: _store,
+}
+
+
+def transfer_of(instruction: Instruction) -> Transfer:
+    """Issues a scalar, vector or LDS memory instruction. Raises UnsupportedError."""
+    kind, opcode = instruction.kind, instruction.opcode
+    if opcode.startswith(("s_load_", "s_buffer_load_", "s_mem")):
+        return _scalar_load(instruction)
+    if opcode.endswith(("permute_b32", "swizzle_b32")):
+        return _permute(instruction)
+    if opcode.startswith(("buffer_wbl2", "buffer_inv", "s_dcache")):
+        return lambda _: None
+    if kind is Kind.LDS_ATOMIC or ("_atomic_" in opcode and kind is not Kind.SMEM):
+        start = _atomic(instruction)
+    elif _PLAIN.fullmatch(opcode):
+        start = _STARTS[kind](instruction)
+    else:
+        raise UnsupportedError("")
+    locate, is_flat = (_in_lds if kind in LDS_KINDS else _in_memory)(instruction), opcode.startswith("flat_")
+    only_reads = kind in (Kind.LDS_READ, Kind.LOAD) and "atomic" not in opcode
+
+    def transfer(wave: RunningWave) -> None:
+        target, late = locate(wave), wave.late
+        if target.memory is wave.lds:
+            wave.issue(wave.lds_queue, start(wave, target), late.lds_reads if only_reads else late.lds_writes)
+            if is_flat:
+                wave.issue(wave.memory_queue, _nothing, late.memory)
+        else:
+            wave.issue(wave.memory_queue, start(wave, target), late.memory)
+
+    return transfer

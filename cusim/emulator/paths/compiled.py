@@ -1,0 +1,107 @@
+"""A Workload from a compiled kernel."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from cusim import limits
+from cusim.emulator.paths.kernel_args import GRID_SIZES, Values, given_size
+from cusim.emulator.paths.roles import role_names
+from cusim.emulator.paths.segments import SegmentBuilder, cache_lines
+from cusim.emulator.paths.spins import keep_polled_signals
+from cusim.emulator.paths.workgroup import LaunchRequest, WalkedWorkgroup
+from cusim.errors import InputError
+from cusim.isa.instruction import Kind
+from cusim.isa.kernel import Kernel
+from cusim.machine.description import Machine
+from cusim.workload import Access, Resources, Wave, Workload
+
+
+def kernel_workload(
+    kernel: Kernel, machine: Machine, *, waves: int | None = None, args: Values | None = None, lds: int | None = None
+) -> Workload:
+    """The paths and addresses of one workgroup, with a sentence for everything that had to be assumed.
+
+    `args` holds kernel arguments by name, by index, or by byte offset ("@24"). `lds` is the dynamic LDS in bytes.
+    """
+    most = machine.unit.workgroup_waves
+    if waves is not None and not 1 <= waves <= most:
+        raise InputError(f"a workgroup has 1 to {most} waves on {machine.name}, not {waves}", kernel.file)
+    if lds is not None and lds < 0:
+        raise InputError(f"dynamic LDS cannot be {lds} bytes", kernel.file)
+    notes = list(kernel.assumptions)
+    with np.errstate(all="ignore"):
+        group = LaunchRequest(kernel, machine, args or {}, lds).workgroup(waves, notes)
+    explorer, walks = group.explorer, group.walks
+    limits.require_within(
+        sum(walk.length for walk in walks), limits.SIMULATED_INSTRUCTIONS, "instructions", kernel.file
+    )
+    keep_polled_signals(walks)
+    assembly = SegmentBuilder(explorer.program, explorer.assumed)
+    lines = cache_lines(walks, machine.memory.l1_size // machine.memory.line)
+    members = tuple(
+        Wave(assembly.segments(walk, touched), part.head, role)
+        for walk, touched, part, role in zip(walks, lines, group.parts, role_names(group.parts), strict=True)
+    )
+    notes += _assumptions(group)
+    lds_bytes = _lds_bytes(kernel, machine, assembly.accesses, lds, notes)
+    resources = Resources(len(walks), kernel.vgprs, kernel.agprs, kernel.sgprs, lds_bytes, kernel.scratch_bytes)
+    return Workload(
+        kernel.name,
+        kernel.target,
+        assembly.code(),
+        (members,),
+        tuple(assembly.accesses),
+        resources,
+        file=kernel.file,
+        assumptions=tuple(notes),
+        resident=_resident(kernel, machine, args or {}),
+    )
+
+
+def _resident(kernel: Kernel, machine: Machine, args: Values) -> int | None:
+    """A unit's share of the grid, if that is given. Bare instructions are otherwise one workgroup."""
+    if grid := given_size(args, GRID_SIZES, kernel.file):
+        return -(-math.prod(grid) // machine.chip.units)
+    return 1 if kernel.bare else None
+
+
+def _assumptions(group: WalkedWorkgroup) -> Iterator[str]:
+    explorer = group.explorer
+    if clauses := list(explorer.given.assumptions(explorer.assumed)):
+        trips = max(part.trips for part in group.parts)
+        result = f" The hot loop then runs {trips} times." if trips else ""
+        yield f"The path depends on values that were not given. Assumed: {'; '.join(clauses)}.{result}"
+    yield from (guess for _, guess in sorted(explorer.guesses.items()))
+    code, legs = explorer.program.code, explorer.program.legs
+    inexact = reduce(or_, (use.stand_ins for use in explorer.program.lds_uses)) & ~explorer.assumed
+    if clauses := list(explorer.given.assumptions(inexact)):
+        yield f"LDS addresses depend on values that were not given. Assumed, for timing only: {'; '.join(clauses)}."
+    unknown = {
+        code[leg.steps[offset]].line
+        for leg in legs
+        for offset, use in leg.uses
+        if explorer.program.lds_uses[use].addresses is None
+        and code[leg.steps[offset]].kind in (Kind.LDS_READ, Kind.LDS_WRITE)
+    }
+    if unknown:
+        where = f"line {min(unknown)}" + (f" and {len(unknown) - 1} more" if len(unknown) > 1 else "")
+        yield f"The LDS addresses at {where} are unknown. They are taken to have no bank conflicts."
+
+
+def _lds_bytes(kernel: Kernel, machine: Machine, accesses: list[Access], lds: int | None, notes: list[str]) -> int:
+    """Static and dynamic LDS together."""
+    reached = max(
+        (int(a.lds.max()) + a.size for a in accesses if a.lds is not None and a.exact and a.lds.max() >= 0), default=0
+    )
+    total = kernel.lds_bytes + (lds or 0)
+    if lds is None and reached > total:
+        total = max(min(reached, machine.lds.size), total)
+        dynamic = total - kernel.lds_bytes
+        notes.append(f"Dynamic LDS is taken to be {dynamic:,} bytes, from the addresses used (--lds BYTES).")
+    if reached > total:
+        notes.append(f"LDS addresses reach byte {reached:,}, past the {total:,} that the workgroup has.")
+    return total

@@ -1,0 +1,53 @@
+"""Finds each wave's hot loop, and names the parts that the waves play."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cusim.emulator.paths.walk import Walk
+from cusim.isa.instruction import Kind
+from cusim.isa.loops import hot_body, work_weights
+
+
+class Part(NamedTuple):
+    head: int  # an instruction that runs once in each trip of the hot loop; -1 if there is no loop
+    trips: int
+    multiplies: bool  # in that loop
+    lag: int  # barriers before the loop's first trip
+
+
+def part_of(walk: Walk) -> Part:
+    code, legs = walk.program.code, walk.program.legs
+    hits = np.zeros(len(code), np.int64)
+    for leg, count in Counter(walk.legs).items():
+        hits += count * np.bincount(legs[leg].steps, minlength=len(code))
+    weights = work_weights(code)
+    body = hot_body(hits, weights)
+    if not body.any():
+        return Part(-1, 0, False, 0)
+    head, lag = int((weights * body).argmax()), 0
+    for index in (index for leg in walk.legs for index in legs[leg].steps):
+        if index == head:
+            break
+        lag += code[index].kind is Kind.BARRIER
+    return Part(head, int(hits[head]), code[head].kind is Kind.MFMA, lag)
+
+
+def role_names(parts: Sequence[Part]) -> list[str]:
+    """Waves that only move data are producers. Of those that multiply, followers pass more barriers before they do."""
+    lags = sorted({part.lag for part in parts if part.multiplies})
+    heads = sorted({part.head for part in parts})
+    mixed = bool(lags) and not all(part.multiplies for part in parts)
+
+    def name(part: Part) -> str:
+        if mixed and not part.multiplies:
+            return "producer" if part.head >= 0 else "idle"
+        if len(lags) > 1:
+            return "leader" if part.lag == lags[0] else "follower"
+        if mixed:
+            return "consumer"
+        return f"loop {heads.index(part.head) + 1}" if len(heads) > 1 else ""
+
+    return [name(part) for part in parts]

@@ -1,0 +1,162 @@
+"""A wave's walk through the code, computing only what its path and addresses depend on.
+
+The walk is cut into legs at every backward jump. A leg that has come up twice is replayed from then on: only the few
+instructions that computed something are run again, along with checks that they still lead to the same branches and LDS
+addresses. So a long loop costs little, and nothing is extrapolated.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.emulator.paths.unknowns import (
+    DivergedError,
+    Replayable,
+    TrackedState,
+)
+from cusim.emulator.semantics.registers import Lanes
+from cusim.isa.instruction import VGPR, Instruction, Kind
+from cusim.workload import Poll, Signal
+
+# Reads a dword of constant memory: from its address and what that lacks, to its value and what that lacks.
+Constants = Callable[[int, int], tuple[int, int]]
+Flag = Signal | Poll
+
+NO_LDS = 0  # the LdsUse of an access that touches no LDS, or whose addresses are unknown
+_RIVALS = 12  # legs that are kept for one starting point
+
+
+class LdsUse(NamedTuple):
+    addresses: NDArray[np.int32] | None
+    size: int
+    stand_ins: int  # that the addresses were computed from
+
+
+class MemoryUse(NamedTuple):
+    barriers: int  # that the wave had passed
+    step: int  # how far it had come
+    instruction: int
+    lines: frozenset[int]
+
+
+class Leg(NamedTuple):
+    """A stretch of a path, with an (offset, index into Program.lds_uses) for each access on it."""
+
+    steps: tuple[int, ...]
+    uses: tuple[tuple[int, int], ...]
+
+
+@dataclass(slots=True)
+class Recording:
+    """A leg as it ran from one state of knowledge."""
+
+    leg: int
+    effects: list[Replayable]
+    rows: Lanes  # the vector registers that `effects` may change
+    barriers: int
+    knowledge: int  # at its end
+    goes_to: int
+    sequel: "Recording | None" = None  # what came next, last time
+
+
+@dataclass(slots=True)
+class WalkTables:
+    """What the walks of one kernel's waves share."""
+
+    code: Sequence[Instruction]
+    target: str
+    line_bytes: int
+    constants: Constants
+    lds_uses: list[LdsUse] = field(default_factory=lambda: [LdsUse(None, 0, 0)])
+    flat_in_lds: set[int] = field(default_factory=set)  # the flat instructions that turned out to reach LDS
+    legs: list[Leg] = field(default_factory=list)
+    rules: "dict[int, Callable[[Walk], None] | None]" = field(default_factory=dict)
+    _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    def number(self, table: list[Any], key: Hashable, make: Callable[[], object]) -> int:
+        """The index in `table` of the entry for `key`, which is made and appended the first time."""
+        index = self._numbers.setdefault(key, len(table))
+        if index == len(table):
+            table.append(make())
+        return index
+
+
+class Walk(TrackedState):
+    """One wave on its way. A caller takes its steps with `rules.take_step`, and says where each leg ends."""
+
+    def __init__(self, program: WalkTables, wave: int) -> None:
+        super().__init__()
+        self.program, self.wave = program, wave
+        self.legs: list[int] = []
+        self.flags: dict[int, list[tuple[int, Flag]]] = {}  # by index into `legs`: (offset, flag)
+        self.memory_uses: list[MemoryUse] = []
+        self.length = self.barriers = 0
+        self.steps: list[int] = []  # of the present leg
+        self.uses: list[tuple[int, int]] = []
+        self.leg_flags: list[tuple[int, Flag]] = []
+        self._knowledge: list[tuple[Any, ...]] = []
+        self._knowledge_numbers: dict[Hashable, int] = {}
+        self._known = -1  # index into `_knowledge` at the start of the present leg
+        self._met: set[Hashable] = set()
+        self._recordings: dict[Hashable, list[Recording]] = {}
+        self._last: Recording | None = None
+
+    def end_leg(self, start: Hashable, goes_to: int) -> None:
+        """Close the leg of the steps taken since the last one. `start` is what `replay` will be asked for."""
+        program, leg = self.program, Leg(tuple(self.steps), tuple(self.uses))
+        number, began = program.number(program.legs, leg, lambda: leg), self._known
+        knowledge = (tuple(self.unknown), tuple(self.spills.items()))
+        self._known = self._knowledge_numbers.setdefault(knowledge, len(self._knowledge))
+        if self._known == len(self._knowledge):
+            self._knowledge.append(knowledge)
+        recording = None
+        if (began, number) in self._met:
+            code = [program.code[index] for index in leg.steps]
+            changed = {row - VGPR for step in code if step.kind is not Kind.MFMA for row in step.writes if row >= VGPR}
+            barriers = sum(step.kind is Kind.BARRIER for step in code)
+            recording = Recording(number, self.effects, np.array(list(changed), int), barriers, self._known, goes_to)
+            rivals = self._recordings.setdefault((start, began), [])
+            rivals[:] = [recording, *rivals[: _RIVALS - 1]]
+        self._met.add((began, number))
+        self.steps, self.uses, self.effects, self.relied = [], [], [], {}
+        self._add(number, recording)
+
+    def replay(self, start: Hashable) -> int | None:
+        """Go through a whole leg that was recorded from here, if one still holds, and say where it leads."""
+        rivals = self._recordings.get((start, self._known), ())
+        if len(rivals) > 1 and self._last and (likely := self._last.sequel):
+            rivals = sorted(rivals, key=lambda rival: rival is not likely)
+        for recording in rivals:
+            if self._try(recording):
+                if recording.knowledge != self._known:
+                    self._known = recording.knowledge
+                    unknown, spills = self._knowledge[self._known]
+                    self.unknown, self.spills = list(unknown), dict(spills)
+                self.barriers += recording.barriers
+                self._add(recording.leg, recording)
+                return recording.goes_to
+        return None
+
+    def _try(self, recording: Recording) -> bool:
+        before = self.s.copy(), self.active, self.scratch.copy(), self.tests.copy()
+        vectors = self.v.take(recording.rows, 0)
+        try:
+            for effect in recording.effects:
+                effect(self)
+        except DivergedError:
+            self.s, self.active, self.scratch, self.tests = before
+            self.v[recording.rows], self.leg_flags = vectors, []
+            return False
+        return True
+
+    def _add(self, leg: int, recording: Recording | None) -> None:
+        if self.leg_flags:
+            self.flags[len(self.legs)], self.leg_flags = self.leg_flags, []
+        self.legs.append(leg)
+        self.length += len(self.program.legs[leg].steps)
+        if self._last:
+            self._last.sequel = recording
+        self._last = recording

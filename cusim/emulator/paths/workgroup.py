@@ -1,0 +1,136 @@
+"""Walks one workgroup of a kernel, choosing its size and the stand-ins for arguments where nobody gave them."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+from cusim import limits
+from cusim.emulator.entry import STAND_IN_VALUE, Size, guess_block, wave_count
+from cusim.emulator.paths.block_shape import Misfit, has_rows, misfit, shapes
+from cusim.emulator.paths.branches import ASSUMED_TRIPS, ImplausibleError, PathFinder
+from cusim.emulator.paths.kernel_args import BLOCK_SIZES, KernelArgs, Values, given_size
+from cusim.emulator.paths.roles import Part, part_of, role_names
+from cusim.emulator.paths.walk import Walk
+from cusim.emulator.semantics.registers import LANES
+from cusim.errors import InputError
+from cusim.isa.instruction import Kind
+from cusim.isa.kernel import Kernel
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import allocated_registers
+from cusim.words import counted
+from cusim.workload import Resources
+
+_STEADY_TRIPS = 8  # a loop with fewer says little about its steady state
+_PROBE_VALUE = 256  # a stand-in for sizes that fills a tile and keeps loops short
+_USUAL_WAVES = (4, 8, 16, 2, 1)
+
+
+@dataclass(frozen=True, slots=True)
+class WalkedWorkgroup:
+    block: Size
+    explorer: PathFinder
+    walks: list[Walk]
+    parts: list[Part]
+
+    @property
+    def matrix_trips(self) -> int:
+        return max(part.trips * part.multiplies for part in self.parts)
+
+
+@dataclass(frozen=True, slots=True)
+class LaunchRequest:
+    """What the user said of a launch. `lds` is the dynamic LDS."""
+
+    kernel: Kernel
+    machine: Machine
+    args: Values
+    lds: int | None
+
+    def workgroup(self, asked: int | None, notes: list[str]) -> WalkedWorkgroup:
+        """Adds to `notes` what it assumed about the workgroup's size."""
+        kernel, most = self.kernel, self.machine.unit.workgroup_waves
+        required, given = kernel.workgroup_size, self._given_block(asked)
+        stated = wave_count(required or (kernel.max_workgroup_size or most * LANES, 1, 1))
+        asked = wave_count(given) if given else asked
+        if asked and (asked > stated or (required and asked != stated)):
+            notes.append(f"The kernel was compiled for {stated} waves, and is run with {asked} as asked.")
+        is_open = not (asked or required) and stated >= most  # the largest size is also HIP's default bound
+        waves = self._likely_waves(stated) if is_open else asked or min(stated, most)
+        if block := given or (required if required and wave_count(required) == waves else None):
+            return self._walked(block)
+        group = self._best_fitting(self._walked(guess_block(kernel.code, waves)), is_open)
+        x, y, _ = group.block
+        if y > 1:
+            notes.append(
+                f"The file does not fix the shape of a workgroup. It is taken to be {x} x {y} work-items "
+                "(--arg block_x=N --arg block_y=N)."
+            )
+        elif is_open:
+            notes.append(
+                f"The file does not fix the size of a workgroup. It is taken to have "
+                f"{counted(len(group.walks), 'wave')} (--waves N)."
+            )
+        return group
+
+    def _given_block(self, waves: int | None) -> Size | None:
+        file, most = self.kernel.file, self.machine.unit.workgroup_waves * LANES
+        block = given_size(self.args, BLOCK_SIZES, file)
+        if block and math.prod(block) > most:
+            raise InputError(f"a workgroup has at most {most} work-items, not {math.prod(block):,}", file)
+        if block and waves not in (None, wave_count(block)):
+            raise InputError(f"a block of {block} has {wave_count(block)} waves, not the {waves} of --waves", file)
+        return block
+
+    def _walked(self, block: Size, first: int = STAND_IN_VALUE) -> WalkedWorkgroup:
+        """Takes the numbers that nobody gave for sizes, then for trip counts, then for unknown, until a loop works."""
+        tried = []
+        for number in (first, ASSUMED_TRIPS, None):
+            given = KernelArgs(self.kernel, self.args, block, self.lds or 0, number)
+            explorer = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
+            with suppress(ImplausibleError):
+                walks = [explorer.walk(index) for index in range(wave_count(block))]
+                group = WalkedWorkgroup(block, explorer, walks, [part_of(walk) for walk in walks])
+                if group.matrix_trips >= _STEADY_TRIPS or first == _PROBE_VALUE:
+                    return group
+                tried.append(group)
+                if not explorer.assumed or not explorer.has_matrix_loop:
+                    break
+        return tried[0]
+
+    def _likely_waves(self, stated: int) -> int:
+        """One wave for each SIMD, unless later waves play another part."""
+        kernel, unit = self.kernel, self.machine.unit
+        registers = allocated_registers(Resources(1, kernel.vgprs, kernel.agprs), self.machine)
+        fitting, pair = unit.simds * (unit.registers // registers), 2 * unit.simds
+        if fitting < pair:
+            return unit.simds
+        probed = stated if kernel.max_workgroup_size and fitting >= stated else pair
+        parts = self._walked(guess_block(kernel.code, probed)).parts
+        if "producer" in role_names(parts):
+            return probed
+        first, later = ({part._replace(trips=0) for part in parts[at : at + unit.simds]} for at in (0, unit.simds))
+        trades_priority = {Kind.BARRIER, Kind.PRIORITY} <= {step.kind for step in kernel.code}
+        return pair if later - first or trades_priority else unit.simds
+
+    def _best_fitting(self, likely: WalkedWorkgroup, is_open: bool) -> WalkedWorkgroup:
+        """Another shape if it fits the use of LDS better, and another number of waves only if it fits in full."""
+        first = self._misfit(likely)
+        if not any(first) or self.kernel.fragment:
+            return likely
+        waves, with_rows = len(likely.walks), has_rows(self.kernel)
+        # In one dimension, work-items that write the same bytes are a race to report, not a reason to have fewer.
+        may_resize = is_open and (likely.block[1] > 1 or first.outside or first.unwritten)
+        counts = dict.fromkeys((waves, *(_USUAL_WAVES if may_resize else ())))
+        best, least = likely.block, math.inf
+        for block in dict.fromkeys((best, *(shape for count in counts for shape in shapes(count, with_rows)))):
+            with suppress(InputError):  # under the wrong shape a loop may never end
+                total = sum(self._misfit(self._walked(block, _PROBE_VALUE)))
+                if total < least and (wave_count(block) == waves or not total):
+                    best, least = block, total
+            if not least:
+                break
+        return likely if best == likely.block else self._walked(best)
+
+    def _misfit(self, group: WalkedWorkgroup) -> Misfit:
+        known = self.kernel.lds_bytes + (self.lds or 0)
+        return misfit(group.walks, group.explorer.assumed, known, self.machine.lds.size)

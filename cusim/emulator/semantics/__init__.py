@@ -1,0 +1,1 @@
+"""What each instruction computes, for runs with data and without."""

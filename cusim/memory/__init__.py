@@ -1,0 +1,1 @@
+"""Which level serves an access, and at what cost."""

@@ -1,0 +1,66 @@
+"""Editing a compiled kernel. No edit changes what it computes, so its paths need not be emulated again."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from cusim.check.source_copies import Copies
+from cusim.isa.decode import decode
+from cusim.isa.instruction import LDS_KINDS, M0, Instruction, Kind
+from cusim.isa.waitcnt import counts_text
+from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
+from cusim.workload import Workload
+from cusim.workload.splice import splice
+
+_WAIT_STATES = 5  # the most that the ISA guides ask for between two instructions of which neither is an MFMA
+_NO_HAZARD = LDS_KINDS | {Kind.LOAD, Kind.LOAD_LDS, Kind.MFMA, Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.PRIORITY}
+
+
+class KernelSubject:
+    """Each spot is an instruction of the file. One in a `.rept` stands for all its copies."""
+
+    def __init__(self, workload: Workload) -> None:
+        code, copies = workload.code, Copies(workload.code)
+        groups = list(dict.fromkeys(copies.of(index) for index in range(len(code))))
+        on_line = Counter(code[indexes[0]].line for indexes in groups)
+        alike = Counter((code[indexes[0]].line, code[indexes[0]].text) for indexes in groups)
+        seen: Counter[tuple[int, str]] = Counter()
+        spots: dict[int, Spot] = {}
+        for indexes in groups:
+            first = code[indexes[0]]
+            seen[key := (first.line, first.text)] += 1
+            place = first.source, first.address, seen[key], alike[key], on_line[first.line] > 1
+            spots |= dict.fromkeys(indexes, Spot(first.text, first.line, indexes, first.kind, *place))
+        self.original = Edited(workload, [spots[index] for index in range(len(code))])
+
+    def apply(self, edits: Edits) -> Edited:
+        workload = self.original.workload
+        runs: dict[int, list[Instruction]] = {}
+        for action, spot, texts in sorted(edits, key=lambda edit: edit.action == "insert"):
+            for index in spot.indexes:
+                old = workload.code[index]
+                new = [decode(text, workload.target, line=old.line, source=old.source) for text in texts]
+                runs[index] = new + runs.get(index, [old]) if action == "insert" else new
+        changed, origins = splice(workload, runs)
+        return Edited(changed, [self.original.origins[index] for index in origins])
+
+    def wait(self, counts: Counts) -> str:
+        return f"s_waitcnt {counts_text(counts)}"
+
+    def priority(self, level: int) -> str:
+        return f"s_setprio {level}"
+
+    def removals(self, spot: Spot) -> Sequence[Edit]:
+        """An `s_nop` keeps the alignment of the code, and the wait state that the instruction may have served as.
+
+        The checker knows only the wait states round an MFMA, so where another could be needed nothing is deleted.
+        """
+        code = self.original.workload.code
+        before = (each for index in spot.indexes for each in code[max(index - _WAIT_STATES, 0) : index])
+        nop = Edit("replace", spot, ("s_nop 0",))
+        return [nop] if any(map(_may_need_wait_states, before)) else [Edit("delete", spot), nop]
+
+
+def _may_need_wait_states(instruction: Instruction) -> bool:
+    if instruction.kind in (Kind.SALU, Kind.SMEM, Kind.BRANCH):
+        return M0 in instruction.writes or "setreg" in instruction.opcode
+    return instruction.kind not in _NO_HAZARD

@@ -1,0 +1,146 @@
+"""Trying every proposal, and ranking those that are safe."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cusim import limits
+from cusim.optimize.advice import barriers
+from cusim.optimize.advice.banks import conflict_proposals
+from cusim.optimize.advice.edits import Proposal, Topic
+from cusim.optimize.advice.hot_loop import HotLoop
+from cusim.optimize.advice.packed import packed_proposals
+from cusim.optimize.advice.priorities import priority_proposals
+from cusim.optimize.advice.trials import Bench, Gain, edits_of
+from cusim.optimize.advice.waits import Waits
+from cusim.timeline import State
+
+_REDUCTIONS = 12  # runs that may go into finding which edits of a joint change matter
+_SECOND_CHANCES = 6  # changes with no gain alone that are tried again on top of the others
+_JOINT_FACTOR = 1.5
+_ORDERING = (Topic.WAIT, Topic.BARRIER)
+
+
+class Change(NamedTuple):
+    """A proposal that the checker accepts."""
+
+    proposal: Proposal
+    gain: Gain
+
+
+class Ranking(NamedTuple):
+    """Each list has the greatest gain first."""
+
+    changes: Sequence[Change] = ()
+    unverified: Sequence[Change] = ()  # gains that rest on what `doubts` says
+    doubts: Sequence[str] = ()
+    no_gain: Sequence[Change] = ()
+    together: Sequence[Change] = ()  # those that are safe together and add to each other; none if only one does
+    together_gain: Gain | None = None
+    notes: Sequence[str] = ()
+
+
+Family = Callable[[], Iterable[Proposal]]  # rival ways to make one change, the plainest first
+
+
+def rank(bench: Bench, hot: HotLoop, progress: Callable[[float], None]) -> Ranking:
+    """Try all changes. `progress` hears what share of them is done."""
+    notes: list[str] = []
+    singles, joints = _families(bench, hot, notes)
+    found: list[Change] = []
+    for done, family in enumerate([*singles, *joints], 1):
+        change = _best(family(), bench)
+        if change and (done <= len(singles) or _beats_its_parts(change, found)):
+            found.append(_reduced(change, bench))
+        progress(done / (len(singles) + len(joints) + 1))
+    distinct: dict[object, Change] = {}
+    for change in found:
+        distinct.setdefault(_identity(change.proposal), change)
+    found = sorted(distinct.values(), key=lambda each: -each.gain.saved)
+    doubts = bench.guard.doubts(hot.indexes)
+    doubtful = [each for each in found if doubts and each.proposal.topic in _ORDERING]
+    changes = [each for each in found if each.gain.real and each not in doubtful]
+    no_gain = [each for each in found if not each.gain.real and each not in doubtful]
+    unverified = [each for each in doubtful if each.gain.real]
+    together = _together(changes, no_gain, bench)
+    gain = bench.gain([each.proposal for each in together]) if together else None
+    return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, gain, notes)
+
+
+def _families(bench: Bench, hot: HotLoop, notes: list[str]) -> tuple[list[Family], list[Family]]:
+    """Changes to one thing, and changes to several that may only pay together."""
+    waits = Waits(bench, hot)
+    # The mean stall is over all waves, of which one may hold up the rest.
+    least = bench.smallest / len(hot.timeline.workload.groups[0])
+    sets = barriers.barrier_sets(hot)
+    stalling = [spot for spot in waits.spots if waits.stall(spot) >= least]
+    holding = [each for each in sets if sum(hot.cycles(spot, *State) for spot in each) >= least]
+    most = limits.ADVISED_PLACES
+    for what, count in (("waits that stall", len(stalling)), ("barriers and sets of them", len(holding))):
+        notes += [f"Of {count} {what}, the {most} that stall the longest were tried one by one."] * (count > most)
+    singles: list[Family] = [
+        *(partial(waits.proposals, spot) for spot in stalling[:most]),
+        *(partial(barriers.barrier_proposals, each, bench, hot, waits) for each in holding[:most]),
+        partial(priority_proposals, bench, hot),
+        *(partial(tuple, ways) for ways in conflict_proposals(bench.subject, hot)),
+        partial(packed_proposals, hot),
+    ]
+    return singles, [partial(barriers.joint_proposals, sets, bench), waits.joint_proposals]
+
+
+def _best(ways: Iterable[Proposal], bench: Bench) -> Change | None:
+    """A later way has to be clearly better than a plainer one."""
+    best = None
+    for way in ways:
+        if (way.edits or way.relaid) and bench.is_safe(way.edits):
+            gain = bench.gain([way], [best.proposal] if best and best.gain.real else [])
+            if best is None or gain.real:
+                best = Change(way, bench.gain([way]))
+    return best
+
+
+def _beats_its_parts(joint: Change, found: Sequence[Change]) -> bool:
+    """A joint change that adds little to its best part would only hide which edit matters."""
+    parts = [each.gain.saved for each in found if each.gain.real and each.proposal.topic == joint.proposal.topic]
+    return joint.gain.real and joint.gain.saved >= _JOINT_FACTOR * max(parts, default=0)
+
+
+def _reduced(change: Change, bench: Bench) -> Change:
+    """Without the edits that add nothing, which are tried in ever smaller runs from the least likely on."""
+    proposal = change.proposal
+    if not proposal.reducible:
+        return change
+    for _, run in zip(range(_REDUCTIONS), _runs(len(proposal.edits)), strict=False):
+        edits = tuple(edit for edit in proposal.edits if edit not in change.proposal.edits[run])
+        fewer = replace(proposal, edits=edits, spots=tuple(edit.spot for edit in edits))
+        if edits and bench.is_safe(edits) and bench.timing([fewer]).cycles < change.gain.after.cycles + bench.smallest:
+            proposal = fewer
+    gain = bench.gain([proposal])
+    return Change(proposal, gain) if gain.real else change
+
+
+def _runs(count: int) -> Iterator[slice]:
+    size = count
+    while size > 1:
+        size = (size + 1) // 2
+        yield from (slice(start, start + size) for start in reversed(range(0, count, size)))
+
+
+def _identity(proposal: Proposal) -> object:
+    return frozenset(proposal.edits), proposal.relaid and frozenset(proposal.spots)
+
+
+def _together(changes: Sequence[Change], no_gain: Sequence[Change], bench: Bench) -> list[Change]:
+    """Add changes to the best while they stay safe and gain more. One stall can hide another until it is gone."""
+    chosen = list(changes[:1])
+    hidden = sorted(no_gain, key=lambda each: each.proposal.topic != Topic.BANK_CONFLICT)[:_SECOND_CHANCES]
+    for change in [*changes[1:], *hidden] if chosen else ():
+        made = [each.proposal for each in chosen]
+        more = [*made, change.proposal]
+        taken = {edit.spot for edit in edits_of(made)}
+        apart = taken.isdisjoint(edit.spot for edit in change.proposal.edits)
+        if apart and bench.is_safe(edits_of(more)) and bench.gain(more, made).real:
+            chosen.append(change)
+    return chosen if len(chosen) > 1 else []

@@ -1,0 +1,95 @@
+"""Whether a change is safe: the checker's verdict, and what lies outside its sight."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.check.findings import Fault, Finding
+from cusim.check.verdict import check_workload, is_clean
+from cusim.isa.instruction import MEMORY_KINDS, Instruction, Kind
+from cusim.machine.description import Machine
+from cusim.optimize.advice.edits import Edited
+from cusim.words import name_lines
+from cusim.workload import Wave
+
+_ROUNDS = 1 << 14  # of barriers that are compared; loops repeat long before
+
+
+class Guard:
+    """Accepts a change that gives the checker nothing new to report. Waivers play no part, so none can hide a race."""
+
+    def __init__(self, original: Edited, machine: Machine) -> None:
+        self._original, self._machine = original, machine
+        self.findings = check_workload(original.workload, machine).findings
+        self._known = _marks(self.findings, original)
+
+    def accepts(self, changed: Edited) -> bool:
+        clean = not self.new_findings(changed) if self.findings else is_clean(changed.workload, self._machine)
+        return clean and not _reverses_order(self._original, changed)
+
+    def new_findings(self, changed: Edited) -> list[Finding]:
+        findings = check_workload(changed.workload, self._machine).findings
+        return [finding for finding in findings if not _marks([finding], changed) <= self._known]
+
+    def doubts(self, hot: Iterable[int]) -> list[str]:
+        """Why the verdict on a wait or barrier among these instructions may not be the whole truth, in sentences."""
+        code, doubts = self._original.workload.code, []
+        for finding in self.findings:
+            if finding.fault != Fault.WAIT_STATES:
+                waived = f"A {finding.fault} finding is waived, and a change may let it happen more often."
+                cause = finding.cause if finding.fault == Fault.UNCHECKED else waived
+                doubts.append(f"{self._lines(finding.involved)}: {cause}")
+        shared = [index for index in hot if _may_synchronize(code[index])]
+        if shared and self._original.workload.compiled:  # a scenario stores only its own tile of the product
+            doubts.append(
+                f"{self._lines(shared)}: A wait or barrier may be there to order these accesses to global memory, "
+                "where races are not checked."
+            )
+        return doubts
+
+    def _lines(self, indexes: Iterable[int]) -> str:
+        return name_lines(spot.line for index in indexes if (spot := self._original.origins[index])).capitalize()
+
+
+def _may_synchronize(instruction: Instruction) -> bool:
+    """A store, an atomic, a cache control, or a load that is meant to see another unit's store."""
+    if "_atomic" in instruction.opcode or instruction.opcode.startswith(("s_store", "s_dcache")):
+        return True
+    if instruction.kind not in MEMORY_KINDS or instruction.private:
+        return False
+    return instruction.kind == Kind.STORE or ("sc1" in instruction.modifiers and not instruction.streaming)
+
+
+def _marks(findings: Iterable[Finding], edited: Edited) -> set[Hashable]:
+    """What is wrong with which spot, in terms that an edit elsewhere leaves alone."""
+    return {
+        (finding.fault, edited.origins[index], None if finding.lds is None else (finding.lds.start, finding.lds.stop))
+        for finding in findings
+        for index in finding.involved
+    }
+
+
+def _reverses_order(original: Edited, changed: Edited) -> bool:
+    """Whether what one wave did before another now comes after it, as when roles lose different barriers.
+
+    That is no race, so the checker passes it, and yet a read may then see other data.
+    """
+    remaining = {
+        spot for each, spot in zip(changed.workload.code, changed.origins, strict=True) if each.kind == Kind.BARRIER
+    }
+    is_barrier = np.array([each.kind == Kind.BARRIER for each in original.workload.code])
+    kept = np.array([spot in remaining for spot in original.origins])
+    if kept[is_barrier].all():
+        return False
+    # For each wave, the round that each of its old rounds has become.
+    rounds = [np.append(0, np.cumsum(kept[_barriers(wave, is_barrier)])) for wave in original.workload.waves()]
+    table = np.array([each[: min(map(len, rounds))] for each in rounds])
+    return bool((table.max(axis=0)[:-1] > table.min(axis=0)[1:]).any())
+
+
+def _barriers(wave: Wave, is_barrier: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """The first of those that a wave executes, in order."""
+    laps = [(segment.steps[is_barrier[segment.steps]], segment.repeats) for segment in wave.segments]
+    runs = [np.tile(lap, min(repeats, _ROUNDS // len(lap) + 1)) for lap, repeats in laps if len(lap)]
+    return np.concatenate([np.zeros(0, np.int32), *runs])[:_ROUNDS]

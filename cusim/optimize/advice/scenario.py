@@ -1,0 +1,124 @@
+"""Editing a scenario. Each change is planned anew, which derives its named waits and proves its product again."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cusim.errors import InputError
+from cusim.isa.instruction import Kind
+from cusim.isa.waitcnt import counts_text
+from cusim.machine.description import Machine
+from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
+from cusim.schedule.lower import lower
+from cusim.schedule.parse.scenario import Scenario
+from cusim.schedule.parse.settings import SECTIONS
+from cusim.schedule.parse.steps import parse_step
+from cusim.schedule.plan.resolve import plan
+from cusim.tomlfile import Keys, TomlFile
+from cusim.workload import Workload
+
+_KINDS = {"wait": Kind.WAIT, "barrier": Kind.BARRIER, "priority": Kind.PRIORITY}
+_NO_STEP = 1  # the line of all that is no step; the steps are numbered from the next
+
+
+@dataclass(frozen=True)
+class _Numbered(TomlFile):
+    """A file as if each step had a line to itself, so that an instruction's line says which step it comes from."""
+
+    numbers: Mapping[Keys, int]
+
+    def line(self, *keys: str | int) -> int:
+        return self.numbers.get(keys, _NO_STEP)
+
+
+class ScenarioSubject:
+    """Each spot is a step, as it stands for this GPU."""
+
+    def __init__(self, scenario: Scenario, machine: Machine) -> None:
+        self._machine = machine
+        self._variant = scenario.on(machine)
+        self.settings = self._variant.settings
+        self._steps = dict(enumerate(self._each_step(), _NO_STEP + 1))
+        workload = self._lowered({}, {})
+        self._spots = self._find_spots(workload)
+        self.original = self._edited(workload)
+
+    def apply(self, edits: Edits) -> Edited:
+        numbers = {spot: number for number, spot in self._spots.items()}
+        texts: dict[int, tuple[str, ...]] = {}
+        keys = {}
+        for action, spot, new in sorted(edits, key=lambda edit: edit.action == "insert"):
+            if action == "set":
+                keys[spot.text] = msgspec.json.decode(new[0])
+            else:
+                texts[numbers[spot]] = new + texts.get(numbers[spot], (spot.text,)) if action == "insert" else new
+        workload = self._lowered(texts, keys)
+        if workload.assumptions != self.original.workload.assumptions:
+            raise InputError("the change alters the product")  # which `timing_only` has let through
+        return self._edited(workload)
+
+    def wait(self, counts: Counts) -> str:
+        return f"wait {counts_text(counts)}"
+
+    def priority(self, level: int) -> str:
+        return f"priority {level}"
+
+    def removals(self, spot: Spot) -> Sequence[Edit]:
+        return [Edit("delete", spot)]
+
+    def setting(self, key: str, value: str) -> Edit:
+        """An edit of a top-level key. Its line is 0 where the file does not give the key its value."""
+        scenario = self._variant.scenario
+        line = None if (key,) in scenario.changed else scenario.line(self._variant.layers, (key,))
+        return Edit("set", Spot(key, line or 0), (value,))
+
+    def favourites(self) -> Iterator[Edit]:
+        """A high priority from the start for each role, or for the younger half of the only role."""
+        waves = Counter(wave.role for wave in self.original.workload.waves())
+        for role, count in waves.items():
+            first = next(number for number, step in self._steps.items() if step[0] == role)
+            some = f" by {count // 2}-{count - 1}" if len(waves) == 1 else ""
+            yield Edit("insert", self._spots[first], (self.priority(1) + some,))
+
+    def _each_step(self) -> Iterator[tuple[str, str, int, str]]:
+        for name, role in self.settings.roles.items():
+            for section in SECTIONS:
+                yield from ((name, section, index, text) for index, text in enumerate(getattr(role, section)))
+
+    def _find_spots(self, workload: Workload) -> dict[int, Spot]:
+        places = {
+            number: (text, self._variant.line("roles", role, section, index))
+            for number, (role, section, index, text) in self._steps.items()
+        }
+        actions = {number: parse_step(text, number) for number, (text, _) in places.items()}
+        indexes = defaultdict(list)
+        for index, instruction in enumerate(workload.code):
+            # The set-up and the branch back borrow the line of a step.
+            if any(action.origin.text == instruction.source for action in actions.get(instruction.line, ())):
+                indexes[instruction.line].append(index)
+        alike, seen = Counter(places.values()), Counter[tuple[str, int]]()
+        spots = {}
+        for number, place in places.items():
+            seen[place] += 1
+            kind = _KINDS.get(actions[number][0].verb)
+            spots[number] = Spot(*place, tuple(indexes[number]), kind, occurrence=seen[place], alike=alike[place])
+        return spots
+
+    def _lowered(self, texts: Mapping[int, Sequence[str]], keys: Mapping[str, object]) -> Workload:
+        data: dict[str, Any] = msgspec.to_builtins(self.settings) | dict(keys)
+        for role in data["roles"].values():
+            role.update({section: [] for section in SECTIONS})
+        numbers: dict[Keys, int] = {}
+        for number, (role, section, _, old) in self._steps.items():
+            steps = data["roles"][role][section]
+            for text in texts.get(number, (old,)):
+                numbers["roles", role, section, len(steps)] = number
+                steps.append(text)
+        scenario = self._variant.scenario
+        return lower(plan(Scenario(scenario.name, _Numbered(scenario.file, "", data, numbers)), self._machine))
+
+    def _edited(self, workload: Workload) -> Edited:
+        return Edited(workload, [self._spots.get(instruction.line) for instruction in workload.code])

@@ -1,0 +1,176 @@
+"""What a frame needs of each resource, with no simulation: whether it can fit, and how fast it could be at best."""
+
+import math
+from typing import NamedTuple
+
+from cusim.errors import InputError
+from cusim.machine.banks import lds_form
+from cusim.machine.occupancy import occupancy
+from cusim.memory.latency import cold_share
+from cusim.optimize.tune.arrange import arrange, lifetimes
+from cusim.optimize.tune.design import Design, Frame, Gemm, Parts
+from cusim.predict.chip import Demand, estimate, sustained_mhz
+from cusim.schedule.parse.settings import ELEMENT_BYTES
+from cusim.schedule.plan.geometry import LOAD_BYTES, gemm_problem, mfma_shapes, tile_count
+from cusim.schedule.plan.layout import read_form
+from cusim.workload import Resources
+
+SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
+_ADDRESS_REGISTERS = 6  # the fewest that any plan has
+_SHARPNESS = 5  # of the norm by which a guess lets a nearly full resource slow the fullest one
+_SLOWEST_OF_A_STEP = 1.5  # deviations above the median: a wait is for the slowest of about ten fetches
+_FULLEST = 0.8  # the share of memory's rate up to which a guess lets queueing grow
+
+
+class SteadyMemory(NamedTuple):
+    """What stands for the real memory setting in a run too short to average out random latency."""
+
+    latency: int
+    rate: float  # bytes a cycle
+
+
+class Outlook(NamedTuple):
+    """A frame's prospects, in microseconds without the cost of the launch."""
+
+    least: float  # no order of the work is faster
+    likely: float  # a guess, which only says what to try first
+    memory: SteadyMemory
+
+
+class Bounds:
+    """The arithmetic of one GEMM on one GPU."""
+
+    def __init__(self, gemm: Gemm) -> None:
+        self.gemm, self.machine = gemm, gemm.machine
+        groups = {
+            shape: gemm.machine.matrix_group(name) for shape, name in mfma_shapes(gemm.machine, gemm.dtype).items()
+        }
+        self.mfma_cycles = {shape: group.cycles for shape, group in groups.items() if group}
+        self._memories: dict[tuple[int, int], SteadyMemory] = {}
+
+    def lds_bytes(self, frame: Frame) -> int:
+        """Of the tiles alone. Flags take a few more."""
+        return (frame.tile.m + frame.tile.n) * frame.tile.k * self.gemm.element_bytes * frame.stages
+
+    def fragment_registers(self, frame: Frame, parts: Parts) -> int:
+        """The fewest for tiles, in any order. B stays while the parts of A go by."""
+        a_rows, b_rows = frame.tile.m // frame.grid[0], frame.tile.n // frame.grid[1]
+        rows = a_rows // parts[0] + (b_rows if parts[0] > 1 else b_rows // parts[1])
+        # A load holds its registers for half a K step at least.
+        staging = (frame.tile.m + frame.tile.n) / frame.consumers / 2 if frame.staged else 0
+        return self._registers(frame, rows / parts[2] + staging)
+
+    def fits(self, design: Design) -> bool:
+        """Whether a design has a safe order, and registers for all the tiles that it holds at once."""
+        if (cells := arrange(design)) is None:
+            return False
+        frame, rows = design.frame, [0.0] * len(cells)
+        for access, positions in lifetimes(cells):
+            side = "AB".index(access.tile[0])
+            sharers = frame.grid[side] * design.parts[2] if access.verb == "read" else frame.consumers
+            for position in positions:
+                rows[position % len(cells)] += frame.tile[side] / design.parts[side] / sharers
+        return self.resident(frame, self._registers(frame, max(rows))) > 0
+
+    def _registers(self, frame: Frame, rows: float) -> int:
+        return int(rows * frame.tile.k * self.gemm.element_bytes / self.machine.unit.lanes / 4)
+
+    def resident(self, frame: Frame, fragments: int) -> int:
+        """The most workgroups that a unit could hold, with so many registers for tiles."""
+        unit, tile = self.machine.unit, frame.tile
+        sums = tile.m * tile.n // frame.consumers // unit.lanes
+        others = fragments + _ADDRESS_REGISTERS + SPARE_REGISTERS
+        if self.machine.issue.scoreboard and not frame.producers:  # each load has a pointer, of two registers
+            others += 2 * (self.lds_bytes(frame) // frame.stages // (frame.consumers * unit.lanes * LOAD_BYTES))
+        apart = unit.accumulator_granule and sums + others > unit.wave_registers
+        vgprs, agprs = (others, sums) if apart else (others + sums, 0)
+        resources = Resources(frame.consumers + frame.producers, vgprs, agprs, 0, self.lds_bytes(frame))
+        try:
+            return occupancy(resources, self.machine).workgroups
+        except InputError:
+            return 0
+
+    def outlook(self, frame: Frame, fragments: int) -> Outlook | None:
+        """None if the frame cannot fit a compute unit."""
+        machine, tile = self.machine, frame.tile
+        each_unit = math.ceil(tile_count(self.gemm.size, tile) / machine.chip.units)
+        resident = min(self.resident(frame, fragments), each_unit)
+        if not resident:
+            return None
+        steps, busy, memory = self.gemm.size.k // tile.k, self._busy(frame), self._chip_memory(frame)
+        row = max(tile.k * self.gemm.element_bytes, machine.memory.least_line or machine.memory.line)
+        lines = (tile.m + tile.n) * row
+        least = steps * max(*busy, lines / memory.rate)
+        if self.gemm.memory == "loaded":
+            shared = lines / machine.memory.loaded_rate
+            least = max(least, steps * shared - machine.memory.demand_window)  # a burst may run ahead of the rate
+            memory = self._under_load(frame, memory, shared / max(*busy, shared))
+            busy.append(shared)
+
+        waiting = memory.latency / (frame.stages + (0.5 if frame.staged else -0.5)) / resident
+        step = math.pow(sum(cycles**_SHARPNESS for cycles in (*busy, lines / memory.rate, waiting)), 1 / _SHARPNESS)
+        step += (machine.lds.latency + machine.issue.barrier + machine.issue.branch_taken) / resident
+        ends = memory.latency / resident + tile.m * tile.n * ELEMENT_BYTES[self.gemm.output] / memory.rate
+        least, likely = (self.microseconds(frame, each_unit * cycles) for cycles in (least, steps * step + ends))
+        return Outlook(least, likely, memory)
+
+    def microseconds(self, frame: Frame, cycles: float) -> float:
+        """The time of a launch whose busiest unit takes so many cycles, at the clock that this allows."""
+        gemm = self.gemm
+        return cycles / (gemm.clock_mhz or sustained_mhz(self.machine.chip, gemm.dtype, self._matrix(frame) / cycles))
+
+    def _matrix(self, frame: Frame) -> float:
+        """The cycles for which the mean matrix pipe of the chip is busy."""
+        size, tile = self.gemm.size, frame.tile
+        mfmas = tile_count(size, tile) * tile.m * tile.n * size.k / math.prod(frame.mfma)
+        return mfmas * self.mfma_cycles[frame.mfma] / self.machine.unit.simds / self.machine.chip.units
+
+    def _busy(self, frame: Frame) -> list[float]:
+        """The cycles for which one K step of one workgroup holds the matrix pipes, LDS and the address unit."""
+        machine, tile = self.machine, frame.tile
+        lds, row = machine.lds, tile.k * self.gemm.element_bytes
+        piece, buses = machine.unit.lanes * LOAD_BYTES, machine.unit.simds // lds.simds_per_bus
+        reads = frame.consumers * (tile.m / frame.grid[0] + tile.n / frame.grid[1]) * row / piece
+        moves = (tile.m + tile.n) * row / piece
+        read = lds_form(lds, read_form(machine, LOAD_BYTES))
+        banks, sending = reads * len(lds.phases[read.phases]), reads * read.send
+        if frame.staged:
+            write = lds_form(lds, f"ds_write_b{8 * LOAD_BYTES}")
+            banks, sending = banks + moves * len(lds.phases[write.phases]), sending + moves * write.send
+        return [
+            math.prod(tile) / math.prod(frame.mfma) * self.mfma_cycles[frame.mfma] / machine.unit.simds,
+            max(banks, sending / buses, reads * read.reply / buses),
+            moves * piece / machine.memory.address_rate,
+        ]
+
+    def _chip_memory(self, frame: Frame) -> SteadyMemory:
+        """The setting's own latency and rate; under load, those that the caches' hit rates imply."""
+        gemm, memory, tile, units = self.gemm, self.machine.memory, frame.tile, self.machine.chip.units
+        if gemm.memory == "hbm":
+            return SteadyMemory(memory.hbm_latency, memory.hbm_rate)
+        if gemm.memory != "loaded":
+            return SteadyMemory(gemm.memory if isinstance(gemm.memory, int) else memory.l2_latency, memory.l2_rate)
+        if tile[:2] not in self._memories:
+            problem = gemm_problem(gemm.size, tile, gemm.dtype, gemm.output)
+            k, grid, output = gemm.size.k, problem.workgroups, ELEMENT_BYTES[gemm.output]
+            traffic = grid * ((tile.m + tile.n) * k * gemm.element_bytes + tile.m * tile.n * output)
+            matrix = self._matrix(frame)
+            cycles = matrix * units / grid * math.ceil(grid / units)
+            demand = Demand(problem, "loaded", grid / units, cycles, lambda *_: cycles, matrix, traffic)
+            launch = estimate(demand, self.machine.chip, **gemm.assumed)
+            ghz = launch.clock_mhz / 1000
+            rate = min((launch.unit_gb_per_s or math.inf) / ghz, memory.l2_rate)
+            self._memories[tile[:2]] = SteadyMemory(round((launch.round_trip_ns or 0) * ghz), rate)
+        return self._memories[tile[:2]]
+
+    def _under_load(self, frame: Frame, chip: SteadyMemory, demand: float) -> SteadyMemory:
+        """The worse of the chip's memory, and of a slow spell when a unit asks for this share of its rate."""
+        memory, demand = self.machine.memory, min(demand, _FULLEST)
+        queueing = memory.queueing * demand / (1 - demand) if memory.demand_window else 0
+        warm = (memory.loaded_latency + queueing) * math.exp(memory.loaded_spread / 2)
+        spread = memory.hbm_spread or memory.loaded_spread
+        cold = (memory.cold_latency + queueing) * math.exp(spread * _SLOWEST_OF_A_STEP)
+        footprint = gemm_problem(self.gemm.size, frame.tile, self.gemm.dtype, self.gemm.output).unique_bytes
+        latency = round(warm + (cold - warm) * cold_share(memory, footprint))
+        rate = chip.rate if memory.demand_window else min(chip.rate, memory.loaded_rate)
+        return SteadyMemory(max(latency, chip.latency), rate)

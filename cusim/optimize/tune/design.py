@@ -1,0 +1,101 @@
+"""The choices that make up a GEMM schedule."""
+
+import math
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+from cusim.machine.description import Machine
+from cusim.schedule.parse.settings import ELEMENT_BYTES
+from cusim.schedule.plan.operations import Shape
+
+
+class Family(StrEnum):
+    PINGPONG = "pingpong"  # memory and compute clusters take turns, and half the waves run one cluster behind
+    INTERLEAVE = "interleave"  # memory work is woven between the MFMAs
+    LOCKSTEP = "lockstep"  # memory and compute clusters take turns, in all waves at once
+    PRODUCERS = "producer-consumer"  # waves of their own fetch, and meet the others at barriers
+    FLAGS = "producer-consumer-flags"  # the same, with flags in LDS
+
+    @property
+    def has_producers(self) -> bool:
+        return self in (Family.PRODUCERS, Family.FLAGS)
+
+    @property
+    def woven(self) -> bool:
+        return self in (Family.INTERLEAVE, Family.PRODUCERS)
+
+
+class Gemm(NamedTuple):
+    """What to search for. `gpu` is the machine as a scenario file names it."""
+
+    size: Shape
+    dtype: str
+    output: str
+    machine: Machine
+    gpu: str
+    memory: str | int = "loaded"
+    seed: int = 0
+    clock_mhz: float | None = None
+    l2_hit: float | None = None
+    llc_hit: float | None = None
+
+    @property
+    def element_bytes(self) -> int:
+        return ELEMENT_BYTES[self.dtype]
+
+    @property
+    def assumed(self) -> dict[str, float | None]:
+        """The keywords of the whole-chip estimate."""
+        return {"clock_mhz": self.clock_mhz, "l2_hit": self.l2_hit, "llc_hit": self.llc_hit}
+
+
+class Frame(NamedTuple):
+    """The choices that fix how much of each resource a schedule needs, in whatever order it works."""
+
+    tile: Shape
+    grid: tuple[int, int]
+    mfma: Shape
+    stages: int
+    staged: bool  # tiles reach LDS through registers
+    producers: int
+
+    @property
+    def consumers(self) -> int:
+        return math.prod(self.grid)
+
+
+Parts = tuple[int, int, int]  # of A, of B and of K
+Fetches = Literal["spread", "early", "level", "woven"]
+Priority = Literal["none", "multiply", "memory"]
+
+
+class Design(NamedTuple):
+    """A frame and the order of its work. A cluster multiplies one part of A by one of B, in one slice of K."""
+
+    frame: Frame
+    family: Family
+    parts: Parts
+    whole_b: bool = False  # a cluster takes all parts of B, which then differ only in when they are fetched
+    barriers: int = 1  # in a K step; a ping-pong has one after every cluster instead
+    level_reads: bool = True  # a read moves up to a lighter cluster, once its registers are free
+    # A refill goes as early as it may, to the cluster with the fewest refills, to that with the least memory work of
+    # any kind, or between the MFMAs of a schedule that otherwise keeps the two apart.
+    fetches: Fetches = "spread"
+    short_loads: bool = False  # a load to registers comes half a K step before its write, not a whole one
+    priority: Priority = "none"  # which work runs at the higher priority
+    read_window: int = 75  # the percentage of a cluster's MFMAs among which its reads are woven
+    auto_wait: bool = False  # a wait before each MFMA that needs one, in place of one for the cluster
+
+    @property
+    def clusters(self) -> int:
+        return math.prod(self.parts) // (self.parts[1] if self.whole_b else 1)
+
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """Designs of one kind are variations of each other, not alternatives."""
+        return self.family, *sorted(self.frame.tile[:2]), self.frame.consumers
+
+    @property
+    def cut(self) -> tuple[object, ...]:
+        """Designs of one cut work on the same pieces, in another order or on another grid of as many waves."""
+        return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b

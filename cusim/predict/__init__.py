@@ -1,0 +1,1 @@
+"""From an input and options to a prediction."""

@@ -1,0 +1,1 @@
+"""Resolving a scenario for one GPU: one operation for each machine instruction."""

@@ -1,0 +1,138 @@
+"""Registers for a program: how many copies a tile needs, and which vectors can share their registers."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cusim.machine.description import Machine
+from cusim.machine.occupancy import round_up
+from cusim.schedule.plan.index import Index
+from cusim.schedule.plan.operations import Array, Fetch, Load, Mfma, Operation, Program, Read, Write
+
+Vector = tuple[str, int]
+TEMPORARIES = 4  # v0 to v3: the thread's number, polls, and values on their way to memory
+_PTXAS_SPARE = 8  # without these, a kernel just under a step of occupancy spills
+_LDS_OFFSET_BITS = 16  # of an AMD LDS instruction
+
+
+class Address(NamedTuple):
+    """A value that a register holds all through the loop: LDS bytes from `window`, or a place in a buffer's matrix."""
+
+    buffer: str
+    terms: tuple[Index, ...]
+    window: int = 0
+
+
+class Allocation(Struct, frozen=True):
+    """The first register of every address and vector. With `agprs`, the accumulators count from a0."""
+
+    addresses: dict[Address, int]
+    vectors: dict[Vector, int]
+    vgprs: int
+    agprs: int
+
+
+def _traffic(operations: Sequence[Operation]) -> Iterator[tuple[int, Vector, Load | Read | Write | Mfma]]:
+    """Each vector that is filled or used, with the position of the operation."""
+    for position, operation in enumerate(operations):
+        if isinstance(operation, Mfma):
+            yield position, operation.first[:2], operation
+            yield position, operation.second[:2], operation
+        elif isinstance(operation, Load | Read | Write):
+            yield position, operation.registers[:2], operation
+
+
+def copies_needed(body: Sequence[Operation]) -> dict[str, int]:
+    """For each array, how many K steps' worth of it are alive at once in a loop with this body."""
+    fills: dict[Vector, tuple[int, int]] = {}  # the furthest ahead, as (steps ahead, -position)
+    uses: dict[Vector, tuple[int, int]] = {}  # the furthest behind
+    for position, vector, operation in _traffic(body):
+        when = (0 if isinstance(operation, Mfma) else operation.tile.ahead, -position)
+        if isinstance(operation, Load | Read):
+            fills[vector] = max(when, fills.get(vector, when))
+        else:
+            uses[vector] = min(when, uses.get(vector, when))
+    copies: dict[str, int] = {}
+    for vector in fills.keys() & uses.keys():
+        alive = fills[vector][0] - uses[vector][0] + (fills[vector][1] > uses[vector][1])
+        copies[vector[0]] = max(alive, copies.get(vector[0], 1))
+    return copies
+
+
+def address_of(operation: Fetch | Load | Read | Write, machine: Machine) -> Address:
+    """The address register that an access reads."""
+    if isinstance(operation, Fetch | Load):
+        return Address(operation.tile.buffer, (operation.source.row, operation.source.column))
+    window = 0 if machine.issue.scoreboard else operation.offset >> _LDS_OFFSET_BITS << _LDS_OFFSET_BITS
+    return Address("", (operation.lds,), window)
+
+
+def allocate(program: Program, machine: Machine) -> Allocation:
+    """Place everything as tightly as a good compiler does, with accumulators in AGPRs only if VGPRs run out."""
+    loop = [operation for body in program.loop for operation in body]
+    addresses: dict[Address, int] = {}
+    free = TEMPORARIES
+    for operation in (*program.prologue, *loop):
+        if isinstance(operation, Fetch | Load | Read | Write):
+            address = address_of(operation, machine)
+            if address.buffer and machine.issue.scoreboard:
+                addresses[address] = 0  # it has pointers instead
+            elif address not in addresses:
+                addresses[address] = free
+                free += 1
+    if machine.issue.scoreboard:  # with no buffer descriptors, each access to a matrix has a 64-bit pointer
+        free += _PTXAS_SPARE + 2 * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
+    loaded = [array for array in program.arrays if array.use != "accumulator"]
+    vectors, free = _share(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
+    sums = [array for array in program.arrays if array.use == "accumulator"]
+    total = sum(array.length * array.width for array in sums)
+    in_agprs = bool(machine.unit.accumulator_granule) and free + total > machine.unit.wave_registers
+    register = 0 if in_agprs else free
+    for array in sums:
+        vectors |= {(array.name, element): register + element * array.width for element in range(array.length)}
+        register += array.length * array.width
+    return Allocation(addresses, vectors, *((free, total) if in_agprs else (register, 0)))
+
+
+def _lifetimes(prologue: Sequence[Operation], loop: Sequence[Operation]) -> dict[Vector, int]:
+    """For each vector, a bit for every operation at which it holds something wanted; all bits where that is unclear."""
+    events: dict[Vector, list[tuple[int, bool]]] = {}
+    for position, vector, operation in _traffic([*prologue, *loop]):
+        events.setdefault(vector, []).append((position, isinstance(operation, Load | Read)))
+    head, end = len(prologue), len(prologue) + len(loop)
+    return {vector: _lifetime(each, head, end) for vector, each in events.items()}
+
+
+def _lifetime(events: list[tuple[int, bool]], head: int, end: int) -> int:
+    def bits(first: int, last: int) -> int:
+        return (2 << last) - (1 << first)
+
+    before, inside = [each for each in events if each[0] < head], [each for each in events if each[0] >= head]
+    if all(fills for _, fills in inside) or not any(fills for _, fills in inside):
+        return -1
+    # A value is alive from its fill to the next event, unless that is the fill that follows its last use.
+    mask = 0
+    for chain in (before, inside):
+        for (first, fills), (last, refills) in zip(chain, [*chain[1:], inside[0]], strict=False):
+            if fills or not refills:
+                stop = head - 1 if chain is before else end - 1
+                mask |= bits(first, last) if first < last <= stop else bits(first, stop) | bits(head, last)
+    return mask
+
+
+def _share(arrays: list[Array], lifetimes: dict[Vector, int], base: int) -> tuple[dict[Vector, int], int]:
+    """Give each vector the first registers of its width that are free for its whole life."""
+    widths = {(array.name, element): array.width for array in arrays for element in range(array.length)}
+    alive = {vector: lifetimes.get(vector, -1) for vector in widths}
+    places: dict[Vector, int] = {}
+    for width in sorted(set(widths.values()), reverse=True):
+        taken: list[int] = []
+        # Taking them in the order of their first bit is the best colouring of intervals.
+        for vector in sorted((each for each in widths if widths[each] == width), key=lambda v: alive[v] & -alive[v]):
+            slot = next((slot for slot, busy in enumerate(taken) if not busy & alive[vector]), len(taken))
+            taken += [0] * (slot == len(taken))
+            taken[slot] |= alive[vector]
+            places[vector] = base + slot * width
+        base += len(taken) * width
+    return places, round_up(base, 2)

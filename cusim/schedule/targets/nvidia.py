@@ -1,0 +1,215 @@
+"""Operations as the instructions of an NVIDIA SM. They are built directly, since nothing decodes SASS."""
+
+from collections.abc import Sequence
+
+from cusim.isa.instruction import VGPR, Instruction, Kind
+from cusim.schedule.parse.settings import ELEMENT_BYTES
+from cusim.schedule.parse.steps import TRANSCENDENTALS
+from cusim.schedule.plan.operations import (
+    Await,
+    Barrier,
+    ClearFlags,
+    Commit,
+    Fetch,
+    Load,
+    Mfma,
+    Operation,
+    Origin,
+    Plain,
+    Plan,
+    Program,
+    RaiseFlag,
+    Read,
+    Registers,
+    Store,
+    Wait,
+    Write,
+)
+from cusim.schedule.plan.registers import Allocation, address_of
+
+_SIZE = 16  # bytes of code in every instruction
+_COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
+_TEMPORARY = (VGPR + 1,)
+_PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
+Numbers = tuple[int, ...]
+
+
+def is_fenced(before: Sequence[Operation], operation: Operation) -> bool:
+    """Whether a kernel needs a fence between the operations so far and the next.
+
+    ptxas would lift an access above the MFMAs before it, and spread a run of reads among the MFMAs after it.
+    """
+    if isinstance(operation, Mfma):
+        return len(before) > 1 and all(isinstance(each, Read) for each in before[-2:])
+    lifted = isinstance(operation, Fetch | Load | Read | Write | Wait | RaiseFlag | Await)
+    return lifted and bool(before) and isinstance(before[-1], Mfma)
+
+
+def made(
+    origin: Origin,
+    form: str,
+    kind: Kind,
+    writes: Numbers = (),
+    reads: Numbers = (),
+    *,
+    width: int = 0,
+    immediate: int = 0,
+    vmcnt: int | None = None,
+    detail: str = "",
+) -> Instruction:
+    """One instruction."""
+    text = f"{form} {detail}".strip() if detail or not writes else f"{form} r{writes[0] - VGPR}"
+    fields = (reads, writes, width, immediate, vmcnt, None, _SIZE, -1, origin.line, origin.text)
+    return Instruction(text, form, kind, form, (), {}, *fields)
+
+
+def fence(origin: Origin) -> Instruction:
+    """`stay_in_order` of kernels/nvidia.h."""
+    return made(origin, "preexit", Kind.NOP)
+
+
+def barrier(origin: Origin) -> list[Instruction]:
+    """`barrier` of kernels/nvidia.h."""
+    return [fence(origin), made(origin, "bar_sync", Kind.BARRIER), fence(origin)]
+
+
+def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> Instruction:
+    """A wait for groups of fetches."""
+    return made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail)
+
+
+def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
+    """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
+    padding = [made(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
+    return [*padding * first, made(origin, "cp_async", Kind.LOAD_LDS, width=width)]
+
+
+def trip_end(origin: Origin, cursors: int, pending: Numbers = ()) -> list[Instruction]:
+    """The cursor of each fetch moves on. ptxas lets neither that nor the branch pass the `pending` reads."""
+    branch = made(origin, "bra", Kind.BRANCH, (), pending, detail="loop")
+    count = [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
+    return [*count, *[made(origin, "iadd_64", Kind.VALU, (), pending)] * cursors, branch]
+
+
+class _Counters:
+    """How ptxas spends a wave's scoreboard counters on a run of LDS reads.
+
+    Each read that an MFMA has to wait for takes one. The last counter must serve all that remain, and a counter can
+    only be awaited whole.
+    """
+
+    def __init__(self) -> None:
+        self._pending: list[Numbers] = []
+        self._spent = 0
+
+    def issued(self, registers: Numbers) -> None:
+        self._pending.append(registers)
+        self._spent = 0
+
+    def last(self) -> Numbers:
+        """The registers of the newest read that nothing has waited for."""
+        return self._pending[-1] if self._pending else ()
+
+    def also_awaited(self, operands: Numbers) -> Numbers:
+        """The registers that an MFMA waits for without needing them."""
+        needed = [at for at, registers in enumerate(self._pending) if not set(registers).isdisjoint(operands)]
+        if not needed:
+            return ()
+        self._spent += 1
+        last = self._pending[-1] if self._spent >= _COUNTERS else ()
+        del self._pending[: None if last else needed[-1] + 1]
+        return last
+
+
+class NvidiaCode:
+    """Spells one program's operations. Its methods are those of AmdCode."""
+
+    def __init__(self, plan: Plan, program: Program, allocation: Allocation) -> None:
+        self.plan, self.program, self.allocation = plan, program, allocation
+        self._previous: list[Operation] = []
+        self._counters = _Counters()
+        self._fetching = False  # no LDS access or barrier has come since the last fetch
+
+    def _numbers(self, registers: Registers) -> Numbers:
+        first = VGPR + self.allocation.vectors[registers[:2]] + registers.first
+        return tuple(range(first, first + registers.width))
+
+    def entry(self, origin: Origin) -> list[Instruction]:
+        count = sum(term.operations for address in self.allocation.addresses for term in address.terms)
+        zeros = sum(array.length * array.width for array in self.program.arrays if array.use == "accumulator") // 2
+        return [made(origin, "iadd", Kind.VALU)] * count + [made(origin, "clear", Kind.VALU)] * zeros
+
+    def k_offset(self, origin: Origin) -> list[Instruction]:
+        return [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
+
+    def skip(self, origin: Origin) -> list[Instruction]:
+        return [made(origin, "isetp", Kind.VALU), made(origin, "bra", Kind.BRANCH, detail="skip")]
+
+    def trip_end(self, origin: Origin) -> list[Instruction]:
+        return trip_end(origin, sum(isinstance(each, Fetch) for each in self.program.loop[0]), self._counters.last())
+
+    def exit(self, origin: Origin) -> list[Instruction]:
+        return [made(origin, "exit", Kind.END)]
+
+    def instructions(self, operation: Operation) -> list[Instruction]:
+        before = [fence(operation.origin)] if is_fenced(self._previous, operation) else []
+        own = self._own(operation)
+        self._previous.append(operation)
+        if isinstance(operation, Fetch | Read | Write | Barrier | RaiseFlag | Await):
+            self._fetching = isinstance(operation, Fetch)
+        return before + own
+
+    def _own(self, operation: Operation) -> list[Instruction]:
+        origin = operation.origin
+        match operation:
+            case Mfma(_, first, second, accumulator):
+                sums = self._numbers(accumulator)
+                operands = self._numbers(first) + self._numbers(second)
+                reads = operands + sums + self._counters.also_awaited(operands)
+                return [made(origin, self.plan.mfma_opcode, Kind.MFMA, sums, reads)]
+            case Fetch() | Load() | Read() | Write():
+                return self._access(operation)
+            case Commit():
+                return [made(origin, "cp_async_commit", Kind.NOP, detail="group")]
+            case Wait(_, vmcnt, _, groups):
+                return [wait(origin, vmcnt, f"{groups} groups, vmcnt({vmcnt})")]
+            case Barrier():
+                return barrier(origin)
+            case Store(_, registers):
+                width, sums = registers.width * ELEMENT_BYTES[self.plan.output], self._numbers(registers)
+                convert = [] if self.plan.output == "f32" else [made(origin, "cvt_pack", Kind.VALU, sums[:1], sums)]
+                return [*convert, made(origin, "st_global", Kind.STORE, (), sums, width=width)]
+            case Plain(_, opcode, registers, immediate):
+                kind = _PAUSES.get(opcode, Kind.TRANSCENDENTAL if opcode in TRANSCENDENTALS else Kind.VALU)
+                numbers = self._numbers(registers[0]) if registers else ()
+                return [made(origin, opcode, kind, numbers, numbers, immediate=immediate)]
+        return self._flag(operation)
+
+    def _access(self, operation: Fetch | Load | Read | Write) -> list[Instruction]:
+        origin = operation.origin
+        if isinstance(operation, Fetch):
+            return fetch(origin, operation.width, first=not self._fetching)
+        address = (VGPR + self.allocation.addresses[address_of(operation, self.plan.machine)],)
+        data, width = self._numbers(operation.registers), 4 * operation.registers.width
+        if isinstance(operation, Write):
+            return [made(origin, "ds_write_b128", Kind.LDS_WRITE, (), address + data, width=width)]
+        form, kind = ("ld_global", Kind.LOAD) if isinstance(operation, Load) else ("ldmatrix_x4", Kind.LDS_READ)
+        if isinstance(operation, Read):
+            self._counters.issued(data)
+        return [made(origin, form, kind, data, address, width=width)]
+
+    def _flag(self, operation: Operation) -> list[Instruction]:
+        origin = operation.origin
+        if isinstance(operation, ClearFlags):
+            return [made(origin, "ds_write_b32", Kind.LDS_WRITE, width=4)]
+        if isinstance(operation, RaiseFlag):
+            return [made(origin, "warpsync", Kind.NOP), made(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4)]
+        assert isinstance(operation, Await)
+        return [
+            made(origin, "uiadd", Kind.SALU),
+            made(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
+            made(origin, "isetp", Kind.VALU, (), _TEMPORARY),
+            made(origin, "bra", Kind.BRANCH, detail="ready"),
+            made(origin, "nanosleep", Kind.SLEEP),
+            made(origin, "bra", Kind.BRANCH, detail="poll"),
+        ]

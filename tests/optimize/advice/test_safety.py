@@ -1,0 +1,145 @@
+"""What advice must not offer, or not without a warning."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import cusim
+from cusim.check.verdict import is_clean
+from cusim.isa.decode import decode
+from cusim.isa.instruction import Kind
+from cusim.machine.load import load_machine
+from cusim.optimize.advice.edits import Edit, Proposal, Topic
+from cusim.optimize.advice.kernel import KernelSubject
+from cusim.optimize.advice.packed import unpacked
+from cusim.optimize.advice.safety import Guard
+from cusim.optimize.advice.trials import Bench, Timing
+from cusim.predict.inputs import load_input
+from tests.emulator.programs import execute, workload
+from tests.optimize.advice.planted import ALONE, ASSEMBLY, line_of, write
+
+
+def advice_on(tmp_path, waive=(), **holes):
+    path = write(tmp_path / "kernel.s", ASSEMBLY, **holes)
+    return path, cusim.advise(path, memory="l2", waive=waive, **ALONE)
+
+
+def test_a_barrier_that_is_needed_is_not_offered_though_it_costs(tmp_path):
+    _, advice = advice_on(tmp_path)
+    found = advice.to_dict()
+    assert found["free"]["barriers"] < 0.95 * found["cycles"]
+    assert "barrier" not in {each["type"] for each in found["changes"] + found["unverified"] + found["no_gain"]}
+
+
+UNKNOWN_ADDRESS = "global_load_dword v2, v3, s[4:5]\ns_waitcnt vmcnt(0)"
+
+
+@pytest.mark.parametrize(
+    ("holes", "waive", "doubt"),
+    [
+        ({"set_up": UNKNOWN_ADDRESS}, (), "LDS addresses are unknown"),
+        ({"set_up": UNKNOWN_ADDRESS}, "unchecked", "LDS addresses are unknown"),
+        ({"after_fetch": "global_store_dword v3, v0, s[4:5]"}, (), "global memory"),
+        (
+            {"after_fetch": "ds_write_b32 v41, v0 offset:20000", "set_up": "v_mov_b32 v41, 0"},
+            "write-after-write",
+            "waived",
+        ),
+    ],
+    ids=["unchecked", "unchecked-waived", "store", "waived-race"],
+)
+def test_what_the_checker_cannot_vouch_for_is_set_apart(tmp_path, holes, waive, doubt):
+    path, advice = advice_on(tmp_path, waive, after_read="s_barrier", **holes)
+    found = advice.to_dict()
+    assert not {"wait", "barrier"} & {each["type"] for each in found["changes"] + found["no_gain"]}
+    assert [line_of(path, "s_barrier", 1)] in [each["lines"] for each in found["unverified"]]
+    assert doubt in " ".join(found["doubts"])
+    assert "NOT VERIFIED" in str(advice)
+
+
+def test_a_waiver_does_not_let_a_new_race_through(tmp_path):
+    path, advice = advice_on(tmp_path, ["read-after-write", "write-after-read", "register"])
+    found = advice.to_dict()
+    assert all(line_of(path, "s_barrier") not in each["lines"] for each in found["changes"] + found["unverified"])
+
+
+def test_a_kernel_with_a_race_gets_no_changes(tmp_path):
+    _, advice = advice_on(tmp_path, after_fetch="v_mov_b32 v40, v4", after_read="s_barrier")
+    assert (advice.findings, advice.changes) == (1, [])
+    assert "cusim check" in advice.to_dict()["outcome"]
+
+
+def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race():
+    found = workload(
+        """
+        v_readfirstlane_b32 s0, v0 | v_mov_b32 v1, 0 | s_cmp_eq_u32 s0, 0 | s_cbranch_scc0 reader
+        s_barrier | ds_write_b32 v1, v1 | s_waitcnt lgkmcnt(0) | s_barrier | s_barrier | s_endpgm
+        reader:
+        s_barrier | s_barrier | ds_read_b32 v2, v1 | s_waitcnt lgkmcnt(0) | s_barrier | s_endpgm
+        """,
+        waves=2,
+    )
+    subject, machine = KernelSubject(found), load_machine("mi355x")
+    barriers = [spot for spot in subject.original.origins if spot.kind == Kind.BARRIER]
+    guard = Guard(subject.original, machine)
+
+    def without(*numbers):
+        return subject.apply(tuple(Edit("delete", barriers[number]) for number in numbers))
+
+    assert is_clean(without(1, 2, 3, 4).workload, machine)
+    assert not guard.accepts(without(1, 2, 3, 4))
+    assert guard.accepts(without(0, 3))
+
+
+def test_an_instruction_that_may_be_a_wait_state_is_not_deleted():
+    code = "v_readfirstlane_b32 s0, v0 | s_barrier | s_nop 0 | s_nop 0 | s_nop 0 | s_nop 0 | s_barrier | s_endpgm"
+    subject = KernelSubject(workload(code))
+    near, far = (spot for spot in subject.original.origins if spot.kind == Kind.BARRIER)
+    assert [edit.action for edit in subject.removals(near)] == ["replace"]
+    assert subject.removals(far)[0].action == "delete"
+
+
+@pytest.mark.parametrize(
+    ("savings", "whole", "real"),
+    [
+        ([100, 104, 97], 0.1, True),
+        ([30, 14, 22, 35, 18, 25, 20, 28], 0.02, True),
+        ([40, -25, 31, -10, 22, 35, -18, 12], 0.01, False),  # lucky with the first seed
+        ([3, 3, 3], 0.003, False),
+        ([100, 104, 97], 0.0, False),  # one workgroup gains what another loses
+    ],
+)
+def test_a_gain_has_to_stand_out_from_the_noise(tmp_path, monkeypatch, savings, whole, real):
+    found, machine = load_input(write(tmp_path / "kernel.s", ASSEMBLY), **ALONE)
+    bench = Bench(KernelSubject(found), machine, "loaded", 0)
+
+    def timing(change, seed):
+        return Timing(1000 - savings[seed], round(50_000 * (1 - whole))) if change else Timing(1000, 50_000)
+
+    monkeypatch.setattr(bench, "timing", timing)
+    gain = bench.gain([Proposal(Topic.WAIT, "drop", ())])
+    assert (gain.real, gain.saved) == (real, savings[0])
+
+
+def test_unpacked_instructions_compute_the_same():
+    values = np.random.default_rng(0).normal(size=(6, 64)).astype(np.float32).view(np.uint32)
+    registers = {f"v{2 + n}": row for n, row in enumerate(values)} | {"s2": values[0, 0], "s3": values[1, 1]}
+    forms = ["v_pk_add_f32 {}, {}, v[4:5]", "v_pk_mul_f32 {}, v[4:5], {}", "v_pk_fma_f32 {}, {}, v[4:5], v[6:7]"]
+    refused = done = 0
+    for form, to, source, low, high, more in itertools.product(
+        [*forms, "v_pk_mov_b32 {}, {}, v[4:5]"],
+        ["v[2:3]", "v[4:5]"],
+        ["v[2:3]", "s[2:3]", "2.0", "0"],
+        ["0,0", "1,0", "0,1"],
+        ["1,1", "0,1", "1,0"],
+        ["", "neg_lo:[1,0{0}] neg_hi:[0,1{0}]"],
+    ):
+        third = ",0" * ("fma" in form)
+        text = f"{form.format(to, source)} op_sel:[{low}{third}] op_sel_hi:[{high}{third}] "
+        text += more.format(third) * ("mov" not in form)
+        if plain := unpacked(decode(text, "gfx950")):
+            assert np.array_equal(execute(text, **registers).v[:8], execute("\n".join(plain), **registers).v[:8]), text
+        refused, done = refused + (not plain), done + bool(plain)
+    assert done > 2 * refused > 0
+    assert unpacked(decode("v_pk_mul_f32 v[2:3], v[2:3], v[4:5] op_sel:[1,0] op_sel_hi:[0,1]", "gfx950")) == ()
