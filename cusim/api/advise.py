@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from cusim import limits
-from cusim.api.check import verdict_on
 from cusim.api.display import Displayed
+from cusim.check.verdict import verdict_on
 from cusim.engine.memory import memory_setting
 from cusim.files import read_bytes
 from cusim.isa.read import is_binary

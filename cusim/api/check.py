@@ -1,15 +1,11 @@
 """Checking a schedule or kernel for races and missing waits."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-from cusim import limits
 from cusim.api.display import Displayed
 from cusim.check.findings import Verdict
-from cusim.check.verdict import check_workload
-from cusim.check.waivers import Waiver, commented_waivers, parse_waiver
-from cusim.files import decode_text, read_bytes
+from cusim.check.verdict import verdict_on
 from cusim.machine.description import Machine
 from cusim.predict.inputs import Arguments, InputPath, Settings, load_input
 from cusim.report.findings import finding_dict, verdict_blocks
@@ -69,22 +65,3 @@ def check(
         source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
     return Check(verdict_on(workload, machine, waive), workload, machine)
-
-
-def verdict_on(workload: Workload, machine: Machine, waive: Iterable[str | int] | str) -> Verdict:
-    """The checker's, under these waivers and those in the file's comments."""
-    waivers = [parse_waiver(str(text)) for text in ([waive] if isinstance(waive, str) else waive)]
-    return check_workload(workload, machine, waive=[*waivers, *_waivers_in(workload)])
-
-
-def _waivers_in(workload: Workload) -> list[Waiver]:
-    """Those that the file's comments give for this kernel."""
-    path = Path(workload.file)
-    data = read_bytes(path, limits.ASSEMBLY_BYTES) if path.is_file() else b""
-    if workload.compiled:
-        from cusim.isa.read import is_binary
-
-        if is_binary(data):
-            return []
-    lines = {instruction.line for instruction in workload.code}
-    return [waiver for waiver in commented_waivers(decode_text(data, path), path) if waiver.line in lines]

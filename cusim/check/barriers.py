@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cusim.check.counters import count_code
+from cusim.check.counters import counter_table
 from cusim.check.findings import Fault, Finding, Insertion, Site
 from cusim.check.lds_races import Race
 from cusim.check.unroll import Unrolled
@@ -19,21 +19,21 @@ from cusim.words import counted, name_waves
 _BARRIER = Instruction("s_barrier", "s_barrier", Kind.BARRIER, "s_barrier")
 
 
-class Cure(NamedTuple):
+class RaceFix(NamedTuple):
     """Edits, and the races that they are shown to order."""
 
     edits: tuple[Insertion, ...]
     races: list[Race]
 
 
-def add_barrier(race: Race, races: Sequence[Race], group: CheckedWorkgroup, machine: Machine) -> Cure | None:
+def add_barrier(race: Race, races: Sequence[Race], group: CheckedWorkgroup, machine: Machine) -> RaceFix | None:
     """Try a barrier before the second access or after the first, or both for waves that have code of their own."""
     first, second = race.first, race.second
     before = group.copies.of_step(group.steps[second.wave][second.position])
     after = _after_accesses(first.wave, first.position, group)
     for places in ([before], [after], [before, after]):
-        if cure := _try_barriers(places, race, races, group, machine):
-            return cure
+        if fix := _try_barriers(places, race, races, group, machine):
+            return fix
     return None
 
 
@@ -63,7 +63,7 @@ def unequal_barriers(group: CheckedWorkgroup) -> Finding | None:
 
 def _after_accesses(wave: int, position: int, group: CheckedWorkgroup) -> tuple[int, ...]:
     """The instruction after the run of like accesses that starts at `position`."""
-    steps, code = group.steps[wave], group.counted.code
+    steps, code = group.steps[wave], group.counters.code
     kind = code[steps[position]].kind
     skipped = (kind, Kind.SALU, Kind.VALU, Kind.NOP, Kind.WAIT)
     index = next((index for index in steps[position:] if code[index].kind not in skipped), steps[-1])
@@ -72,10 +72,10 @@ def _after_accesses(wave: int, position: int, group: CheckedWorkgroup) -> tuple[
 
 def _try_barriers(
     places: Sequence[tuple[int, ...]], race: Race, races: Sequence[Race], group: CheckedWorkgroup, machine: Machine
-) -> Cure | None:
+) -> RaceFix | None:
     """Put the barriers in and order the waves again. They must order `race`, and keep or bring the waves in step."""
     indexes = [index for place in places for index in place]
-    code = group.counted.code
+    code = group.counters.code
     marks = [np.isin(wave.steps, indexes) for wave in group.waves]
     gained = [int(mark.sum()) for mark in marks]
     evened = {wave.barriers + count for wave, count in zip(group.waves, gained, strict=True)}
@@ -94,24 +94,24 @@ def _try_barriers(
         )
         for wave, mark, positions in zip(group.waves, marks, moved, strict=True)
     ]
-    edited = order_workgroup(waves, count_code([*code, *[_BARRIER] * len(places)], machine))
+    edited = order_workgroup(waves, counter_table([*code, *[_BARRIER] * len(places)], machine))
     if any(order.stuck is not None for order in edited.orders):
         return None
 
-    cured, needs = [], []
+    ordered, needs = [], []
     reached = [order.at(positions) for order, positions in zip(edited.orders, moved, strict=True)]
     for each in races:
         (wave, position), second = each.first, each.second
         access, deadline = int(moved[wave][position]), int(reached[second.wave][second.position, wave])
         if deadline > access:
-            cured.append(each)
+            ordered.append(each)
             if edited.paths[wave].done[access] >= deadline:
                 needs.append(Deadline(edited.paths[wave], access, deadline))
-    if race not in cured:
+    if race not in ordered:
         return None
     waits = [wait.edit(edited) for wait in loosest_waits(needs, edited)]
     edits = [
         each if each.before[0] < len(code) else replace(each, before=places[each.before[0] - len(code)])
         for each in waits
     ]
-    return Cure((*edits, *(Insertion(_BARRIER.text, place) for place in places)), cured)
+    return RaceFix((*edits, *(Insertion(_BARRIER.text, place) for place in places)), ordered)

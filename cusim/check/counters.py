@@ -14,7 +14,7 @@ NO_COUNTER = -1
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Counted:
+class CounterTable:
     """A workload's code, with one entry for each instruction in every field but the last two."""
 
     code: Sequence[Instruction]
@@ -29,8 +29,8 @@ class Counted:
     loosest: tuple[int, int]  # the largest count that still waits, for each counter
 
 
-def count_code(code: Sequence[Instruction], machine: Machine) -> Counted:
-    """Classify `code`."""
+def counter_table(code: Sequence[Instruction], machine: Machine) -> CounterTable:
+    """The counters and registers of each instruction of `code`."""
     scoreboard = machine.issue.scoreboard
     queues = [_queue(instruction, scoreboard) for instruction in code]
     masks: dict[tuple[int, ...], int] = {}
@@ -38,7 +38,7 @@ def count_code(code: Sequence[Instruction], machine: Machine) -> Counted:
         for registers in (instruction.reads, instruction.writes):
             if registers not in masks:
                 masks[registers] = register_mask(registers)
-    return Counted(
+    return CounterTable(
         code,
         np.array([instruction.kind for instruction in code], np.int8),
         np.array(queues, np.int8),

@@ -14,7 +14,7 @@ from cusim.workload import POLL_TESTS
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Order:
-    """What one wave knows of the others."""
+    """For each point of one wave, how far every other wave must have come."""
 
     meetings: NDArray[np.intp]  # the positions of its barriers and flag steps
     # [meetings passed, wave]: the position of the last barrier or flag write that the other wave must have reached;

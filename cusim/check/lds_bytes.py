@@ -9,7 +9,7 @@ from cusim.check.findings import Span
 from cusim.workload import FLAG_BYTES, Access
 
 
-class Footprints:
+class LdsBytes:
     """Bounds for all accesses, and exact bytes on demand. The last entry, for NO_ACCESS, is unknown."""
 
     def __init__(self, accesses: Sequence[Access], lds_size: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cusim import limits
 from cusim.check.findings import Fault
-from cusim.check.lds_bytes import Footprints
+from cusim.check.lds_bytes import LdsBytes
 from cusim.check.workgroup import CheckedWorkgroup
 from cusim.isa.instruction import BANKED_KINDS, Kind
 from cusim.workload import FLAG_BYTES, Access
@@ -31,7 +31,7 @@ _CLASH = np.array(
 _PAIRS_AT_ONCE = 1 << 20
 
 
-class Moment(NamedTuple):
+class Execution(NamedTuple):
     """One executed instruction."""
 
     wave: int
@@ -42,8 +42,8 @@ class Race(NamedTuple):
     """`first` is meant to be complete before `second` issues, and need not be."""
 
     fault: Fault
-    first: Moment
-    second: Moment
+    first: Execution
+    second: Execution
     deadline: int  # the last position of the first wave that surely comes before `second`
 
 
@@ -68,12 +68,12 @@ class _LdsAccesses(NamedTuple):
     stop: NDArray[np.int64]
 
 
-def find_races(group: CheckedWorkgroup, accesses: Sequence[Access], footprints: Footprints, *, most: int) -> Races:
+def find_races(group: CheckedWorkgroup, accesses: Sequence[Access], lds_bytes: LdsBytes, *, most: int) -> Races:
     """Set each write against the accesses of each wave that are in flight with it, until `most` races are found."""
     sets = np.array([bool(each.signal and each.signal.operation == "set") for each in accesses] + [False])
     flags = np.array(sorted({each.poll.address for each in accesses if each.poll}), np.int64)
-    on_flag = np.isin(footprints.start, flags) & (footprints.stop - footprints.start <= FLAG_BYTES)
-    tables = [_accesses(group, wave, footprints, on_flag, sets) for wave in range(len(group.waves))]
+    on_flag = np.isin(lds_bytes.start, flags) & (lds_bytes.stop - lds_bytes.start <= FLAG_BYTES)
+    tables = [_accesses(group, wave, lds_bytes, on_flag, sets) for wave in range(len(group.waves))]
     found: list[Race] = []
     examined = 0
     for writer in tables:
@@ -83,7 +83,7 @@ def find_races(group: CheckedWorkgroup, accesses: Sequence[Access], footprints: 
                 examined += len(mine)
                 if examined > limits.CHECKED_PAIRS:
                     return Races(found, complete=False)
-                for one, two in _clashing(writer, mine, other, theirs, footprints, group.counted.scoreboard):
+                for one, two in _clashing(writer, mine, other, theirs, lds_bytes, group.counters.scoreboard):
                     found.append(_race(group, writer, one, other, two))
                     if len(found) == most:
                         return Races(found, complete=False)
@@ -91,13 +91,13 @@ def find_races(group: CheckedWorkgroup, accesses: Sequence[Access], footprints: 
 
 
 def _accesses(
-    group: CheckedWorkgroup, wave: int, footprints: Footprints, on_flag: NDArray[np.bool_], sets: NDArray[np.bool_]
+    group: CheckedWorkgroup, wave: int, lds_bytes: LdsBytes, on_flag: NDArray[np.bool_], sets: NDArray[np.bool_]
 ) -> _LdsAccesses:
     path, order, unrolled = group.paths[wave], group.orders[wave], group.waves[wave]
-    positions = np.flatnonzero(footprints.stop[unrolled.accesses[: order.stuck]] > 0)
-    positions = positions[np.isin(group.counted.kinds[path.steps[positions]], TOUCHING_LDS)]
+    positions = np.flatnonzero(lds_bytes.stop[unrolled.accesses[: order.stuck]] > 0)
+    positions = positions[np.isin(group.counters.kinds[path.steps[positions]], TOUCHING_LDS)]
     steps, indexes = path.steps[positions], unrolled.accesses[positions]
-    kinds = group.counted.kinds[steps]
+    kinds = group.counters.kinds[steps]
     reads = np.where(on_flag[indexes], _POLL, _READ)
     writes = np.where(kinds == Kind.LDS_ATOMIC, _ATOMIC, np.where(sets[indexes], _SET, _WRITE))
     reached = order.at(positions)
@@ -107,11 +107,11 @@ def _accesses(
         positions,
         indexes,
         np.where(kinds == Kind.LDS_READ, reads, writes),
-        group.counted.queues[steps],
+        group.counters.queues[steps],
         path.done[positions],
         reached,
-        footprints.start[indexes],
-        footprints.stop[indexes],
+        lds_bytes.start[indexes],
+        lds_bytes.stop[indexes],
     )
 
 
@@ -134,7 +134,7 @@ def _clashing(
     mine: NDArray[np.intp],
     other: _LdsAccesses,
     theirs: NDArray[np.intp],
-    footprints: Footprints,
+    lds_bytes: LdsBytes,
     scoreboard: bool,
 ) -> Iterator[tuple[int, int]]:
     near = (writer.start[mine] < other.stop[theirs]) & (other.start[theirs] < writer.stop[mine])
@@ -153,11 +153,11 @@ def _clashing(
     pairs = zip(
         mine.tolist(), theirs.tolist(), writer.indexes[mine].tolist(), other.indexes[theirs].tolist(), strict=True
     )
-    yield from ((one, two) for one, two, first, second in pairs if footprints.overlap(first, second))
+    yield from ((one, two) for one, two, first, second in pairs if lds_bytes.overlap(first, second))
 
 
 def _race(group: CheckedWorkgroup, writer: _LdsAccesses, one: int, other: _LdsAccesses, two: int) -> Race:
-    write, access = Moment(writer.wave, int(writer.positions[one])), Moment(other.wave, int(other.positions[two]))
+    write, access = Execution(writer.wave, int(writer.positions[one])), Execution(other.wave, int(other.positions[two]))
     write_deadline, access_deadline = int(other.reached[two, writer.wave]), int(writer.reached[one, other.wave])
     is_read = other.modes[two] < _WRITE
     if write_deadline > write.position or (access_deadline <= access.position and _meant_first(group, write, access)):
@@ -165,7 +165,7 @@ def _race(group: CheckedWorkgroup, writer: _LdsAccesses, one: int, other: _LdsAc
     return Race(Fault.WRITE_AFTER_READ if is_read else Fault.WRITE_AFTER_WRITE, access, write, access_deadline)
 
 
-def _meant_first(group: CheckedWorkgroup, write: Moment, access: Moment) -> bool:
+def _meant_first(group: CheckedWorkgroup, write: Execution, access: Execution) -> bool:
     """Which of two accesses that may issue in either order the author meant to come first."""
     for one, two in ((write, access), (access, write)):
         # Where one wave executes both instructions, its own order says it.

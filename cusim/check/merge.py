@@ -1,12 +1,12 @@
-"""From the many executions at fault to one finding for each fix."""
+"""Merges the executions at fault into one finding for each fix."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from cusim.check.barriers import Cure, add_barrier
+from cusim.check.barriers import RaceFix, add_barrier
 from cusim.check.counters import set_bits
 from cusim.check.findings import Fault, Finding, Insertion, Site
-from cusim.check.lds_bytes import Footprints
+from cusim.check.lds_bytes import LdsBytes
 from cusim.check.lds_races import Race
 from cusim.check.pending import CheckedPath, EarlyUse
 from cusim.check.wait_states import Hazard
@@ -24,7 +24,7 @@ _NOUNS = {
 
 
 def race_findings(
-    races: Sequence[Race], group: CheckedWorkgroup, footprints: Footprints, machine: Machine
+    races: Sequence[Race], group: CheckedWorkgroup, lds_bytes: LdsBytes, machine: Machine
 ) -> Iterator[Finding]:
     """Races that lack only a wait, and then those that lack a barrier too."""
     for fault, (first, second) in _NOUNS.items():
@@ -36,12 +36,12 @@ def race_findings(
             else:
                 unordered.append(race)
         for wait in loosest_waits(list(by_need), group):
-            cure = Cure((wait.edit(group),), [race for need in wait.needs for race in by_need[need]])
+            fix = RaceFix((wait.edit(group),), [race for need in wait.needs for race in by_need[need]])
             cause = f"The {first} may still be pending when the {second} issues: no wait covers it in time."
-            yield _race_finding(cure, cause, group, footprints)
-        for cure in _barrier_cures(unordered, group, machine):
+            yield _race_finding(fix, cause, group, lds_bytes)
+        for fix in _barrier_fixes(unordered, group, machine):
             cause = f"No barrier or flag orders the {first} before the {second}, so either may come first."
-            yield _race_finding(cure, cause, group, footprints)
+            yield _race_finding(fix, cause, group, lds_bytes)
 
 
 def register_findings(uses: Iterable[tuple[CheckedPath, EarlyUse]], group: CheckedWorkgroup) -> Iterator[Finding]:
@@ -52,7 +52,7 @@ def register_findings(uses: Iterable[tuple[CheckedPath, EarlyUse]], group: Check
         waves = tuple(sorted({wave for need in wait.needs for wave in group.distinct[need.path]}))
         first, second, registers = int(path.steps[load]), int(path.steps[use]), by_need[wait.needs[0]].registers
         involved = {int(need.path.steps[position]) for need in wait.needs for position in need[1:]}
-        action = "reads" if registers & group.counted.reads[second] else "overwrites"
+        action = "reads" if registers & group.counters.reads[second] else "overwrites"
         yield Finding(
             Fault.REGISTER,
             f"The second instruction {action} a register that the first may not have loaded yet.",
@@ -86,39 +86,39 @@ def hazard_findings(hazards: Iterable[tuple[CheckedPath, Hazard]], group: Checke
         )
 
 
-def _barrier_cures(races: list[Race], group: CheckedWorkgroup, machine: Machine) -> Iterator[Cure]:
+def _barrier_fixes(races: list[Race], group: CheckedWorkgroup, machine: Machine) -> Iterator[RaceFix]:
     """The earliest race first, as a barrier for it often orders many more. Those left over have no edits."""
 
     def step(race: Race) -> tuple[int, ...]:
         return group.copies.of_step(group.steps[race.second.wave][race.second.position])
 
     races = sorted(races, key=lambda race: (race.second.position, -race.first.position))
-    incurable: list[Race] = []
+    unfixed: list[Race] = []
     for _ in range(_BARRIERS_TRIED):
         if not races:
             break
-        if cure := add_barrier(races[0], races, group, machine):
-            yield cure
-            settled = set(cure.races)
+        if fix := add_barrier(races[0], races, group, machine):
+            yield fix
+            settled = set(fix.races)
         else:
             failed = step(races[0])
             settled = {race for race in races if step(race) == failed}
-            incurable += (race for race in races if race in settled)
+            unfixed += (race for race in races if race in settled)
         races = [race for race in races if race not in settled]
-    if incurable or races:
-        yield Cure((), incurable + races)
+    if unfixed or races:
+        yield RaceFix((), unfixed + races)
 
 
-def _race_finding(cure: Cure, cause: str, group: CheckedWorkgroup, footprints: Footprints) -> Finding:
-    def index(moment: tuple[int, int]) -> int:
-        return group.steps[moment[0]][moment[1]]
+def _race_finding(fix: RaceFix, cause: str, group: CheckedWorkgroup, lds_bytes: LdsBytes) -> Finding:
+    def index(execution: tuple[int, int]) -> int:
+        return group.steps[execution[0]][execution[1]]
 
-    def access(moment: tuple[int, int]) -> int:
-        return int(group.waves[moment[0]].accesses[moment[1]])
+    def access(execution: tuple[int, int]) -> int:
+        return int(group.waves[execution[0]].accesses[execution[1]])
 
-    races = cure.races
+    races = fix.races
     first, second = index(races[0].first), index(races[0].second)
-    involved = {index(moment) for race in races for moment in (race.first, race.second)}
+    involved = {index(execution) for race in races for execution in (race.first, race.second)}
     if all(race.first.wave == race.second.wave for race in races):
         cause += " Both are in the same wave, where loads to LDS and LDS instructions keep no order."
     advice = "Wait for the first, then pass a barrier or signal a flag that the other waves meet before the second."
@@ -127,8 +127,8 @@ def _race_finding(cure: Cure, cause: str, group: CheckedWorkgroup, footprints: F
         cause,
         Site(first, tuple(sorted({race.first.wave for race in races}))),
         Site(second, tuple(sorted({race.second.wave for race in races}))),
-        cure.edits,
-        "" if cure.edits else advice,
-        footprints.shared_span((access(race.first), access(race.second)) for race in races),
+        fix.edits,
+        "" if fix.edits else advice,
+        lds_bytes.shared_span((access(race.first), access(race.second)) for race in races),
         others=tuple(sorted(involved - {first, second})),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.check.counters import NO_COUNTER, Counted
+from cusim.check.counters import NO_COUNTER, CounterTable
 from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import LGKM, VM, first_covering, outstanding_after
 
@@ -34,13 +34,13 @@ class CheckedPath:
         return int(self.issued[counter, position] - self.issued[counter, access + 1])
 
 
-def follow_path(steps: NDArray[np.int32], counted: Counted) -> CheckedPath:
+def apply_waits(steps: NDArray[np.int32], counters: CounterTable) -> CheckedPath:
     """Apply the waits along a path."""
-    queues = counted.queues[steps]
+    queues = counters.queues[steps]
     issued = np.zeros((2, len(steps) + 1), np.int64)
     done = np.arange(len(steps), dtype=np.int64)
-    waits = np.flatnonzero(counted.kinds[steps] == Kind.WAIT)
-    counts = [outstanding_after(counted.code[index]) for index in steps[waits].tolist()]
+    waits = np.flatnonzero(counters.kinds[steps] == Kind.WAIT)
+    counts = [outstanding_after(counters.code[index]) for index in steps[waits].tolist()]
     drains = []
     for counter in (VM, LGKM):
         np.cumsum(queues == counter, out=issued[counter, 1:])
@@ -48,20 +48,20 @@ def follow_path(steps: NDArray[np.int32], counted: Counted) -> CheckedPath:
         members = np.flatnonzero(queues == counter)
         done[members] = np.append(waits, len(steps))[first_covering(members, waits, left)]
         drains.append(np.append(waits[left == 0], len(steps)))
-    for position in np.flatnonzero(np.array([bool(each) for each in counted.unordered], np.bool_)[steps]).tolist():
-        zeros = (drains[counter] for counter in counted.unordered[steps[position]])
+    for position in np.flatnonzero(np.array([bool(each) for each in counters.unordered], np.bool_)[steps]).tolist():
+        zeros = (drains[counter] for counter in counters.unordered[steps[position]])
         done[position] = max(each[np.searchsorted(each, position)] for each in zeros)
-    early_uses = [] if counted.scoreboard else _early_uses(steps.tolist(), done.tolist(), queues.tolist(), counted)
-    return CheckedPath(steps, done, issued, np.flatnonzero(counted.kinds[steps] == Kind.BARRIER), early_uses)
+    early_uses = [] if counters.scoreboard else _early_uses(steps.tolist(), done.tolist(), queues.tolist(), counters)
+    return CheckedPath(steps, done, issued, np.flatnonzero(counters.kinds[steps] == Kind.BARRIER), early_uses)
 
 
-def _early_uses(steps: list[int], done: list[int], queues: list[int], counted: Counted) -> list[EarlyUse]:
+def _early_uses(steps: list[int], done: list[int], queues: list[int], counters: CounterTable) -> list[EarlyUse]:
     """The first early use of each load."""
     found = []
     loads: list[tuple[int, int]] = []  # position and registers
     pending, next_done = 0, len(steps)
     for position, index in enumerate(steps):
-        reads, writes, queue = counted.reads[index], counted.writes[index], queues[position]
+        reads, writes, queue = counters.reads[index], counters.writes[index], queues[position]
         if position == next_done or (reads | writes) & pending:
             earlier, loads, pending, next_done = loads, [], 0, len(steps)
             for load, registers in earlier:

@@ -7,7 +7,7 @@ from itertools import groupby
 from cusim.isa.instruction import Instruction
 
 
-class Copies:
+class SourceCopies:
     """A step is a run of instructions from one line and source: a scenario's step, or the use of a macro."""
 
     def __init__(self, code: Sequence[Instruction]) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.check.counters import Counted
+from cusim.check.counters import CounterTable
 from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import outstanding_after
 from cusim.workload import Access, Segment, Wave
@@ -50,18 +50,22 @@ class KeptSegment:
     repeats: int
     barriers: int  # in one trip
     flags: list[FlagStep]
-    settling: int  # trips until its waits have covered what was pending before them
-    lowered: dict[int, int] = field(default_factory=dict)  # by flag: what dropped trips would have added before this
+    drain_trips: int  # trips until its waits have covered what was pending before them
+    dropped_gain: dict[int, int] = field(
+        default_factory=dict
+    )  # by flag: what dropped trips would have added before this
 
 
-def shorten(group: Sequence[Wave], accesses: Sequence[Access], counted: Counted) -> list[list[KeptSegment]]:
+def shorten(group: Sequence[Wave], accesses: Sequence[Access], counters: CounterTable) -> list[list[KeptSegment]]:
     """Each wave's segments with as few trips as are needed."""
     is_flag = np.array([bool(access.signal or access.poll) for access in accesses] + [False])
-    waves = [[_stretch(each, accesses, is_flag, counted) for each in wave.segments if each.repeats] for wave in group]
-    loops = [(wave, each) for wave in waves for each in wave if each.repeats > each.settling + _SPARE_TRIPS]
+    waves = [
+        [_kept_segment(each, accesses, is_flag, counters) for each in wave.segments if each.repeats] for wave in group
+    ]
+    loops = [(wave, each) for wave in waves for each in wave if each.repeats > each.drain_trips + _SPARE_TRIPS]
     for wave, loop in loops:
         if not loop.barriers and not loop.flags:
-            loop.repeats = loop.settling + _SPARE_TRIPS
+            loop.repeats = loop.drain_trips + _SPARE_TRIPS
         elif loop.repeats == loop.segment.repeats:
             _drop_together(waves, _rounds(wave, loop), loop)
     return waves
@@ -78,7 +82,7 @@ def write_out(wave: Sequence[KeptSegment]) -> Unrolled:
     for each in wave:
         for trip in range(each.repeats if each.flags else 0):
             for position, address, operation, value, stride in each.flags:
-                value += trip * stride - (0 if operation == "add" else each.lowered.get(address, 0))
+                value += trip * stride - (0 if operation == "add" else each.dropped_gain.get(address, 0))
                 flags.append(FlagStep(start + trip * len(each.segment.steps) + position, address, operation, value))
         start += each.repeats * len(each.segment.steps)
     nothing = np.empty(0, np.int32)
@@ -90,7 +94,9 @@ def write_out(wave: Sequence[KeptSegment]) -> Unrolled:
     )
 
 
-def _stretch(segment: Segment, accesses: Sequence[Access], is_flag: NDArray[np.bool_], counted: Counted) -> KeptSegment:
+def _kept_segment(
+    segment: Segment, accesses: Sequence[Access], is_flag: NDArray[np.bool_], counters: CounterTable
+) -> KeptSegment:
     flags = []
     for position in np.flatnonzero(is_flag[segment.accesses]).tolist():
         access = accesses[segment.accesses[position]]
@@ -98,22 +104,22 @@ def _stretch(segment: Segment, accesses: Sequence[Access], is_flag: NDArray[np.b
             flags.append(FlagStep(position, signal.address, signal.operation, signal.value, signal.stride))
         if poll := access.poll:
             flags.append(FlagStep(position, poll.address, poll.until, poll.value, poll.stride))
-    kinds, settling = counted.kinds[segment.steps], 1
+    kinds, drain_trips = counters.kinds[segment.steps], 1
     if segment.repeats > 1:
-        queues = counted.queues[segment.steps]
-        counts = [outstanding_after(counted.code[index]) for index in segment.steps[kinds == Kind.WAIT].tolist()]
-        for counter, loosest in enumerate(counted.loosest):
+        queues = counters.queues[segment.steps]
+        counts = [outstanding_after(counters.code[index]) for index in segment.steps[kinds == Kind.WAIT].tolist()]
+        for counter, loosest in enumerate(counters.loosest):
             # With no wait in the loop, its instructions still push older ones out of reach of a wait after it.
             depth = min((count for each in counts if (count := each[counter]) is not None), default=loosest)
             if issued := np.count_nonzero(queues == counter):
-                settling = max(settling, math.ceil(depth / issued))
-    return KeptSegment(segment, segment.repeats, int(np.count_nonzero(kinds == Kind.BARRIER)), flags, settling)
+                drain_trips = max(drain_trips, math.ceil(depth / issued))
+    return KeptSegment(segment, segment.repeats, int(np.count_nonzero(kinds == Kind.BARRIER)), flags, drain_trips)
 
 
-def _rounds(wave: list[KeptSegment], stretch: KeptSegment) -> range:
-    """The barrier rounds that `stretch` takes part in."""
-    start = sum(each.barriers * each.repeats for each in wave[: wave.index(stretch)])
-    return range(start, start + stretch.barriers * stretch.repeats)
+def _rounds(wave: list[KeptSegment], loop: KeptSegment) -> range:
+    """The barrier rounds that `loop` takes part in."""
+    start = sum(each.barriers * each.repeats for each in wave[: wave.index(loop)])
+    return range(start, start + loop.barriers * loop.repeats)
 
 
 def _drop_together(waves: list[list[KeptSegment]], rounds: range, loop: KeptSegment) -> None:
@@ -137,15 +143,15 @@ def _drop_together(waves: list[list[KeptSegment]], rounds: range, loop: KeptSegm
     loops = [partner for _, partner in partners]
     if (gains := _flag_gains(loops, trips)) is None:
         return
-    settling = max(math.ceil(each.settling / count) for each, count in zip(loops, trips, strict=True))
-    dropped = periods - settling - _flag_lag(partners, gains) - _SPARE_TRIPS
+    drain_trips = max(math.ceil(each.drain_trips / count) for each, count in zip(loops, trips, strict=True))
+    dropped = periods - drain_trips - _flag_lag(partners, gains) - _SPARE_TRIPS
     if dropped <= 0 or not _others_unaffected(waves, partners, gains):
         return
     for (wave, partner), count in zip(partners, trips, strict=True):
         partner.repeats -= dropped * count
         for later in wave[wave.index(partner) + 1 :]:
             for address, gain in gains.items():
-                later.lowered[address] = later.lowered.get(address, 0) + dropped * gain
+                later.dropped_gain[address] = later.dropped_gain.get(address, 0) + dropped * gain
 
 
 def _partner(wave: list[KeptSegment], rounds: range, loop: KeptSegment) -> KeptSegment | None:
@@ -195,7 +201,7 @@ def _flag_lag(partners: list[tuple[list[KeptSegment], KeptSegment]], gains: dict
                 if step.operation == "add":
                     added[step.address] += 0 if each is loop else step.value * each.repeats
                 elif each is loop or step.operation == "set":
-                    levels[step.address].append(step.value - each.lowered.get(step.address, 0))
+                    levels[step.address].append(step.value - each.dropped_gain.get(step.address, 0))
     lag = 0
     for address, gain in gains.items():
         values = [*levels[address], added[address]]

@@ -8,15 +8,15 @@ import numpy as np
 
 from cusim import limits
 from cusim.check.barriers import unequal_barriers
-from cusim.check.counters import count_code
+from cusim.check.counters import counter_table
 from cusim.check.findings import Fault, Finding, Site, Verdict
-from cusim.check.lds_bytes import Footprints
+from cusim.check.lds_bytes import LdsBytes
 from cusim.check.lds_races import TOUCHING_LDS, find_races
 from cusim.check.merge import hazard_findings, race_findings, register_findings
 from cusim.check.pending import CheckedPath
 from cusim.check.unroll import kept_length, shorten, write_out
 from cusim.check.wait_states import Hazard, find_hazards
-from cusim.check.waivers import Waiver
+from cusim.check.waivers import Waiver, waivers_for
 from cusim.check.workgroup import CheckedWorkgroup, order_workgroup
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
@@ -24,6 +24,11 @@ from cusim.words import name_waves
 from cusim.workload import Wave, Workload
 
 _Case = TypeVar("_Case")
+
+
+def verdict_on(workload: Workload, machine: Machine, waive: Iterable[str | int] | str = ()) -> Verdict:
+    """The verdict under these waivers and those in the file's comments."""
+    return check_workload(workload, machine, waive=waivers_for(workload, waive))
 
 
 def check_workload(workload: Workload, machine: Machine, *, waive: Iterable[Waiver] = ()) -> Verdict:
@@ -65,8 +70,8 @@ class _Check:
     used: set[Waiver] = field(default_factory=set)
 
     def __post_init__(self) -> None:
-        self.counted = count_code(self.workload.code, self.machine)
-        self.footprints = Footprints(self.workload.accesses, self.machine.lds.size)
+        self.counters = counter_table(self.workload.code, self.machine)
+        self.lds_bytes = LdsBytes(self.workload.accesses, self.machine.lds.size)
         self.wait_states = self.workload.compiled and not self.machine.issue.scoreboard
 
     def has_fault(self, waves: Sequence[Wave]) -> bool:
@@ -75,18 +80,18 @@ class _Check:
             any(path.early_uses for path in group.distinct)
             or any(_stuck_or_unequal(group))
             or any(self._unknown(group))
-            or find_races(group, self.workload.accesses, self.footprints, most=1) != ([], True)
+            or find_races(group, self.workload.accesses, self.lds_bytes, most=1) != ([], True)
             or any(self._hazards(group))
         )
 
     def group(self, waves: Sequence[Wave]) -> None:
         group = self._ordered(waves)
         steps = group.steps
-        races, complete = find_races(group, self.workload.accesses, self.footprints, most=limits.LISTED_RACES)
+        races, complete = find_races(group, self.workload.accesses, self.lds_bytes, most=limits.LISTED_RACES)
         self._report(
             races,
             lambda race: (race.fault, (steps[wave][position] for wave, position in (race.first, race.second))),
-            lambda cases: race_findings(cases, group, self.footprints, self.machine),
+            lambda cases: race_findings(cases, group, self.lds_bytes, self.machine),
         )
         self._report(
             [(path, use) for path in group.distinct for use in path.early_uses],
@@ -106,10 +111,10 @@ class _Check:
         )
 
     def _ordered(self, waves: Sequence[Wave]) -> CheckedWorkgroup:
-        shortened = shorten(waves, self.workload.accesses, self.counted)
+        shortened = shorten(waves, self.workload.accesses, self.counters)
         what = "instructions outside loops that the waves go round together"
         limits.require_within(kept_length(shortened), limits.CHECKED_INSTRUCTIONS, what, self.workload.file or None)
-        return order_workgroup([write_out(wave) for wave in shortened], self.counted)
+        return order_workgroup([write_out(wave) for wave in shortened], self.counters)
 
     def _report(
         self,
@@ -131,22 +136,22 @@ class _Check:
 
     def _hazards(self, group: CheckedWorkgroup) -> Iterator[tuple[CheckedPath, Hazard]]:
         for path, waves in group.distinct.items() if self.wait_states else ():
-            yield from ((path, hazard) for hazard in find_hazards(group.steps[waves[0]], self.counted, self.machine))
+            yield from ((path, hazard) for hazard in find_hazards(group.steps[waves[0]], self.counters, self.machine))
 
     def _unknown(self, group: CheckedWorkgroup) -> Iterator[tuple[str, Site]]:
         """Each instruction whose effect on LDS is not known, with the reason."""
         code = self.workload.code
-        touches = np.isin(self.counted.kinds, TOUCHING_LDS)
-        opaque, flat = self.counted.kinds == Kind.OPAQUE, np.zeros(len(code), np.bool_)
+        touches = np.isin(self.counters.kinds, TOUCHING_LDS)
+        opaque, flat = self.counters.kinds == Kind.OPAQUE, np.zeros(len(code), np.bool_)
         reasons = dict.fromkeys(np.flatnonzero(opaque).tolist(), "opcode")
         if any("shared_base" in instruction.text for instruction in code):
             flat[:] = [each.opcode.startswith("flat_") for each in code]
             reasons.update(dict.fromkeys(np.flatnonzero(flat).tolist(), "flat"))
-        placed = self.footprints.known | [*(each.lines is not None for each in self.workload.accesses), False]
+        placed = self.lds_bytes.known | [*(each.lines is not None for each in self.workload.accesses), False]
         waves: dict[int, list[int]] = {}
         for number, wave in enumerate(group.waves):
             unknown = opaque[wave.steps] | (flat[wave.steps] & ~placed[wave.accesses])
-            unknown |= touches[wave.steps] & ~self.footprints.known[wave.accesses]
+            unknown |= touches[wave.steps] & ~self.lds_bytes.known[wave.accesses]
             for index in np.unique(wave.steps[unknown]).tolist():
                 waves.setdefault(index, []).append(number)
         return ((reasons.get(index, "address"), Site(index, tuple(waves[index]))) for index in sorted(waves))
@@ -191,7 +196,7 @@ def _stuck_or_unequal(group: CheckedWorkgroup) -> Iterator[Finding]:
         if order.stuck is not None:
             stuck.setdefault(group.steps[wave][order.stuck], []).append(wave)
     if stuck:
-        spins_first = sorted(stuck, key=lambda index: group.counted.code[index].kind == Kind.BARRIER)
+        spins_first = sorted(stuck, key=lambda index: group.counters.code[index].kind == Kind.BARRIER)
         first, *rest = (Site(index, tuple(stuck[index])) for index in spins_first)
         yield Finding(
             Fault.DEADLOCK,

@@ -6,7 +6,7 @@ The counts are those of the CDNA3 and CDNA4 ISA guides. One instruction is one w
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cusim.check.counters import Counted, count_code, register_mask
+from cusim.check.counters import CounterTable, counter_table, register_mask
 from cusim.isa.instruction import (
     EXEC,
     LDS_KINDS,
@@ -58,9 +58,9 @@ class _Mfma(NamedTuple):
     addend_overwritten: int
 
 
-def find_hazards(steps: list[int], counted: Counted, machine: Machine) -> Iterator[Hazard]:
+def find_hazards(steps: list[int], counters: CounterTable, machine: Machine) -> Iterator[Hazard]:
     """Hazards along one path. After each, the path goes on as if it had been mended."""
-    code = counted.code
+    code = counters.code
     mfmas = {index: _mfma(code[index], machine) for index in set(steps) if code[index].kind == Kind.MFMA}
     reach = max((max(mfma.result, mfma.stored) for mfma in mfmas.values()), default=0)
     recent: list[tuple[int, int]] = []  # instructions that may still be too close, with the wait states after each
@@ -70,7 +70,7 @@ def find_hazards(steps: list[int], counted: Counted, machine: Machine) -> Iterat
         if instruction.kind in _USING_VGPRS:
             while recent and now - recent[0][1] >= reach:
                 del recent[0]
-            hazards = _hazards(index, now, recent, mfmas, counted)
+            hazards = _hazards(index, now, recent, mfmas, counters)
             if worst := max(hazards, key=lambda hazard: hazard.needed - hazard.present, default=None):
                 yield worst
                 now += worst.needed - worst.present
@@ -81,24 +81,24 @@ def find_hazards(steps: list[int], counted: Counted, machine: Machine) -> Iterat
 
 def most_wait_states(workload: Workload, machine: Machine) -> int:
     """The most that any pair of instructions needs and lacks; 0 if none does."""
-    counted = count_code(workload.code, machine)
+    counters = counter_table(workload.code, machine)
     paths = {
         tuple(index for segment in wave.segments for index in segment.steps.tolist() * min(segment.repeats, 2))
         for wave in workload.waves()
     }
-    return max((each.needed for path in paths for each in find_hazards(list(path), counted, machine)), default=0)
+    return max((each.needed for path in paths for each in find_hazards(list(path), counters, machine)), default=0)
 
 
 def _hazards(
-    index: int, now: int, recent: list[tuple[int, int]], mfmas: dict[int, _Mfma], counted: Counted
+    index: int, now: int, recent: list[tuple[int, int]], mfmas: dict[int, _Mfma], counters: CounterTable
 ) -> Iterator[Hazard]:
-    reads, writes = counted.reads[index] & _VECTOR_REGISTERS, counted.writes[index] & _VECTOR_REGISTERS
+    reads, writes = counters.reads[index] & _VECTOR_REGISTERS, counters.writes[index] & _VECTOR_REGISTERS
     user, live = mfmas.get(index), reads | writes
     behind_mfma = False
     for earlier, then in reversed(recent):
         if behind_mfma and now - then >= _COMPILER_HORIZON:
             return
-        made, maker = counted.writes[earlier], mfmas.get(earlier)
+        made, maker = counters.writes[earlier], mfmas.get(earlier)
         behind_mfma |= maker is not None
         if maker is None:
             if user is None or now - then >= _AFTER_EXEC_WRITE:
@@ -107,7 +107,7 @@ def _hazards(
         elif not (made | maker.addend) & live:
             continue
         elif user is None:
-            in_memory = counted.code[index].kind not in VECTOR_KINDS
+            in_memory = counters.code[index].kind not in VECTOR_KINDS
             rules = [
                 (maker.stored if in_memory else maker.result, made & reads & live, "reads"),
                 (maker.result, made & writes & live, "overwrites"),

@@ -38,7 +38,7 @@ class AddedWait:
         self.needs.insert(0 if tighter else len(self.needs), need)
 
     def edit(self, group: CheckedWorkgroup) -> Insertion:
-        counts, present = dict(self.counts), group.counted.code[self.indexes[0]]
+        counts, present = dict(self.counts), group.counters.code[self.indexes[0]]
         # A scenario's wait for a tile has no count of its own to change.
         tightens = present.kind == Kind.WAIT and (present.address >= 0 or "cnt(" in present.source)
         for counter, count in enumerate((present.vmcnt, present.lgkmcnt)):
@@ -88,9 +88,9 @@ def _placed(needs: Sequence[Deadline], group: CheckedWorkgroup) -> list[tuple[De
 
 def _counts(path: CheckedPath, access: int, position: int, group: CheckedWorkgroup) -> dict[int, int]:
     index = path.steps[access]
-    if (counter := int(group.counted.queues[index])) == NO_COUNTER:
-        return dict.fromkeys(group.counted.unordered[index], 0)
-    return {counter: min(path.younger(counter, access, position), group.counted.loosest[counter])}
+    if (counter := int(group.counters.queues[index])) == NO_COUNTER:
+        return dict.fromkeys(group.counters.unordered[index], 0)
+    return {counter: min(path.younger(counter, access, position), group.counters.loosest[counter])}
 
 
 def _existing_wait(
@@ -98,7 +98,7 @@ def _existing_wait(
 ) -> int | None:
     """A wait on the same counter just before `deadline`, which need only be made tighter."""
     for position in range(deadline - 1, access, -1):
-        instruction = group.counted.code[path.steps[position]]
+        instruction = group.counters.code[path.steps[position]]
         if instruction.kind == Kind.WAIT and any(
             outstanding_after(instruction)[counter] is not None for counter in counts
         ):

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from cusim import limits
 from cusim.check.findings import Fault
 from cusim.errors import InputError, suggestion
+from cusim.files import decode_text, read_bytes
+from cusim.workload import Workload
 
 _COMMENT = re.compile(r"(?:;|//|#|/\*).*?\bcusim:\s*waive\b((?:[ \t,]+[a-z][a-z-]*)*)")
 _NOT_CODE = re.compile(r"\s*($|[;#.]|//|/\*|[\w.$]+:\s*($|;))")
@@ -22,6 +26,20 @@ class Waiver(NamedTuple):
 
     def covers(self, fault: Fault, lines: Iterable[int]) -> bool:
         return self.fault in (None, fault) and (self.line is None or self.line in lines)
+
+
+def waivers_for(workload: Workload, given: Iterable[str | int] | str) -> list[Waiver]:
+    """Those that are given, and those that the comments of the workload's file have for its lines."""
+    waivers = [parse_waiver(str(text)) for text in ([given] if isinstance(given, str) else given)]
+    path = Path(workload.file)
+    data = read_bytes(path, limits.ASSEMBLY_BYTES) if path.is_file() else b""
+    if workload.compiled:
+        from cusim.isa.read import is_binary
+
+        if is_binary(data):
+            return waivers
+    lines = {instruction.line for instruction in workload.code}
+    return waivers + [waiver for waiver in commented_waivers(decode_text(data, path), path) if waiver.line in lines]
 
 
 def parse_waiver(text: str) -> Waiver:

@@ -1,4 +1,4 @@
-"""One workgroup, ready to be asked what is ordered."""
+"""A workgroup's shortened paths, with the order that its waits, barriers and flags impose."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from cusim.check.counters import Counted
+from cusim.check.counters import CounterTable
 from cusim.check.happens_before import Order, order_waves
-from cusim.check.pending import CheckedPath, follow_path
-from cusim.check.source_copies import Copies
+from cusim.check.pending import CheckedPath, apply_waits
+from cusim.check.source_copies import SourceCopies
 from cusim.check.unroll import Unrolled
 
 
 @dataclass(frozen=True, eq=False)
 class CheckedWorkgroup:
-    """The shortened waves of a workgroup. Waves that execute the same instructions share one Path."""
+    """The shortened waves of a workgroup. Waves that execute the same instructions share one CheckedPath."""
 
-    counted: Counted
+    counters: CounterTable
     waves: Sequence[Unrolled]
     paths: Sequence[CheckedPath]
     orders: Sequence[Order]
@@ -34,8 +34,8 @@ class CheckedWorkgroup:
         return [lists[path] for path in self.paths]
 
     @cached_property
-    def copies(self) -> Copies:
-        return Copies(self.counted.code)
+    def copies(self) -> SourceCopies:
+        return SourceCopies(self.counters.code)
 
     def executions(self, wave: int, index: int) -> list[int]:
         """The positions at which a wave executes one instruction."""
@@ -57,13 +57,13 @@ class CheckedWorkgroup:
         return positions
 
 
-def order_workgroup(waves: Sequence[Unrolled], counted: Counted) -> CheckedWorkgroup:
+def order_workgroup(waves: Sequence[Unrolled], counters: CounterTable) -> CheckedWorkgroup:
     """Apply the waits, barriers and flags of these waves."""
     by_steps: dict[bytes, CheckedPath] = {}
     paths = []
     for wave in waves:
         key = wave.steps.tobytes()
         if key not in by_steps:
-            by_steps[key] = follow_path(wave.steps, counted)
+            by_steps[key] = apply_waits(wave.steps, counters)
         paths.append(by_steps[key])
-    return CheckedWorkgroup(counted, waves, paths, order_waves(paths, [wave.flags for wave in waves]))
+    return CheckedWorkgroup(counters, waves, paths, order_waves(paths, [wave.flags for wave in waves]))

@@ -13,7 +13,7 @@ from cusim.isa.kernel import Kernel
 
 Size = tuple[int, int, int]
 
-STAND_IN_VALUE = 4096  # for a number that nobody gave: as a size it makes a long loop, and as a stride it is aligned
+PLACEHOLDER_VALUE = 4096  # for a number that nobody gave: as a size it makes a long loop, and as a stride it is aligned
 ARGUMENTS_ADDRESS = 1 << 32
 PACKET_ADDRESS = 2 << 32
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from cusim.check.findings import Fault, Finding, Insertion, Site, Verdict
-from cusim.check.source_copies import Copies
+from cusim.check.source_copies import SourceCopies
 from cusim.isa.operands import name_registers
 from cusim.report.tables import Block, Facts, bullets
 from cusim.words import counted, name_lines, name_waves
@@ -120,7 +120,7 @@ def _place(index: int, workload: Workload) -> str:
     instruction = workload.code[index]
     if workload.compiled:
         return f"line {instruction.line} (`{instruction.text}`)"
-    step, code, copies = (instruction.line, instruction.source), workload.code, Copies(workload.code)
+    step, code, copies = (instruction.line, instruction.source), workload.code, SourceCopies(workload.code)
     alike = {copies.of_step(at) for at, each in enumerate(code) if (each.line, each.source) == step}
     previous = code[max(copies.of_step(index)[0] - 1, 0)]
     if len(alike) == 1:

@@ -41,6 +41,7 @@ def trace_workload(
         iterations_per_trip=trace.origin.iterations_per_trip if trace.origin else 1,
         file="code.json",
         assumptions=(*trace.assumptions, *notes, *code.assumptions),
+        compiled=True,
     )
 
 

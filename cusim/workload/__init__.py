@@ -127,11 +127,7 @@ class Workload:
     file: str = ""  # the file that Instruction.line refers to
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
     resident: int | None = None  # the most workgroups on the unit, where the input limits them
-
-    @property
-    def compiled(self) -> bool:
-        """Whether the code is a compiler's or assembler's, and not lowered from a scenario."""
-        return bool(self.code) and self.code[0].address >= 0 and not self.file.lower().endswith(".toml")
+    compiled: bool = False  # the code is a compiler's or assembler's, and not lowered from a scenario
 
     @property
     def footprint(self) -> int:

@@ -94,7 +94,7 @@ class Program:
                 segments.append(Segment(np.array(taken, np.int32), np.array(numbers, np.int32), repeats))
                 first += len(part)
             waves.append(Wave(tuple(segments)))
-        return Workload("test", target, code, (tuple(waves),), tuple(accesses), file="test.s")
+        return Workload("test", target, code, (tuple(waves),), tuple(accesses), file="test.s", compiled=True)
 
     def check(self, **options) -> Verdict:
         return check_workload(self.workload(), load_machine(self.gpu), **options)

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from cusim.check.counters import count_code
+from cusim.check.counters import counter_table
 from cusim.check.findings import Fault
-from cusim.check.lds_bytes import Footprints
+from cusim.check.lds_bytes import LdsBytes
 from cusim.check.lds_races import find_races
 from cusim.check.unroll import kept_length, shorten, write_out
 from cusim.check.verdict import is_clean
@@ -20,14 +20,14 @@ MACHINE = load_machine("mi355x")
 
 def checked_lines(program, *, whole=False):
     workload = program.workload()
-    counted = count_code(workload.code, MACHINE)
+    counted = counter_table(workload.code, MACHINE)
     waves = shorten(workload.groups[0], workload.accesses, counted)
     for stretch in (stretch for wave in waves for stretch in wave if whole):
         stretch.repeats, stretch.lowered = stretch.segment.repeats, {}
     group = order_workgroup([write_out(wave) for wave in waves], counted)
     if any(order.stuck is not None for order in group.orders):
         return None, kept_length(waves)
-    races = find_races(group, workload.accesses, Footprints(workload.accesses, MACHINE.lds.size), most=10**6).found
+    races = find_races(group, workload.accesses, LdsBytes(workload.accesses, MACHINE.lds.size), most=10**6).found
     pairs = {frozenset(group.steps[wave][at] + 1 for wave, at in (race.first, race.second)) for race in races}
     return pairs, kept_length(waves)
 
@@ -95,11 +95,11 @@ def races_after(program, finding, edits):
         index + sum(edit.before[0] <= index for edit in edits) for index in (finding.first.index, finding.second.index)
     ]
     workload = program.edited(edits).workload()
-    counted = count_code(workload.code, MACHINE)
+    counted = counter_table(workload.code, MACHINE)
     group = order_workgroup(
         [write_out(wave) for wave in shorten(workload.groups[0], workload.accesses, counted)], counted
     )
-    races = find_races(group, workload.accesses, Footprints(workload.accesses, MACHINE.lds.size), most=10**6).found
+    races = find_races(group, workload.accesses, LdsBytes(workload.accesses, MACHINE.lds.size), most=10**6).found
     return sum([group.steps[wave][at] for wave, at in (race.first, race.second)] == moved for race in races)
 
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from cusim import limits
 from cusim.emulator.entry import Size
-from cusim.emulator.flow import EndlessError
+from cusim.emulator.jumps import EndlessError
 from cusim.emulator.paths.branches import PathFinder
 from cusim.emulator.paths.kernel_args import GRID_SIZES, UNDECLARED_BYTES, WORKGROUP_IDS, KernelArgs
 from cusim.errors import InputError
@@ -20,10 +20,10 @@ def find_endless_loop(
     values = {f"@{at}": int.from_bytes(segment[at : at + 4], "little") for at in range(0, size - 3, 4)}
     values |= zip((*GRID_SIZES, *WORKGROUP_IDS), (*grid, *workgroup), strict=True)
     line = load_machine(kernel.target).memory.line
-    explorer = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), line, limits.EMULATED_INSTRUCTIONS)
+    finder = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), line, limits.EMULATED_INSTRUCTIONS)
     with suppress(InputError):  # what a walk cannot follow, the run still may
         try:
-            explorer.walk(wave)
+            finder.walk(wave)
         except EndlessError as error:
-            return error if explorer.is_certain else None
+            return error if finder.is_certain else None
     return None

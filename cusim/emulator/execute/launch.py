@@ -25,7 +25,7 @@ from cusim.emulator.execute.endless_loops import find_endless_loop
 from cusim.emulator.execute.memory import AddressSpace, Bytes, FaultError
 from cusim.emulator.execute.running import COMPLETIONS, Lateness, RunningWave
 from cusim.emulator.execute.transfers import transfer_of
-from cusim.emulator.flow import EndlessError, endless, indirect_jump
+from cusim.emulator.jumps import EndlessError, endless, indirect_jump
 from cusim.emulator.semantics.effects import decoding, effect_of, refusal
 from cusim.emulator.semantics.indexing import indexed, require_moves_only
 from cusim.emulator.semantics.registers import UnsupportedError

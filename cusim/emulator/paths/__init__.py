@@ -1,1 +1,1 @@
-"""Running a kernel without data, for the path of each wave and its addresses."""
+"""Walking a kernel: running it without data, for the path of each wave and its addresses."""

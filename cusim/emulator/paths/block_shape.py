@@ -17,7 +17,7 @@ _ROWS = (64, 32, 16, 128, 8, 256)  # work-items along x, the likeliest first
 _UNPACKING = {"v_and_b32": 0x3FF, "v_bfe_u32": 10, "v_lshrrev_b32": 10}
 
 
-class Misfit(NamedTuple):
+class ShapeErrors(NamedTuple):
     """Signs that a kernel was not written for a shape, each as a share of the addresses."""
 
     repeated: float = 0  # that two work-items write with one instruction
@@ -40,38 +40,38 @@ def shapes(waves: int, with_rows: bool) -> Iterator[Size]:
     yield items, 1, 1
 
 
-def misfit(walks: Sequence[Walk], assumed: int, size: int, most: int) -> Misfit:
-    """None of the signs can be told if a write has unknown addresses. `size` is 0 if the LDS size is not known."""
-    program = walks[0].program
+def shape_errors(walks: Sequence[Walk], assumed: int, size: int, most: int) -> ShapeErrors:
+    """All 0 if a write has unknown addresses. `size` is 0 if the LDS size is not known."""
+    tables = walks[0].tables
     writes: set[int] = set()
     reads: set[int] = set()
     firsts: defaultdict[int, dict[int, int]] = defaultdict(dict)  # by instruction and wave
     for walk in walks:
-        for leg in (program.legs[number] for number in dict.fromkeys(walk.legs)):
+        for leg in (tables.legs[number] for number in dict.fromkeys(walk.legs)):
             for offset, use in leg.uses:
-                index, (addresses, _, stand_ins) = leg.steps[offset], program.lds_uses[use]
-                kind, known = program.code[index].kind, addresses is not None and not stand_ins & ~assumed
+                index, (addresses, _, placeholders) = leg.steps[offset], tables.lds_uses[use]
+                kind, known = tables.code[index].kind, addresses is not None and not placeholders & ~assumed
                 if kind in (Kind.LDS_WRITE, Kind.LOAD_LDS):
                     if not known:
-                        return Misfit()
+                        return ShapeErrors()
                     writes.add(use)
                     firsts[index].setdefault(walk.wave, use)
                 elif kind is Kind.LDS_READ and known:
                     reads.add(use)
 
     def starts(uses: Sequence[int]) -> NDArray[np.int32]:
-        every = np.concatenate([np.ravel(each) for use in uses if (each := program.lds_uses[use][0]) is not None])
+        every = np.concatenate([np.ravel(each) for use in uses if (each := tables.lds_uses[use][0]) is not None])
         return every[every >= 0]
 
     if not writes or not reads:
-        return Misfit()
+        return ShapeErrors()
     written = np.zeros(most + 1, np.bool_)
-    for width in {program.lds_uses[use].size for use in writes}:
-        of_width = np.unique(starts([use for use in writes if program.lds_uses[use].size == width]))
+    for width in {tables.lds_uses[use].size for use in writes}:
+        of_width = np.unique(starts([use for use in writes if tables.lds_uses[use].size == width]))
         written[np.minimum(of_width[:, None] + np.arange(width), most)] = True
     together = [starts(list(by_wave.values())) for by_wave in firsts.values()]
     read, every = np.unique(starts(list(reads))), np.unique(starts([*writes, *reads]))
-    return Misfit(
+    return ShapeErrors(
         sum(len(each) - len(np.unique(each)) for each in together) / max(sum(map(len, together)), 1),
         np.count_nonzero(every >= (size or most)) / max(len(every), 1),
         np.count_nonzero(~written[np.minimum(read, most)]) / max(len(read), 1),

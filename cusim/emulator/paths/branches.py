@@ -3,29 +3,30 @@
 from collections.abc import Callable
 
 from cusim import limits
-from cusim.emulator.flow import CodeLoop, ControlFlow, endless, indirect_jump, reachable
+from cusim.emulator.jumps import endless, indirect_jump
 from cusim.emulator.paths.kernel_args import KernelArgs
 from cusim.emulator.paths.spins import Spins
 from cusim.emulator.paths.steps import take_step
-from cusim.emulator.paths.unknowns import NO_VALUE, STAND_INS, DivergedError, TrackedState
+from cusim.emulator.paths.unknowns import NO_VALUE, PLACEHOLDERS, DivergedError, TrackedState
 from cusim.emulator.paths.walk import Walk, WalkTables
 from cusim.emulator.semantics.effects import refusal
 from cusim.emulator.semantics.registers import UnsupportedError
 from cusim.emulator.semantics.scalar import CONDITIONS
 from cusim.errors import InputError
+from cusim.isa.control_flow import CodeLoop, ControlFlow, reachable
 from cusim.isa.instruction import EXEC, VGPR, Kind
 from cusim.isa.kernel import Kernel
 
 ASSUMED_TRIPS = 64  # of a hot loop whose end depends on data
 _OTHER_TRIPS = 2
-_PLAUSIBLE_TRIPS = 1024  # a stand-in that leads to more is not the size that it was taken for
+_PLAUSIBLE_TRIPS = 1024  # a placeholder that leads to more is not the size that it was taken for
 _ON_IDS, _ON_BODY = -2, -1  # keys of the guesses that are about no one instruction
 
 Decision = Callable[[TrackedState], bool]  # whether a branch is taken
 
 
-class ImplausibleError(Exception):
-    """The stand-ins lead to a very long path."""
+class ImplausibleTripsError(Exception):
+    """The placeholders lead to a very long path."""
 
 
 class PathFinder:
@@ -34,11 +35,11 @@ class PathFinder:
     def __init__(self, kernel: Kernel, given: KernelArgs, line_bytes: int, most_trips: int) -> None:
         self.kernel, self.given, self.flow = kernel, given, ControlFlow(kernel)
         self._most_trips = most_trips
-        self.program = WalkTables(kernel.code, kernel.target, line_bytes, given.constant)
-        self.assumed = 0  # the stand-ins that decided a branch, or which lanes run
+        self.tables = WalkTables(kernel.code, kernel.target, line_bytes, given.constant)
+        self.assumed = 0  # the placeholders that decided a branch, or which lanes run
         self.guesses: dict[int, str] = {}  # by instruction
         self._spins = Spins(kernel, self.flow)
-        self._assumed_trips = False  # whether a stand-in has decided that a loop goes on
+        self._assumed_trips = False  # whether a placeholder has decided that a loop goes on
         self._decisions: dict[int, Decision] = {}
         self._multiplies = {index for index, step in enumerate(kernel.code) if step.kind is Kind.MFMA}
         self._sets_exec = {index for index, step in enumerate(kernel.code) if EXEC in step.writes}
@@ -54,7 +55,7 @@ class PathFinder:
         return not (self.guesses or self.assumed or self._spins.reads)
 
     def walk(self, number: int) -> Walk:
-        kernel, walk = self.kernel, Walk(self.program, number)
+        kernel, walk = self.kernel, Walk(self.tables, number)
         is_bare_body = kernel.fragment and not self._loop_starts
         if not kernel.fragment:
             self.given.start(walk, number)
@@ -66,7 +67,7 @@ class PathFinder:
                 f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
             )
         for _ in range(ASSUMED_TRIPS if _ON_BODY in self.guesses else 1):
-            self._to_the_end(walk)
+            self._walk_to_end(walk)
         return walk
 
     def _starts_from_ids(self) -> bool:
@@ -78,19 +79,19 @@ class PathFinder:
                 return VGPR in step.reads and not step.opcode.endswith(("f16", "f32"))
         return False
 
-    def _to_the_end(self, walk: Walk) -> None:
+    def _walk_to_end(self, walk: Walk) -> None:
         kernel, at = self.kernel, self.kernel.entry.start
         while at < len(kernel.code):
             if self._assumed_trips and len(walk.legs) > _PLAUSIBLE_TRIPS:
-                raise ImplausibleError
+                raise ImplausibleTripsError
             if len(walk.legs) > self._most_trips:
                 raise endless(kernel, at, f"{self._most_trips:,} trips")
             if walk.length > limits.EMULATED_INSTRUCTIONS:
                 raise endless(kernel, at, f"{limits.EMULATED_INSTRUCTIONS:,} instructions")
             following = walk.replay(at)
-            at = self._leg(walk, at) if following is None else following
+            at = self._walk_leg(walk, at) if following is None else following
 
-    def _leg(self, walk: Walk, start: int) -> int:
+    def _walk_leg(self, walk: Walk, start: int) -> int:
         """Go on up to a backward jump or the end, and say where that leads."""
         code, at, watched = self.kernel.code, start, self._spins.watched
         while at < len(code):
@@ -114,16 +115,16 @@ class PathFinder:
                 f"Unknown values choose the lanes that run at line {line}. Their tests are taken as true."
             )
         else:
-            self.assumed |= walk.unknown[EXEC] & STAND_INS
+            self.assumed |= walk.unknown[EXEC] & PLACEHOLDERS
 
     def _branch(self, walk: Walk, index: int) -> int:
         condition = CONDITIONS.get(self.kernel.code[index].opcode)
         if condition is None or index not in self.kernel.branches:
             return self._jump(walk, index)
-        lacking, decide = walk.lacks(condition.registers), condition.holds
-        if not lacking & NO_VALUE:
-            self.assumed |= lacking & STAND_INS
-            self._assumed_trips |= self.given.is_guessed_number(lacking) and self._left_by(index) is not None
+        unknown, decide = walk.unknown_in(condition.registers), condition.holds
+        if not unknown & NO_VALUE:
+            self.assumed |= unknown & PLACEHOLDERS
+            self._assumed_trips |= self.given.is_guessed_number(unknown) and self._loop_exited_by(index) is not None
             taken = self._decide(walk, decide) if condition.registers else True
         else:
             if index not in self._decisions:
@@ -150,17 +151,17 @@ class PathFinder:
             raise refusal(instruction, error, kernel.file) from None
         if index in kernel.branches:
             return kernel.branches[index]
-        if walk.lacks(instruction.reads) & NO_VALUE:
+        if walk.unknown_in(instruction.reads) & NO_VALUE:
             message = f"cannot tell where '{instruction.text}' goes. Inline the functions that the kernel calls."
             raise InputError(message, kernel.file, instruction.line)
         for register in instruction.reads:
-            walk.rely_on(register)
+            walk.pin(register)
         target = jump(walk)
         walk.effects.append(jump)
         walk.mark(instruction.writes, 0)
         return target
 
-    def _left_by(self, index: int) -> CodeLoop | None:
+    def _loop_exited_by(self, index: int) -> CodeLoop | None:
         """The loop that a branch either leaves or stays in."""
         loop = self.flow.loop_around(index)
         return loop if loop and (self.kernel.branches[index] in loop.body) != (index + 1 in loop.body) else None
@@ -168,7 +169,7 @@ class PathFinder:
     def _guess(self, index: int) -> Decision:
         """Stay in a loop for a stated number of trips; otherwise go where the work is."""
         instruction, target = self.kernel.code[index], self.kernel.branches[index]
-        loop, place = self._left_by(index), f"The branch at line {instruction.line} depends on unknown values."
+        loop, place = self._loop_exited_by(index), f"The branch at line {instruction.line} depends on unknown values."
         if loop:
             trips, stays = self._trips(loop), target in loop.body
             self.guesses[index] = f"{place} Its loop is taken to run {'once' if trips == 1 else f'{trips} times'}."
@@ -180,7 +181,7 @@ class PathFinder:
             return count
         if "exec" in instruction.opcode:
             return CONDITIONS[instruction.opcode].holds
-        taken = self._work(index, target) > self._work(index, index + 1)
+        taken = self._work_ahead(index, target) > self._work_ahead(index, index + 1)
         self.guesses[index] = f"{place} It is assumed {'taken' if taken else 'not taken'}."
         return lambda _: taken
 
@@ -194,7 +195,7 @@ class PathFinder:
             return ASSUMED_TRIPS if (Kind.MFMA in kinds or feeds_lds) and not inner_work else _OTHER_TRIPS
         return ASSUMED_TRIPS if loop.own == loop.body else _OTHER_TRIPS
 
-    def _work(self, branch: int, start: int) -> tuple[int, int]:
+    def _work_ahead(self, branch: int, start: int) -> tuple[int, int]:
         """The MFMAs and the loops that lie ahead."""
         ahead = reachable(self.flow.successors, [start], lambda index: index != branch)
         return len(ahead & self._multiplies), len(ahead.intersection(self._loop_starts))

@@ -35,30 +35,31 @@ def kernel_workload(
     notes = list(kernel.assumptions)
     with np.errstate(all="ignore"):
         group = LaunchRequest(kernel, machine, args or {}, lds).workgroup(waves, notes)
-    explorer, walks = group.explorer, group.walks
+    finder, walks = group.finder, group.walks
     limits.require_within(
         sum(walk.length for walk in walks), limits.SIMULATED_INSTRUCTIONS, "instructions", kernel.file
     )
     keep_polled_signals(walks)
-    assembly = SegmentBuilder(explorer.program, explorer.assumed)
+    builder = SegmentBuilder(finder.tables, finder.assumed)
     lines = cache_lines(walks, machine.memory.l1_size // machine.memory.line)
     members = tuple(
-        Wave(assembly.segments(walk, touched), part.head, role)
-        for walk, touched, part, role in zip(walks, lines, group.parts, role_names(group.parts), strict=True)
+        Wave(builder.segments(walk, touched), loop.head, role)
+        for walk, touched, loop, role in zip(walks, lines, group.loops, role_names(group.loops), strict=True)
     )
     notes += _assumptions(group)
-    lds_bytes = _lds_bytes(kernel, machine, assembly.accesses, lds, notes)
+    lds_bytes = _lds_bytes(kernel, machine, builder.accesses, lds, notes)
     resources = Resources(len(walks), kernel.vgprs, kernel.agprs, kernel.sgprs, lds_bytes, kernel.scratch_bytes)
     return Workload(
         kernel.name,
         kernel.target,
-        assembly.code(),
+        builder.code(),
         (members,),
-        tuple(assembly.accesses),
+        tuple(builder.accesses),
         resources,
         file=kernel.file,
         assumptions=tuple(notes),
         resident=_resident(kernel, machine, args or {}),
+        compiled=True,
     )
 
 
@@ -70,21 +71,21 @@ def _resident(kernel: Kernel, machine: Machine, args: Values) -> int | None:
 
 
 def _assumptions(group: WalkedWorkgroup) -> Iterator[str]:
-    explorer = group.explorer
-    if clauses := list(explorer.given.assumptions(explorer.assumed)):
-        trips = max(part.trips for part in group.parts)
+    finder = group.finder
+    if clauses := list(finder.given.assumptions(finder.assumed)):
+        trips = max(loop.trips for loop in group.loops)
         result = f" The hot loop then runs {trips} times." if trips else ""
         yield f"The path depends on values that were not given. Assumed: {'; '.join(clauses)}.{result}"
-    yield from (guess for _, guess in sorted(explorer.guesses.items()))
-    code, legs = explorer.program.code, explorer.program.legs
-    inexact = reduce(or_, (use.stand_ins for use in explorer.program.lds_uses)) & ~explorer.assumed
-    if clauses := list(explorer.given.assumptions(inexact)):
+    yield from (guess for _, guess in sorted(finder.guesses.items()))
+    code, legs = finder.tables.code, finder.tables.legs
+    inexact = reduce(or_, (use.placeholders for use in finder.tables.lds_uses)) & ~finder.assumed
+    if clauses := list(finder.given.assumptions(inexact)):
         yield f"LDS addresses depend on values that were not given. Assumed, for timing only: {'; '.join(clauses)}."
     unknown = {
         code[leg.steps[offset]].line
         for leg in legs
         for offset, use in leg.uses
-        if explorer.program.lds_uses[use].addresses is None
+        if finder.tables.lds_uses[use].addresses is None
         and code[leg.steps[offset]].kind in (Kind.LDS_READ, Kind.LDS_WRITE)
     }
     if unknown:

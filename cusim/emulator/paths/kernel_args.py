@@ -1,4 +1,4 @@
-"""The arguments of a kernel that is only walked: those that the user gave, and stand-ins for the rest."""
+"""The arguments of a kernel that runs without data: those that the user gave, and placeholders for the rest."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from cusim.emulator.entry import (
     hidden_arguments,
     start_wave,
 )
-from cusim.emulator.paths.unknowns import NO_VALUE, STAND_INS, TrackedState, stand_in
+from cusim.emulator.paths.unknowns import NO_VALUE, PLACEHOLDERS, TrackedState, placeholder_mask
 from cusim.errors import InputError
 from cusim.isa.instruction import VGPR
 from cusim.isa.kernel import Argument, Kernel
@@ -23,7 +23,7 @@ Values = Mapping[str, float] | Mapping[int, float] | Mapping[str | int, float]
 BLOCK_SIZES = tuple(f"block_{axis}" for axis in "xyz")  # these are not arguments, but are given with them
 
 GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
-_GRID = (256, 1, 1)  # stands in for the real one
+_GRID = (256, 1, 1)  # the placeholder for the real one
 UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
 WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
 _PACKET_GRID = range(12, 24)
@@ -42,21 +42,21 @@ def given_size(values: Values, keys: Sequence[str], file: str) -> Size | None:
 class KernelArgs:
     """Constant memory, and the registers with which waves start.
 
-    `number` stands in for the numbers that nobody gave. If it is None they have no value, and only pointers have one.
+    `number` is the placeholder for the numbers that nobody gave. If it is None, only pointers have a value.
     """
 
     def __init__(self, kernel: Kernel, values: Values, block: Size, lds: int, number: int | None) -> None:
         self._kernel, self._block, self._number = kernel, block, number
         self._declared = [argument for argument in kernel.arguments if not argument.hidden]
-        self._assumptions: list[str] = []  # by the number of the stand-in
-        self._numbers = 0  # the stand-ins that are not pointers
+        self._assumptions: list[str] = []  # by the number of the placeholder
+        self._numbers = 0  # the placeholders that are not pointers
         size = kernel.kernarg_bytes or UNDECLARED_BYTES
         grid = given_size(values, GRID_SIZES, kernel.file)
         self._segment = bytearray(with_hidden(kernel, bytes(size), hidden_arguments(grid or _GRID, block, lds)))
-        self._lacks = [0] * len(self._segment)  # for each byte
+        self._unknown = [0] * len(self._segment)  # for each byte
         self._packet = dispatch_packet(kernel, grid or _GRID, block, kernel.lds_bytes + lds)
-        self._grid = 0 if grid else self._stand_in(f"the grid has {_GRID[0]} workgroups (--arg grid_x=N)")
-        first = self._stand_in("this is the first workgroup (--arg workgroup_id_x=N)")
+        self._grid = 0 if grid else self._new_placeholder(f"the grid has {_GRID[0]} workgroups (--arg grid_x=N)")
+        first = self._new_placeholder("this is the first workgroup (--arg workgroup_id_x=N)")
         self._workgroup = dict.fromkeys(WORKGROUP_IDS, (0, first))
         for argument in kernel.arguments or [Argument(0, size, "by_value")]:
             self._leave_open(argument)
@@ -64,34 +64,36 @@ class KernelArgs:
             if key not in BLOCK_SIZES + GRID_SIZES:
                 self._give(str(key), value)
 
-    def _stand_in(self, assumption: str, *, pointer: bool = False) -> int:
+    def _new_placeholder(self, assumption: str, *, pointer: bool = False) -> int:
         self._assumptions.append(assumption)
-        bit = stand_in(len(self._assumptions) - 1)
+        bit = placeholder_mask(len(self._assumptions) - 1)
         self._numbers |= 0 if pointer else bit
         return bit if self._number or pointer else NO_VALUE
 
-    def _put(self, offset: int, data: bytes, lacking: int) -> None:
+    def _put(self, offset: int, data: bytes, unknown: int) -> None:
         self._segment[offset : offset + len(data)] = data
-        self._lacks[offset : offset + len(data)] = [lacking] * len(data)
+        self._unknown[offset : offset + len(data)] = [unknown] * len(data)
 
     def _leave_open(self, argument: Argument) -> None:
         offset, size, number = argument.offset, argument.size, self._number or 0
         if argument.hidden:
             if argument.kind.startswith("hidden_block_count"):
-                self._lacks[offset : offset + size] = [self._grid] * size
+                self._unknown[offset : offset + size] = [self._grid] * size
             return
         index = self._declared.index(argument) if argument in self._declared else -1
         key = argument.name or index
         if argument.kind == "global_buffer":
-            lacking = self._stand_in(f"argument {key} is an aligned pointer", pointer=True)
-            self._put(offset, number_bytes(index + 1 << 40, 8)[:size], lacking)
+            unknown = self._new_placeholder(f"argument {key} is an aligned pointer", pointer=True)
+            self._put(offset, number_bytes(index + 1 << 40, 8)[:size], unknown)
         elif index >= 0 and 0 < size <= 8:
             value = number if size > 1 else 1
-            self._put(offset, number_bytes(value, size), self._stand_in(f"argument {key} is {value} (--arg {key}=N)"))
+            self._put(
+                offset, number_bytes(value, size), self._new_placeholder(f"argument {key} is {value} (--arg {key}=N)")
+            )
         else:
             for at in range(offset, min(offset + size, offset + UNDECLARED_BYTES), 4):
-                lacking = self._stand_in(f"the argument at byte {at} is {number} (--arg @{at}=N)")
-                self._put(at, number_bytes(number, 4)[: offset + size - at], lacking)
+                unknown = self._new_placeholder(f"the argument at byte {at} is {number} (--arg @{at}=N)")
+                self._put(at, number_bytes(number, 4)[: offset + size - at], unknown)
 
     def _give(self, key: str, value: float) -> None:
         try:
@@ -126,39 +128,43 @@ class KernelArgs:
             remedy = "The file declares none, so give a byte offset, as in @24."
         raise InputError(f"{self._kernel.name} has no argument '{key}'. {remedy}", self._kernel.file)
 
-    def constant(self, address: int, lacking: int) -> tuple[int, int]:
-        """The dword at an address, and what it lacks. Memory that the launch does not fill holds data."""
-        if not lacking & NO_VALUE:
+    def constant(self, address: int, unknown: int) -> tuple[int, int]:
+        """Return (value, unknown mask) for a dword of constant memory. All but the launch's own is unknown data."""
+        if not unknown & NO_VALUE:
             if 0 <= (offset := address - ARGUMENTS_ADDRESS) <= len(self._segment) - 4:
-                for byte in self._lacks[offset : offset + 4]:
-                    lacking |= byte
-                return int.from_bytes(self._segment[offset : offset + 4], "little"), lacking
+                for byte in self._unknown[offset : offset + 4]:
+                    unknown |= byte
+                return int.from_bytes(self._segment[offset : offset + 4], "little"), unknown
             if 0 <= (offset := address - PACKET_ADDRESS) <= len(self._packet) - 4:
-                lacking |= self._grid if offset in _PACKET_GRID else 0
-                return int.from_bytes(self._packet[offset : offset + 4], "little"), lacking
+                unknown |= self._grid if offset in _PACKET_GRID else 0
+                return int.from_bytes(self._packet[offset : offset + 4], "little"), unknown
         return 0, NO_VALUE
 
     def start(self, wave: TrackedState, number: int) -> None:
         entry = self._kernel.entry
         x, y, z = (self._workgroup[name][0] for name in WORKGROUP_IDS)
         start_wave(wave, self._kernel, self._block, (x, y, z), number, lambda at: self._argument(at)[0])
-        lacks = {
+        masks = {
             "kernarg_segment_ptr": [0, 0],
             "dispatch_ptr": [0, 0],
             "kernarg_preload": [self._argument(4 * (entry.preload_offset + n))[1] for n in range(entry.preload_length)],
-            **{name: [lacking] for name, (_, lacking) in self._workgroup.items()},
+            **{name: [unknown] for name, (_, unknown) in self._workgroup.items()},
         }
         for name, first in entry.sgprs.items():
-            for register, lacking in enumerate(lacks.get(name, ()), first):
-                wave.unknown[register] = lacking
+            for register, unknown in enumerate(masks.get(name, ()), first):
+                wave.unknown[register] = unknown
         wave.unknown[VGPR] = 0
 
     def _argument(self, offset: int) -> tuple[int, int]:
         return self.constant(ARGUMENTS_ADDRESS + offset, 0)
 
-    def is_guessed_number(self, lacking: int) -> bool:
-        return bool(lacking & self._numbers & STAND_INS)
+    def is_guessed_number(self, unknown: int) -> bool:
+        return bool(unknown & self._numbers & PLACEHOLDERS)
 
-    def assumptions(self, stand_ins: int) -> Iterator[str]:
-        """A clause for each of `stand_ins`."""
-        return (clause for index, clause in enumerate(self._assumptions) if stand_ins & stand_in(index) & STAND_INS)
+    def assumptions(self, placeholders: int) -> Iterator[str]:
+        """A clause for each of `placeholders`."""
+        return (
+            clause
+            for index, clause in enumerate(self._assumptions)
+            if placeholders & placeholder_mask(index) & PLACEHOLDERS
+        )

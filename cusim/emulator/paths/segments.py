@@ -87,9 +87,9 @@ def _as_lds(flat: Instruction) -> Instruction:
 class SegmentBuilder:
     """Collects the accesses of many walks, each distinct one once."""
 
-    def __init__(self, program: WalkTables, assumed: int = 0) -> None:
-        """LDS addresses count as exact if the stand-ins that they rest on are all among `assumed`."""
-        self._program, self._assumed = program, assumed
+    def __init__(self, tables: WalkTables, assumed: int = 0) -> None:
+        """LDS addresses count as exact if the placeholders that they rest on are all among `assumed`."""
+        self._program, self._assumed = tables, assumed
         self._numbers: dict[tuple[int, tuple[int, int] | None, Flag | None], int] = {}
         self.accesses: list[Access] = []
 
@@ -127,9 +127,9 @@ class SegmentBuilder:
             return NO_ACCESS
         number = self._numbers.setdefault((use, lines, flag), len(self.accesses))
         if number == len(self.accesses):
-            addresses, size, stand_ins = self._program.lds_uses[use]
+            addresses, size, placeholders = self._program.lds_uses[use]
             count, reused = lines or (None, 0)
             signal, poll = flag if isinstance(flag, Signal) else None, flag if isinstance(flag, Poll) else None
-            exact = not stand_ins & ~self._assumed
+            exact = not placeholders & ~self._assumed
             self.accesses.append(Access(addresses, size, count, reused, signal=signal, poll=poll, exact=exact))
         return number

@@ -5,7 +5,6 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cusim.emulator.flow import ControlFlow, reachable
 from cusim.emulator.paths.steps import points_into_lds, take_step
 from cusim.emulator.paths.unknowns import NO_VALUE, DivergedError, Replayable
 from cusim.emulator.paths.walk import Walk
@@ -13,6 +12,7 @@ from cusim.emulator.semantics.addresses import lds_place
 from cusim.emulator.semantics.operands import Reader, lane_reader, lane_writer
 from cusim.emulator.semantics.registers import DWORD, Lanes, UnsupportedError, signed
 from cusim.emulator.semantics.scalar import CONDITIONS
+from cusim.isa.control_flow import ControlFlow, reachable
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.workload import Poll, Signal, Until
@@ -142,7 +142,7 @@ class Spins:
                 return at, threshold
             if instruction.kind is Kind.BRANCH:
                 condition = CONDITIONS.get(instruction.opcode)
-                if condition is None or walk.lacks(condition.registers) & NO_VALUE:
+                if condition is None or walk.unknown_in(condition.registers) & NO_VALUE:
                     break
                 following = self._kernel.branches[at] if condition.holds(walk) else following
             take_step(walk, at)
@@ -171,7 +171,7 @@ def _first(wave: Walk, read: Reader) -> int:
 def _threshold(walk: Walk, comparison: Instruction) -> _Threshold | None:
     sides = [lane_reader(operand) for operand in comparison.operands[-2:]]
     others = [side for side in sides if _first(walk, side) != _MARKER]
-    if len(others) != 1 or walk.lacks(comparison.reads) & walk.exec:
+    if len(others) != 1 or walk.unknown_in(comparison.reads) & walk.exec:
         return None
     return _Threshold(walk.effects, others[0], 16 if comparison.opcode.startswith("s_cmpk") else 32)
 

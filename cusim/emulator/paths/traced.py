@@ -8,10 +8,10 @@ from itertools import pairwise, takewhile
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.emulator.entry import STAND_IN_VALUE, guess_block, workitem_ids
+from cusim.emulator.entry import PLACEHOLDER_VALUE, guess_block, workitem_ids
 from cusim.emulator.paths.segments import SegmentBuilder, cache_lines
 from cusim.emulator.paths.steps import take_step
-from cusim.emulator.paths.unknowns import stand_in
+from cusim.emulator.paths.unknowns import placeholder_mask
 from cusim.emulator.paths.walk import Walk, WalkTables
 from cusim.emulator.semantics.registers import ALL_LANES
 from cusim.emulator.semantics.scalar import CONDITIONS
@@ -29,8 +29,8 @@ def with_addresses(workload: Workload, machine: Machine) -> Workload:
     A trace has no arguments and no workgroup ids. Every workgroup is taken to be the first of its grid, and every
     argument to be a large, aligned number.
     """
-    program = WalkTables(workload.code, workload.target, machine.memory.line, _any_constant)
-    assembly, arguments = SegmentBuilder(program), _preloaded(workload.code)
+    tables = WalkTables(workload.code, workload.target, machine.memory.line, _any_constant)
+    builder, arguments = SegmentBuilder(tables), _preloaded(workload.code)
     walks: dict[tuple[int, int, bytes], Walk] = {}
     results: dict[tuple[Walk, ...], list[tuple[Segment, ...]]] = {}
     groups = []
@@ -41,22 +41,22 @@ def with_addresses(workload: Workload, machine: Machine) -> Workload:
                 steps = wave.expand().steps
                 key = (number, len(group), steps.tobytes())
                 if key not in walks:
-                    walks[key] = _start(program, number, len(group), arguments)
-                    _follow(walks[key], steps)
+                    walks[key] = _start(tables, number, len(group), arguments)
+                    _walk_traced_path(walks[key], steps)
                 members.append(walks[key])
             ordered = tuple(sorted(members, key=lambda walk: walk.wave))
             if ordered not in results:
                 lines = cache_lines(ordered, machine.memory.l1_size // machine.memory.line)
-                results[ordered] = [assembly.segments(*pair) for pair in zip(ordered, lines, strict=True)]
+                results[ordered] = [builder.segments(*pair) for pair in zip(ordered, lines, strict=True)]
             paths = (results[ordered][walk.wave] for walk in members)
             groups.append(
                 tuple(replace(wave, segments=path or wave.segments) for wave, path in zip(group, paths, strict=True))
             )
-    return replace(workload, code=assembly.code(), groups=tuple(groups), accesses=tuple(assembly.accesses))
+    return replace(workload, code=builder.code(), groups=tuple(groups), accesses=tuple(builder.accesses))
 
 
 def _any_constant(address: int, _: int) -> tuple[int, int]:
-    return STAND_IN_VALUE, stand_in(VCC + address // 4 % _ARGUMENT_DWORDS)
+    return PLACEHOLDER_VALUE, placeholder_mask(VCC + address // 4 % _ARGUMENT_DWORDS)
 
 
 def _preloaded(code: Sequence[Instruction]) -> set[int]:
@@ -80,17 +80,17 @@ def _wave_numbers(group: Sequence[Wave]) -> list[int]:
     return [sorted(ranks).index(rank) for rank in ranks]
 
 
-def _start(program: WalkTables, number: int, waves: int, arguments: set[int]) -> Walk:
-    walk = Walk(program, number)
+def _start(tables: WalkTables, number: int, waves: int, arguments: set[int]) -> Walk:
+    walk = Walk(tables, number)
     for register in range(VCC):
-        walk.s[register] = STAND_IN_VALUE if register in arguments else 0
-        walk.unknown[register] = stand_in(register)
-    walk.v[0], walk.unknown[VGPR] = workitem_ids(guess_block(program.code, waves), number), 0
+        walk.s[register] = PLACEHOLDER_VALUE if register in arguments else 0
+        walk.unknown[register] = placeholder_mask(register)
+    walk.v[0], walk.unknown[VGPR] = workitem_ids(guess_block(tables.code, waves), number), 0
     return walk
 
 
-def _follow(walk: Walk, steps: NDArray[np.int32]) -> None:
-    code = walk.program.code
+def _walk_traced_path(walk: Walk, steps: NDArray[np.int32]) -> None:
+    code = walk.tables.code
     ends = (np.flatnonzero(steps[1:] <= steps[:-1]) + 1).tolist()
     for start, end in pairwise([0, *ends, len(steps)] if len(steps) else []):
         key = steps[start:end].tobytes()
@@ -101,6 +101,6 @@ def _follow(walk: Walk, steps: NDArray[np.int32]) -> None:
             opcode = code[index].opcode
             if not walk.exec and opcode.startswith("s_cbranch_exec") and following >= 0:
                 had_lanes = CONDITIONS[opcode].when == (following != index + 1)
-                if had_lanes:  # the trace knows better than the stand-ins
+                if had_lanes:  # the trace knows better than the placeholders
                     walk.run(lambda wave: wave.set_exec(ALL_LANES))
         walk.end_leg(key, 0)

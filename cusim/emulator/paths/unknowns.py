@@ -1,11 +1,11 @@
 """Registers whose values may be unknown, and how that spreads through ALU instructions.
 
-Each register has one integer that says what it lacks, so that a result lacks the OR of what its sources lack.
+Each register has an unknown mask, 0 if its value is known. The mask of a result is the OR of those of its sources.
 
 - Bits 0-63 are the lanes that hold no meaningful value: data from memory, or anything computed from it.
-- Bits 64-127 are the lanes whose value is plausible but not known, because it was computed from a stand-in, such as
-  that for a kernel argument which nobody gave. In both fields a scalar has all lanes or none.
-- Each higher bit names one of those stand-ins.
+- Bits 64-127 are the lanes whose value was computed from a placeholder: a number that is assumed, as for a kernel
+  argument that the user did not give. In both fields a scalar has all lanes or none.
+- Each higher bit names one of those placeholders.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,30 +18,30 @@ from cusim.emulator.semantics.registers import ALL_LANES, LANES, Effect, Lanes, 
 from cusim.isa.instruction import EXEC, REGISTERS, VGPR, Instruction, Kind
 
 NO_VALUE = ALL_LANES
-STAND_INS = -1 << 2 * LANES + 1
-_PLAUSIBLE = ALL_LANES << LANES
+PLACEHOLDERS = -1 << 2 * LANES + 1
+_ASSUMED_LANES = ALL_LANES << LANES
 _HOLDS_SPILLS = 1 << 2 * LANES  # of a vector register whose lanes were written one by one
 _APERTURES = range(235, 239)
 
-Replayable = Callable[[Any], object]  # takes the wave, as whichever kind of State it is
+Replayable = Callable[[Any], object]  # takes the wave, as a TrackedState or a subclass
 
 
-def stand_in(number: int) -> int:
-    """What a value lacks that is stand-in `number`."""
-    return 2 << 2 * LANES + number | _PLAUSIBLE
+def placeholder_mask(number: int) -> int:
+    """The unknown mask of placeholder `number` itself."""
+    return 2 << 2 * LANES + number | _ASSUMED_LANES
 
 
-def in_lanes(lacking: int, lanes: int) -> int:
-    """What a value lacks that is computed from all of `lanes`."""
-    stand_ins = lacking & STAND_INS | _PLAUSIBLE if lacking >> LANES & lanes else 0
-    return stand_ins | NO_VALUE if lacking & lanes else stand_ins
+def in_lanes(unknown: int, lanes: int) -> int:
+    """The unknown mask of a value that is computed from all of `lanes`."""
+    placeholders = unknown & PLACEHOLDERS | _ASSUMED_LANES if unknown >> LANES & lanes else 0
+    return placeholders | NO_VALUE if unknown & lanes else placeholders
 
 
 def merged(old: int, new: int, lanes: int) -> int:
-    """What a vector lacks after some of its lanes are overwritten."""
+    """The unknown mask of a vector after some of its lanes are overwritten."""
     both_fields = lanes | lanes << LANES
-    lacking = old & ~both_fields | new & (both_fields | STAND_INS)
-    return lacking if lacking & _PLAUSIBLE else lacking & ~STAND_INS
+    unknown = old & ~both_fields | new & (both_fields | PLACEHOLDERS)
+    return unknown if unknown & _ASSUMED_LANES else unknown & ~PLACEHOLDERS
 
 
 class DivergedError(Exception):
@@ -51,7 +51,7 @@ class DivergedError(Exception):
 class TrackedState(WaveState):
     """A wave's registers, with what is unknown of each."""
 
-    __slots__ = ("effects", "relied", "scratch", "spills", "tests", "unknown")
+    __slots__ = ("effects", "pinned", "scratch", "spills", "tests", "unknown")
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,32 +61,32 @@ class TrackedState(WaveState):
         self.scratch: dict[int, Lanes] = {}  # by byte offset
         self.spills: dict[int | tuple[int, int], int] = {}  # `unknown` for scratch offsets and (register, lane)
         self.tests: dict[int, int] = {}  # how often each loop with an unknown end has been asked to end
-        # What has been run and what has been relied on, in order. Running these again repeats the work on new values.
+        # What has been run and what has been pinned, in order. Running these again repeats the work on new values.
         self.effects: list[Replayable] = []
-        self.relied: dict[int, bytes] = {}  # vector registers that were relied on since the last effect
+        self.pinned: dict[int, bytes] = {}  # vector registers that were pinned since the last effect
 
-    def lacks(self, registers: Sequence[int]) -> int:
-        unknown, lacking = self.unknown, 0
+    def unknown_in(self, registers: Sequence[int]) -> int:
+        masks, unknown = self.unknown, 0
         for register in registers:
-            lacking |= unknown[register]
-        return lacking
+            unknown |= masks[register]
+        return unknown
 
-    def mark(self, registers: Sequence[int], lacking: int) -> None:
-        """Record what a result lacks. Inactive lanes keep what they had."""
-        unknown, active = self.unknown, self.active
+    def mark(self, registers: Sequence[int], unknown: int) -> None:
+        """Set the unknown mask of a result. Inactive lanes keep theirs."""
+        masks, active = self.unknown, self.active
         for register in registers:
             if register < VGPR:
-                unknown[register] = in_lanes(lacking, self.exec or ALL_LANES)
+                masks[register] = in_lanes(unknown, self.exec or ALL_LANES)
             else:
-                unknown[register] = lacking if active is None else merged(unknown[register], lacking, self.exec)
+                masks[register] = unknown if active is None else merged(masks[register], unknown, self.exec)
 
     def run(self, effect: Replayable) -> None:
         effect(self)
         self.effects.append(effect)
-        self.relied.clear()
+        self.pinned.clear()
 
-    def rely_on(self, register: int) -> int | bytes:
-        """The value of a register in the active lanes, which a replay must find again."""
+    def pin(self, register: int) -> int | bytes:
+        """Return the value of a register in the active lanes. A replay that finds another value there is abandoned."""
         if register < VGPR:
             value = self.s[register]
 
@@ -96,10 +96,10 @@ class TrackedState(WaveState):
 
             self.effects.append(same_scalar)
             return value
-        if register in self.relied:
-            return self.relied[register]
+        if register in self.pinned:
+            return self.pinned[register]
         where = register - VGPR if self.active is None else (register - VGPR, self.active)
-        lanes = self.relied[register] = self.v[where].tobytes()
+        lanes = self.pinned[register] = self.v[where].tobytes()
 
         def same_lanes(wave: WaveState) -> None:
             if wave.v[where].tobytes() != lanes:
@@ -109,7 +109,7 @@ class TrackedState(WaveState):
         return lanes
 
 
-Rule = Callable[[TrackedState], None]
+Handler = Callable[[TrackedState], None]
 Flow = tuple[Sequence[int], Sequence[int]]  # some results, and the registers that they depend on
 
 # Compilers leave junk in high dwords that cannot reach the half of the result that they want.
@@ -133,109 +133,109 @@ def _flows(instruction: Instruction) -> list[Flow]:
     return [(writes, reads)]
 
 
-def _scalar_rule(instruction: Instruction, effect: Effect) -> Rule:
+def _scalar_handler(instruction: Instruction, effect: Effect) -> Handler:
     flows = _flows(instruction)
 
-    def rule(wave: TrackedState) -> None:
-        for results, lacking in [(results, wave.lacks(sources)) for results, sources in flows]:
+    def handler(wave: TrackedState) -> None:
+        for results, unknown in [(results, wave.unknown_in(sources)) for results, sources in flows]:
             for register in results:
-                wave.unknown[register] = lacking
+                wave.unknown[register] = unknown
         wave.run(effect)
 
-    return rule
+    return handler
 
 
 def _all_true(instruction: Instruction) -> Effect | None:
-    """Stands in for a comparison of data: it holds in every active lane, so that guarded code runs."""
+    """Replaces a comparison of data: it holds in every active lane, so that guarded code runs."""
     if not instruction.opcode.startswith("v_cmp"):
         return None
     write = scalar_writer(instruction.operands[0].register, 2)
     return lambda wave: write(wave, wave.exec)
 
 
-def _vector_rule(instruction: Instruction, target: str) -> Rule:
+def _vector_handler(instruction: Instruction, target: str) -> Handler:
     flows, otherwise = _flows(instruction), _all_true(instruction)
     mixes_lanes = is_dpp(instruction) or instruction.opcode.startswith(_ACROSS_LANES)
     effect: Effect | None = None  # most vector instructions only ever see data, and are never bound
 
-    def rule(wave: TrackedState) -> None:
+    def handler(wave: TrackedState) -> None:
         nonlocal effect
-        lacks = [wave.lacks(sources) for _, sources in flows]
+        masks = [wave.unknown_in(sources) for _, sources in flows]
         active = wave.exec
         if mixes_lanes:
-            lacks[0] = in_lanes(lacks[0], active)
-        computes = lacks[0] & active != active
+            masks[0] = in_lanes(masks[0], active)
+        computes = masks[0] & active != active
         if computes and effect is None:
             try:
                 effect = effect_of(instruction, target)
             except UnsupportedError:
-                computes, lacks = False, [NO_VALUE] * len(flows)
-        for (results, _), lacking in zip(flows, lacks, strict=True):
-            wave.mark(results, NO_VALUE if lacking & NO_VALUE == NO_VALUE else lacking)
+                computes, masks = False, [NO_VALUE] * len(flows)
+        for (results, _), unknown in zip(flows, masks, strict=True):
+            wave.mark(results, NO_VALUE if unknown & NO_VALUE == NO_VALUE else unknown)
         if chosen := effect if computes else otherwise:
             wave.run(chosen)
 
-    return rule
+    return handler
 
 
-def _readlane_rule(instruction: Instruction, effect: Effect) -> Rule:
+def _readlane_handler(instruction: Instruction, effect: Effect) -> Handler:
     result, vector, *index = (operand.register for operand in instruction.operands)
     selector, indexes = lane_selector(instruction), [register for register in index if register >= 0]
 
-    def rule(wave: TrackedState) -> None:
-        lane, lacking = selector(wave), wave.unknown[vector]
-        lane_lacks = in_lanes(lacking, 1 << lane)
-        if lacking & _HOLDS_SPILLS and lane_lacks and not lane_lacks & NO_VALUE:
-            lane_lacks = wave.spills.get((vector, lane)) or lane_lacks
-        wave.unknown[result] = lane_lacks | wave.lacks(indexes)
+    def handler(wave: TrackedState) -> None:
+        lane, unknown = selector(wave), wave.unknown[vector]
+        in_lane = in_lanes(unknown, 1 << lane)
+        if unknown & _HOLDS_SPILLS and in_lane and not in_lane & NO_VALUE:
+            in_lane = wave.spills.get((vector, lane)) or in_lane
+        wave.unknown[result] = in_lane | wave.unknown_in(indexes)
         wave.run(effect)
 
-    return rule
+    return handler
 
 
-def _writelane_rule(instruction: Instruction, effect: Effect) -> Rule:
+def _writelane_handler(instruction: Instruction, effect: Effect) -> Handler:
     vector, selector = instruction.operands[0].register, lane_selector(instruction)
     sources = [register for register in instruction.reads if register != vector]
 
-    def rule(wave: TrackedState) -> None:
-        lane, lacking = selector(wave), wave.lacks(sources)
-        wave.spills[vector, lane] = lacking
-        wave.unknown[vector] = merged(wave.unknown[vector], lacking, 1 << lane) | _HOLDS_SPILLS
+    def handler(wave: TrackedState) -> None:
+        lane, unknown = selector(wave), wave.unknown_in(sources)
+        wave.spills[vector, lane] = unknown
+        wave.unknown[vector] = merged(wave.unknown[vector], unknown, 1 << lane) | _HOLDS_SPILLS
         wave.run(effect)
 
-    return rule
+    return handler
 
 
-_LANE_RULES = {
-    "v_readlane_b32": _readlane_rule,
-    "v_readfirstlane_b32": _readlane_rule,
-    "v_writelane_b32": _writelane_rule,
+_LANE_HANDLERS = {
+    "v_readlane_b32": _readlane_handler,
+    "v_readfirstlane_b32": _readlane_handler,
+    "v_writelane_b32": _writelane_handler,
 }
 
 
-def data_rule(instruction: Instruction) -> Rule:
+def data_handler(instruction: Instruction) -> Handler:
     """For an instruction whose results are data, which nothing here computes."""
     writes = instruction.writes
     return lambda wave: wave.mark(writes, NO_VALUE)
 
 
-def alu_rule(instruction: Instruction, target: str) -> Rule:
-    """Runs an ALU instruction unless it works on data alone, and marks what its results lack."""
+def alu_handler(instruction: Instruction, target: str) -> Handler:
+    """Runs an ALU instruction unless it works on data alone, and sets the unknown masks of its results."""
     try:
-        if instruction.opcode in _LANE_RULES:
-            rule = _LANE_RULES[instruction.opcode](instruction, effect_of(instruction, target))
+        if instruction.opcode in _LANE_HANDLERS:
+            handler = _LANE_HANDLERS[instruction.opcode](instruction, effect_of(instruction, target))
         elif instruction.kind is Kind.SALU:
-            rule = _scalar_rule(instruction, effect_of(instruction, target))
+            handler = _scalar_handler(instruction, effect_of(instruction, target))
         else:
-            rule = _vector_rule(instruction, target)
+            handler = _vector_handler(instruction, target)
     except UnsupportedError:
-        return data_rule(instruction)
+        return data_handler(instruction)
     if EXEC not in instruction.writes and EXEC + 1 not in instruction.writes:
-        return rule
+        return handler
 
     def changing_exec(wave: TrackedState) -> None:
-        rule(wave)
-        wave.rely_on(EXEC)
-        wave.rely_on(EXEC + 1)
+        handler(wave)
+        wave.pin(EXEC)
+        wave.pin(EXEC + 1)
 
     return changing_exec

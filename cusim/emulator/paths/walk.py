@@ -21,18 +21,18 @@ from cusim.emulator.semantics.registers import Lanes
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.workload import Poll, Signal
 
-# Reads a dword of constant memory: from its address and what that lacks, to its value and what that lacks.
+# Reads a dword of constant memory: (address, its unknown mask) -> (value, its unknown mask).
 Constants = Callable[[int, int], tuple[int, int]]
 Flag = Signal | Poll
 
 NO_LDS = 0  # the LdsUse of an access that touches no LDS, or whose addresses are unknown
-_RIVALS = 12  # legs that are kept for one starting point
+_KEPT_RECORDINGS = 12  # legs that are kept for one starting point
 
 
 class LdsUse(NamedTuple):
     addresses: NDArray[np.int32] | None
     size: int
-    stand_ins: int  # that the addresses were computed from
+    placeholders: int  # that the addresses were computed from
 
 
 class MemoryUse(NamedTuple):
@@ -43,7 +43,7 @@ class MemoryUse(NamedTuple):
 
 
 class Leg(NamedTuple):
-    """A stretch of a path, with an (offset, index into Program.lds_uses) for each access on it."""
+    """A stretch of a path, with an (offset, index into WalkTables.lds_uses) for each access on it."""
 
     steps: tuple[int, ...]
     uses: tuple[tuple[int, int], ...]
@@ -51,15 +51,15 @@ class Leg(NamedTuple):
 
 @dataclass(slots=True)
 class Recording:
-    """A leg as it ran from one state of knowledge."""
+    """A leg as it ran from one set of unknown masks."""
 
     leg: int
     effects: list[Replayable]
     rows: Lanes  # the vector registers that `effects` may change
     barriers: int
-    knowledge: int  # at its end
+    masks: int  # the number of the unknown masks at its end
     goes_to: int
-    sequel: "Recording | None" = None  # what came next, last time
+    successor: "Recording | None" = None  # what came next, last time
 
 
 @dataclass(slots=True)
@@ -73,7 +73,7 @@ class WalkTables:
     lds_uses: list[LdsUse] = field(default_factory=lambda: [LdsUse(None, 0, 0)])
     flat_in_lds: set[int] = field(default_factory=set)  # the flat instructions that turned out to reach LDS
     legs: list[Leg] = field(default_factory=list)
-    rules: "dict[int, Callable[[Walk], None] | None]" = field(default_factory=dict)
+    handlers: "dict[int, Callable[[Walk], None] | None]" = field(default_factory=dict)
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def number(self, table: list[Any], key: Hashable, make: Callable[[], object]) -> int:
@@ -85,11 +85,11 @@ class WalkTables:
 
 
 class Walk(TrackedState):
-    """One wave on its way. A caller takes its steps with `rules.take_step`, and says where each leg ends."""
+    """One wave, executed without data. A caller takes its steps with `take_step`, and says where each leg ends."""
 
-    def __init__(self, program: WalkTables, wave: int) -> None:
+    def __init__(self, tables: WalkTables, wave: int) -> None:
         super().__init__()
-        self.program, self.wave = program, wave
+        self.tables, self.wave = tables, wave
         self.legs: list[int] = []
         self.flags: dict[int, list[tuple[int, Flag]]] = {}  # by index into `legs`: (offset, flag)
         self.memory_uses: list[MemoryUse] = []
@@ -97,43 +97,45 @@ class Walk(TrackedState):
         self.steps: list[int] = []  # of the present leg
         self.uses: list[tuple[int, int]] = []
         self.leg_flags: list[tuple[int, Flag]] = []
-        self._knowledge: list[tuple[Any, ...]] = []
-        self._knowledge_numbers: dict[Hashable, int] = {}
-        self._known = -1  # index into `_knowledge` at the start of the present leg
-        self._met: set[Hashable] = set()
+        self._masks: list[tuple[Any, ...]] = []
+        self._mask_numbers: dict[Hashable, int] = {}
+        self._masks_now = -1  # index into `_masks` at the start of the present leg
+        self._seen: set[Hashable] = set()
         self._recordings: dict[Hashable, list[Recording]] = {}
         self._last: Recording | None = None
 
     def end_leg(self, start: Hashable, goes_to: int) -> None:
         """Close the leg of the steps taken since the last one. `start` is what `replay` will be asked for."""
-        program, leg = self.program, Leg(tuple(self.steps), tuple(self.uses))
-        number, began = program.number(program.legs, leg, lambda: leg), self._known
-        knowledge = (tuple(self.unknown), tuple(self.spills.items()))
-        self._known = self._knowledge_numbers.setdefault(knowledge, len(self._knowledge))
-        if self._known == len(self._knowledge):
-            self._knowledge.append(knowledge)
+        tables, leg = self.tables, Leg(tuple(self.steps), tuple(self.uses))
+        number, began = tables.number(tables.legs, leg, lambda: leg), self._masks_now
+        masks = (tuple(self.unknown), tuple(self.spills.items()))
+        self._masks_now = self._mask_numbers.setdefault(masks, len(self._masks))
+        if self._masks_now == len(self._masks):
+            self._masks.append(masks)
         recording = None
-        if (began, number) in self._met:
-            code = [program.code[index] for index in leg.steps]
+        if (began, number) in self._seen:
+            code = [tables.code[index] for index in leg.steps]
             changed = {row - VGPR for step in code if step.kind is not Kind.MFMA for row in step.writes if row >= VGPR}
             barriers = sum(step.kind is Kind.BARRIER for step in code)
-            recording = Recording(number, self.effects, np.array(list(changed), int), barriers, self._known, goes_to)
-            rivals = self._recordings.setdefault((start, began), [])
-            rivals[:] = [recording, *rivals[: _RIVALS - 1]]
-        self._met.add((began, number))
-        self.steps, self.uses, self.effects, self.relied = [], [], [], {}
+            recording = Recording(
+                number, self.effects, np.array(list(changed), int), barriers, self._masks_now, goes_to
+            )
+            candidates = self._recordings.setdefault((start, began), [])
+            candidates[:] = [recording, *candidates[: _KEPT_RECORDINGS - 1]]
+        self._seen.add((began, number))
+        self.steps, self.uses, self.effects, self.pinned = [], [], [], {}
         self._add(number, recording)
 
     def replay(self, start: Hashable) -> int | None:
         """Go through a whole leg that was recorded from here, if one still holds, and say where it leads."""
-        rivals = self._recordings.get((start, self._known), ())
-        if len(rivals) > 1 and self._last and (likely := self._last.sequel):
-            rivals = sorted(rivals, key=lambda rival: rival is not likely)
-        for recording in rivals:
+        candidates = self._recordings.get((start, self._masks_now), ())
+        if len(candidates) > 1 and self._last and (likely := self._last.successor):
+            candidates = sorted(candidates, key=lambda candidate: candidate is not likely)
+        for recording in candidates:
             if self._try(recording):
-                if recording.knowledge != self._known:
-                    self._known = recording.knowledge
-                    unknown, spills = self._knowledge[self._known]
+                if recording.masks != self._masks_now:
+                    self._masks_now = recording.masks
+                    unknown, spills = self._masks[self._masks_now]
                     self.unknown, self.spills = list(unknown), dict(spills)
                 self.barriers += recording.barriers
                 self._add(recording.leg, recording)
@@ -156,7 +158,7 @@ class Walk(TrackedState):
         if self.leg_flags:
             self.flags[len(self.legs)], self.leg_flags = self.leg_flags, []
         self.legs.append(leg)
-        self.length += len(self.program.legs[leg].steps)
+        self.length += len(self.tables.legs[leg].steps)
         if self._last:
-            self._last.sequel = recording
+            self._last.successor = recording
         self._last = recording

@@ -1,15 +1,15 @@
-"""Walks one workgroup of a kernel, choosing its size and the stand-ins for arguments where nobody gave them."""
+"""Walks one workgroup of a kernel, choosing its size and the placeholders for arguments where nobody gave them."""
 
 import math
 from contextlib import suppress
 from dataclasses import dataclass
 
 from cusim import limits
-from cusim.emulator.entry import STAND_IN_VALUE, Size, guess_block, wave_count
-from cusim.emulator.paths.block_shape import Misfit, has_rows, misfit, shapes
-from cusim.emulator.paths.branches import ASSUMED_TRIPS, ImplausibleError, PathFinder
+from cusim.emulator.entry import PLACEHOLDER_VALUE, Size, guess_block, wave_count
+from cusim.emulator.paths.block_shape import ShapeErrors, has_rows, shape_errors, shapes
+from cusim.emulator.paths.branches import ASSUMED_TRIPS, ImplausibleTripsError, PathFinder
 from cusim.emulator.paths.kernel_args import BLOCK_SIZES, KernelArgs, Values, given_size
-from cusim.emulator.paths.roles import Part, part_of, role_names
+from cusim.emulator.paths.roles import WaveLoop, hot_loop_of, role_names
 from cusim.emulator.paths.walk import Walk
 from cusim.emulator.semantics.registers import LANES
 from cusim.errors import InputError
@@ -21,20 +21,20 @@ from cusim.words import counted
 from cusim.workload import Resources
 
 _STEADY_TRIPS = 8  # a loop with fewer says little about its steady state
-_PROBE_VALUE = 256  # a stand-in for sizes that fills a tile and keeps loops short
+_PROBE_VALUE = 256  # a placeholder for sizes that fills a tile and keeps loops short
 _USUAL_WAVES = (4, 8, 16, 2, 1)
 
 
 @dataclass(frozen=True, slots=True)
 class WalkedWorkgroup:
     block: Size
-    explorer: PathFinder
+    finder: PathFinder
     walks: list[Walk]
-    parts: list[Part]
+    loops: list[WaveLoop]
 
     @property
     def matrix_trips(self) -> int:
-        return max(part.trips * part.multiplies for part in self.parts)
+        return max(loop.trips * loop.multiplies for loop in self.loops)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +57,8 @@ class LaunchRequest:
         is_open = not (asked or required) and stated >= most  # the largest size is also HIP's default bound
         waves = self._likely_waves(stated) if is_open else asked or min(stated, most)
         if block := given or (required if required and wave_count(required) == waves else None):
-            return self._walked(block)
-        group = self._best_fitting(self._walked(guess_block(kernel.code, waves)), is_open)
+            return self._walk_workgroup(block)
+        group = self._best_fitting(self._walk_workgroup(guess_block(kernel.code, waves)), is_open)
         x, y, _ = group.block
         if y > 1:
             notes.append(
@@ -81,40 +81,40 @@ class LaunchRequest:
             raise InputError(f"a block of {block} has {wave_count(block)} waves, not the {waves} of --waves", file)
         return block
 
-    def _walked(self, block: Size, first: int = STAND_IN_VALUE) -> WalkedWorkgroup:
-        """Takes the numbers that nobody gave for sizes, then for trip counts, then for unknown, until a loop works."""
+    def _walk_workgroup(self, block: Size, first: int = PLACEHOLDER_VALUE) -> WalkedWorkgroup:
+        """Tries the open arguments as sizes, as trip counts and as unknown, until the matrix loop has enough trips."""
         tried = []
         for number in (first, ASSUMED_TRIPS, None):
             given = KernelArgs(self.kernel, self.args, block, self.lds or 0, number)
-            explorer = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
-            with suppress(ImplausibleError):
-                walks = [explorer.walk(index) for index in range(wave_count(block))]
-                group = WalkedWorkgroup(block, explorer, walks, [part_of(walk) for walk in walks])
+            finder = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
+            with suppress(ImplausibleTripsError):
+                walks = [finder.walk(index) for index in range(wave_count(block))]
+                group = WalkedWorkgroup(block, finder, walks, [hot_loop_of(walk) for walk in walks])
                 if group.matrix_trips >= _STEADY_TRIPS or first == _PROBE_VALUE:
                     return group
                 tried.append(group)
-                if not explorer.assumed or not explorer.has_matrix_loop:
+                if not finder.assumed or not finder.has_matrix_loop:
                     break
         return tried[0]
 
     def _likely_waves(self, stated: int) -> int:
-        """One wave for each SIMD, unless later waves play another part."""
+        """One wave for each SIMD, unless later waves have another role."""
         kernel, unit = self.kernel, self.machine.unit
         registers = allocated_registers(Resources(1, kernel.vgprs, kernel.agprs), self.machine)
         fitting, pair = unit.simds * (unit.registers // registers), 2 * unit.simds
         if fitting < pair:
             return unit.simds
         probed = stated if kernel.max_workgroup_size and fitting >= stated else pair
-        parts = self._walked(guess_block(kernel.code, probed)).parts
-        if "producer" in role_names(parts):
+        loops = self._walk_workgroup(guess_block(kernel.code, probed)).loops
+        if "producer" in role_names(loops):
             return probed
-        first, later = ({part._replace(trips=0) for part in parts[at : at + unit.simds]} for at in (0, unit.simds))
+        first, later = ({loop._replace(trips=0) for loop in loops[at : at + unit.simds]} for at in (0, unit.simds))
         trades_priority = {Kind.BARRIER, Kind.PRIORITY} <= {step.kind for step in kernel.code}
         return pair if later - first or trades_priority else unit.simds
 
     def _best_fitting(self, likely: WalkedWorkgroup, is_open: bool) -> WalkedWorkgroup:
         """Another shape if it fits the use of LDS better, and another number of waves only if it fits in full."""
-        first = self._misfit(likely)
+        first = self._shape_errors(likely)
         if not any(first) or self.kernel.fragment:
             return likely
         waves, with_rows = len(likely.walks), has_rows(self.kernel)
@@ -124,13 +124,13 @@ class LaunchRequest:
         best, least = likely.block, math.inf
         for block in dict.fromkeys((best, *(shape for count in counts for shape in shapes(count, with_rows)))):
             with suppress(InputError):  # under the wrong shape a loop may never end
-                total = sum(self._misfit(self._walked(block, _PROBE_VALUE)))
+                total = sum(self._shape_errors(self._walk_workgroup(block, _PROBE_VALUE)))
                 if total < least and (wave_count(block) == waves or not total):
                     best, least = block, total
             if not least:
                 break
-        return likely if best == likely.block else self._walked(best)
+        return likely if best == likely.block else self._walk_workgroup(best)
 
-    def _misfit(self, group: WalkedWorkgroup) -> Misfit:
+    def _shape_errors(self, group: WalkedWorkgroup) -> ShapeErrors:
         known = self.kernel.lds_bytes + (self.lds or 0)
-        return misfit(group.walks, group.explorer.assumed, known, self.machine.lds.size)
+        return shape_errors(group.walks, group.finder.assumed, known, self.machine.lds.size)

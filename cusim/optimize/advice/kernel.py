@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from cusim.check.source_copies import Copies
+from cusim.check.source_copies import SourceCopies
 from cusim.isa.decode import decode
 from cusim.isa.instruction import LDS_KINDS, M0, Instruction, Kind
 from cusim.isa.waitcnt import counts_text
@@ -19,7 +19,7 @@ class KernelSubject:
     """Each spot is an instruction of the file. One in a `.rept` stands for all its copies."""
 
     def __init__(self, workload: Workload) -> None:
-        code, copies = workload.code, Copies(workload.code)
+        code, copies = workload.code, SourceCopies(workload.code)
         groups = list(dict.fromkeys(copies.of(index) for index in range(len(code))))
         on_line = Counter(code[indexes[0]].line for indexes in groups)
         alike = Counter((code[indexes[0]].line, code[indexes[0]].text) for indexes in groups)

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from cusim import limits
-from cusim.check.counters import count_code
+from cusim.check.counters import counter_table
 from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import LGKM, VM, wait_counts
 from cusim.optimize.advice.edits import Counts, Edit, Edits, Proposal, Spot, Topic
@@ -22,7 +22,7 @@ class Waits:
 
     def __init__(self, bench: Bench, hot: HotLoop) -> None:
         self._bench, self._hot, self._subject = bench, hot, bench.subject
-        self._counted = count_code(hot.code, bench.machine)
+        self._counted = counter_table(hot.code, bench.machine)
         spots = [spot for spot in hot.spots(Kind.WAIT) if self._counts(spot)]
         self.spots = sorted(spots, key=lambda spot: -self.stall(spot))  # the longest first
 
