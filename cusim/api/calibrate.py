@@ -15,7 +15,7 @@ from cusim.files import require_writable, write_text
 from cusim.gpu.calibration.derive import derive
 from cusim.gpu.calibration.measure import measure
 from cusim.gpu.calibration.readings import Readings, read_readings, write_readings
-from cusim.gpu.calibration.simulate_probe import twin_cycles
+from cusim.gpu.calibration.simulate_probe import simulated_cycles
 from cusim.gpu.calibration.source import probe_source
 from cusim.gpu.calibration.suite import probes_for
 from cusim.gpu.choose import gpu_for, open_gpu
@@ -82,7 +82,7 @@ def calibrate(
     changed = _parameters(base, machine)
     used = {name for parameter in changed for name in re.findall(r"\w+", parameter.source)}
     probes = [
-        Agreement(each.probe.name, each.cycles, twin_cycles(each.probe, machine), each.probe.name in used)
+        Agreement(each.probe.name, each.cycles, simulated_cycles(each.probe, machine), each.probe.name in used)
         for each in readings.readings
         if each.probe.trips > 1
     ]

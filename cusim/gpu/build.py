@@ -8,14 +8,15 @@ from cusim.check.verdict import check_workload
 from cusim.check.wait_states import most_wait_states
 from cusim.emulator.paths.compiled import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
-from cusim.gpu.verify_compiled import ScheduleLostError, SpillError, check_survived
-from cusim.gpu.verify_sass import check_sass, is_sass
+from cusim.gpu.verify_compiled import ScheduleLostError, SpillError, verify_amd
+from cusim.gpu.verify_sass import is_sass, verify_sass
 from cusim.isa.opcodes import is_nvidia
 from cusim.isa.read import parse_kernel
-from cusim.schedule.generate.program import PLAINEST, Remedies
+from cusim.schedule.generate.program import NO_WORKAROUNDS, Workarounds
 from cusim.schedule.generate.source import KernelSource, generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Plan
+from cusim.schedule.targets.target import NVIDIA
 from cusim.workload import Resources, Workload
 
 _RACES = "The scenario has races or missing waits, and so has its kernel: `cusim check` lists them."
@@ -31,7 +32,7 @@ class Built:
     remarks: tuple[str, ...] = ()
 
 
-class _TooCloseError(ScheduleLostError):
+class _WaitStatesError(ScheduleLostError):
     """The compiled code lacks wait states, which `guard` of them after each MFMA may supply."""
 
     def __init__(self, message: str, guard: int = 0) -> None:
@@ -46,8 +47,8 @@ def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict
     """
     texts = {} if texts is None else texts
 
-    def attempt(remedies: Remedies) -> Built:
-        source = generate(plan, timed=timed, remedies=remedies)
+    def attempt(workarounds: Workarounds) -> Built:
+        source = generate(plan, timed=timed, workarounds=workarounds)
         name = stem or source.name
         texts[f"{name}.hip"] = source.text
         compiled = compile_kernel(source.text, source.target, Path(name).name, exact_block=True)
@@ -55,17 +56,17 @@ def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict
         texts[file] = compiled.assembly
         return verified(plan, source, compiled, file)
 
-    remedies = PLAINEST
+    workarounds = NO_WORKAROUNDS
     while True:
         try:
-            return attempt(remedies)
+            return attempt(workarounds)
         except ScheduleLostError as error:
             # The compiler may move accumulators. It can then run out of registers, or give the old ones to a load
             # with no wait states, since it adds none before inline assembly.
-            if isinstance(error, _TooCloseError) and error.guard > remedies.guard:
-                remedies = remedies._replace(guard=error.guard)
-            elif isinstance(error, SpillError | _TooCloseError) and not remedies.in_place:
-                remedies = Remedies(in_place=True)
+            if isinstance(error, _WaitStatesError) and error.guard > workarounds.guard:
+                workarounds = workarounds._replace(guard=error.guard)
+            elif isinstance(error, SpillError | _WaitStatesError) and not workarounds.in_place:
+                workarounds = Workarounds(in_place=True)
             else:
                 raise
 
@@ -76,27 +77,27 @@ def listing_suffix(source: KernelSource, compiled: Compiled) -> str:
 
 def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) -> Built:
     """The kernel, once its assembly is seen to hold the plan. Messages call the assembly `file`."""
-    if is_nvidia(source.target):
+    if plan.target is NVIDIA:
         remarks = [_RACES] if check_workload(lower(plan), plan.machine).findings else []
         if is_sass(compiled.assembly):
-            check_sass(plan, compiled.assembly, file)
+            verify_sass(plan, compiled.assembly, file)
         else:
             remarks.append("Without nvdisasm, the order of the compiled code is unchecked.")
         return Built(source, compiled, remarks=tuple(remarks))
     workload = kernel_workload(parse_kernel(compiled.assembly, file=file), plan.machine)
-    remarks = check_survived(plan, workload)
+    remarks = verify_amd(plan, workload)
     # The order can be right and a register still be copied while a load to it is pending.
     if findings := check_workload(workload, plan.machine).findings:
         own = {finding.fault for finding in check_workload(lower(plan), plan.machine).findings}
         if new := [finding for finding in findings if finding.fault not in own]:
-            message = f"the compiled kernel has a fault that the scenario lacks. {_told(new[0], workload)}"
+            message = f"the compiled kernel has a fault that the scenario lacks. {_describe(new[0], workload)}"
             if any(finding.fault is not Fault.WAIT_STATES for finding in new):
                 raise ScheduleLostError(message)
-            raise _TooCloseError(message, most_wait_states(workload, plan.machine))
+            raise _WaitStatesError(message, most_wait_states(workload, plan.machine))
         remarks.append(_RACES)
     return Built(source, compiled, workload.resources, tuple(remarks))
 
 
-def _told(finding: Finding, workload: Workload) -> str:
+def _describe(finding: Finding, workload: Workload) -> str:
     instructions = [workload.code[site.index] for site in (finding.first, finding.second) if site]
     return " ".join([finding.cause, *(f"See `{each.text}` at {workload.file}:{each.line}." for each in instructions)])

@@ -34,7 +34,7 @@ class _Expected(NamedTuple):
     in_loop: bool
 
 
-def check_survived(plan: ops.Plan, workload: Workload) -> list[str]:
+def verify_amd(plan: ops.Plan, workload: Workload) -> list[str]:
     """Raise ScheduleLostError unless `workload`, from the compiled kernel, runs the plan. Returns lesser remarks."""
     resources = workload.resources or plan.resources
     if resources.scratch_bytes:
@@ -47,7 +47,7 @@ def check_survived(plan: ops.Plan, workload: Workload) -> list[str]:
     for program in plan.programs:
         for number in program.waves:
             path = waves[number].expand().steps.tolist()
-            added |= _follow(plan, _expected(plan, program, number), workload, path, number)
+            added |= _match_path(plan, _expected(plan, program, number), workload, path, number)
     remarks = []
     if frequent := {opcode: count // plan.steps for opcode, count in added.items() if count >= plan.steps > 2}:
         listed = ", ".join(f"{count} {opcode}" for opcode, count in sorted(frequent.items()))
@@ -58,7 +58,7 @@ def check_survived(plan: ops.Plan, workload: Workload) -> list[str]:
     return remarks
 
 
-def _follow(
+def _match_path(
     plan: ops.Plan, expected: Iterator[_Expected], workload: Workload, path: list[int], wave: int
 ) -> Counter[str]:
     """Walks one wave's path beside the plan. Returns the vector instructions that the compiler added to the loop."""
@@ -77,13 +77,13 @@ def _follow(
         elif signature == _DRAIN_LDS and scalar_load:
             scalar_load = False  # the compiler's own wait, for the kernel's arguments or the clock
         else:
-            raise _lost(plan, due, wave, f"`{instruction.text}` at {workload.file}:{instruction.line}")
+            raise _mismatch(plan, due, wave, f"`{instruction.text}` at {workload.file}:{instruction.line}")
     if due is not None:
-        raise _lost(plan, due, wave, f"the end of {workload.file}")
+        raise _mismatch(plan, due, wave, f"the end of {workload.file}")
     return added
 
 
-def _lost(plan: ops.Plan, due: _Expected | None, wave: int, found: str) -> ScheduleLostError:
+def _mismatch(plan: ops.Plan, due: _Expected | None, wave: int, found: str) -> ScheduleLostError:
     if due is None:
         wanted = "has finished its schedule"
     else:

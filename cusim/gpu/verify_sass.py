@@ -35,7 +35,7 @@ def is_sass(assembly: str) -> bool:
     return _INSTRUCTION.search(assembly) is not None
 
 
-def check_sass(plan: ops.Plan, sass: str, file: str) -> None:
+def verify_sass(plan: ops.Plan, sass: str, file: str) -> None:
     """Raise ScheduleLostError unless the accesses, waits and barriers of each loop are in the plan's order.
 
     Each barrier must have exactly the plan's MFMAs on either side. Between two barriers an MFMA may pass an access.

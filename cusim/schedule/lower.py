@@ -30,6 +30,7 @@ from cusim.schedule.plan.registers import allocate
 from cusim.schedule.targets.amd import AmdCode
 from cusim.schedule.targets.nvidia import NvidiaCode
 from cusim.schedule.targets.stalls import with_stalls
+from cusim.schedule.targets.target import NVIDIA
 from cusim.workload import FLAG_BYTES, NO_ACCESS, Access, Poll, Segment, Wave, Workload
 from cusim.workload import Signal as FlagWrite
 
@@ -37,7 +38,7 @@ _RETRY_ONLY = 2  # the sleep and the branch back that end a poll's code
 _TOUCHING = LDS_KINDS | MEMORY_KINDS
 
 
-class _Stretch(Struct):
+class _Section(Struct):
     """The code of a prologue, a loop, or what follows the loop."""
 
     steps: list[int] = []
@@ -62,7 +63,7 @@ def lower(plan: Plan) -> Workload:
     return Workload(
         name=plan.name,
         target=plan.machine.target,
-        code=tuple(with_stalls(code, plan.machine) if plan.machine.issue.scoreboard else code),
+        code=tuple(with_stalls(code, plan.machine) if plan.target is NVIDIA else code),
         groups=(tuple(waves),),
         accesses=tuple(accesses.table),
         resources=plan.resources,
@@ -73,37 +74,36 @@ def lower(plan: Plan) -> Workload:
     )
 
 
-def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Stretch, _Stretch, _Stretch]:
+def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Section, _Section, _Section]:
     """Append a program to `code`: its prologue, its loop, and the K steps left over with its epilogue."""
-    dialect = NvidiaCode if plan.machine.issue.scoreboard else AmdCode
-    spelling = dialect(plan, program, allocate(program, plan.machine))
-    prologue, loop, rest = _Stretch(), _Stretch(), _Stretch()
+    dialect = (NvidiaCode if plan.target is NVIDIA else AmdCode)(plan, program, allocate(program, plan.machine))
+    prologue, loop, rest = _Section(), _Section(), _Section()
 
-    def add(stretch: _Stretch, instructions: list[Instruction]) -> None:
-        stretch.steps += range(len(code), len(code) + len(instructions))
+    def add(section: _Section, instructions: list[Instruction]) -> None:
+        section.steps += range(len(code), len(code) + len(instructions))
         code.extend(instructions)
 
-    def add_sections(stretch: _Stretch, *sections: tuple[Operation, ...]) -> None:
+    def add_sections(section: _Section, *sections: tuple[Operation, ...]) -> None:
         for operations in sections:
             offsets: set[int] = set()
             for operation in operations:
                 if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
                     offsets.add(operation.tile.ahead)
-                    add(stretch, spelling.k_offset(operation.origin))
+                    add(section, dialect.k_offset(operation.origin))
                 if only := _only(operation):
-                    add(stretch, spelling.skip(operation.origin))
-                start = len(stretch.steps)
-                add(stretch, spelling.instructions(operation))
+                    add(section, dialect.skip(operation.origin))
+                start = len(section.steps)
+                add(section, dialect.instructions(operation))
                 if not isinstance(operation, Mfma):
-                    _note(stretch, start, operation, only, code)
+                    _record(section, start, operation, only, code)
 
     body = program.loop[-1] or program.epilogue
-    add(prologue, spelling.entry(Origin("set up", (program.prologue or body)[0].origin.line)))
+    add(prologue, dialect.entry(Origin("set up", (program.prologue or body)[0].origin.line)))
     add_sections(prologue, program.prologue)
     add_sections(loop, *program.loop)
-    add(loop, spelling.trip_end(Origin("next trip", body[-1].origin.line)))
+    add(loop, dialect.trip_end(Origin("next trip", body[-1].origin.line)))
     add_sections(rest, *program.loop[: plan.steps % plan.unroll], program.epilogue)
-    add(rest, spelling.exit(Origin("end", program.epilogue[-1].origin.line)))
+    add(rest, dialect.exit(Origin("end", program.epilogue[-1].origin.line)))
     return prologue, loop, rest
 
 
@@ -113,16 +113,16 @@ def _only(operation: Operation) -> range | None:
     return operation.waves if isinstance(operation, Barrier | Priority) else None
 
 
-def _note(stretch: _Stretch, start: int, operation: Operation, only: range | None, code: list[Instruction]) -> None:
+def _record(section: _Section, start: int, operation: Operation, only: range | None, code: list[Instruction]) -> None:
     """Record what the steps from `start` on, which are one operation's, touch and who runs them."""
-    steps = stretch.steps
+    steps = section.steps
     if only:
-        stretch.only.append((slice(start, len(steps)), only))
+        section.only.append((slice(start, len(steps)), only))
     for position in range(start, len(steps)):
         if code[steps[position]].kind in _TOUCHING:
-            stretch.touching.append((position, operation))
+            section.touching.append((position, operation))
             if isinstance(operation, Await):
-                stretch.retries[position] = tuple(steps[position + 1 :])
+                section.retries[position] = tuple(steps[position + 1 :])
                 del steps[-_RETRY_ONLY:]
             return
 
@@ -150,15 +150,15 @@ class _AccessTable:
         self.numbers: dict[Hashable, int] = {}
         self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
 
-    def segment(self, stretch: _Stretch, wave: int, repeats: int = 1, trip: int = 0) -> Segment:
-        """A wave's way through a stretch, starting in a given trip of the loop."""
-        accesses = np.full(len(stretch.steps), NO_ACCESS, np.int32)
-        for position, operation in stretch.touching:
-            accesses[position] = self._number(operation, wave, trip, stretch.retries.get(position, ()))
+    def segment(self, section: _Section, wave: int, repeats: int = 1, trip: int = 0) -> Segment:
+        """A wave's way through a section, starting in a given trip of the loop."""
+        accesses = np.full(len(section.steps), NO_ACCESS, np.int32)
+        for position, operation in section.touching:
+            accesses[position] = self._number(operation, wave, trip, section.retries.get(position, ()))
         taken = np.ones(len(accesses), bool)
-        for steps, waves in stretch.only:
+        for steps, waves in section.only:
             taken[steps] = wave in waves
-        return Segment(np.array(stretch.steps, np.int32)[taken], accesses[taken], repeats)
+        return Segment(np.array(section.steps, np.int32)[taken], accesses[taken], repeats)
 
     def _number(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> int:
         key: Hashable

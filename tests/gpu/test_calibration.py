@@ -7,7 +7,7 @@ import pytest
 from cusim.gpu.calibration.derive import derive
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings, write_readings
-from cusim.gpu.calibration.simulate_probe import twin_cycles
+from cusim.gpu.calibration.simulate_probe import simulated_cycles
 from cusim.gpu.calibration.source import probe_source
 from cusim.gpu.calibration.suite import PROBES, probes_for
 from cusim.gpu.compile import compile_kernel
@@ -25,7 +25,7 @@ def readings_with(times):
 
 
 def readings_of(machine, *names):
-    return readings_with({name: twin_cycles(BY_NAME[name], machine) for name in names})
+    return readings_with({name: simulated_cycles(BY_NAME[name], machine) for name in names})
 
 
 @pytest.mark.parametrize("gpu", ["mi300x", "mi355x"])

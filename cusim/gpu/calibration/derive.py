@@ -13,10 +13,11 @@ import msgspec
 from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.calibration.readings import Readings
-from cusim.gpu.calibration.simulate_probe import mfma_opcode, twin_cycles
+from cusim.gpu.calibration.simulate_probe import mfma_opcode, simulated_cycles
 from cusim.machine.description import Machine, Provenance
 from cusim.machine.load import parameters, with_values
 from cusim.memory.latency import ramp
+from cusim.schedule.targets.target import NVIDIA, target_of
 
 # A parameter's probes also feel a few of those after it in the list, so the list is gone through again.
 _SWEEPS = 2
@@ -67,7 +68,7 @@ def _solve(machine: Machine, rule: Rule, readings: list[Reading]) -> float | Non
     @cache
     def excess(index: int) -> float:
         changed = with_values(machine, rule.setting(rule.values[index]))
-        return sum(math.log(twin_cycles(reading.probe, changed) / reading.cycles) for reading in readings)
+        return sum(math.log(simulated_cycles(reading.probe, changed) / reading.cycles) for reading in readings)
 
     low, high = 0, len(rule.values) - 1
     if excess(low) == excess(high):
@@ -98,12 +99,11 @@ def _rules(machine: Machine) -> list[Rule]:
         return Rule(name, "bytes/cycle", probes, _rates(1, most))
 
     matrix = next(f"matrix.{name}" for name, group in machine.matrix.items() if mfma_opcode(machine) in group.opcodes)
-    scoreboard = machine.issue.scoreboard
-    read = "lds.forms.ldmatrix_x4" if scoreboard else "lds.forms.ds_read_b128"
+    nvidia, read = target_of(machine) is NVIDIA, f"lds.forms.{target_of(machine).read_forms[16]}"
     by_turns = ("fetch_1_read_1", "fetch_1_read_2", "fetch_2_read_1")
     part_lines = range(1, machine.memory.line + 1)
     hbm_rows = {row: (*(f"hbm_rows_{row}_{ahead}" for ahead in range(3)), f"hbm_rows_rate_{row}") for row in (64, 128)}
-    scoreboard_only = [
+    nvidia_only = [
         cycles("issue.valu_latency", 32, "valu_chain"),
         Rule("issue.by_workgroup", "switch", ("two_workgroups_matrix", "two_workgroups_lds"), (False, True)),
         Rule("lds.barrier_flush", "cycles", ("lds_flush_4", "lds_flush_8"), range(33)),
@@ -121,11 +121,11 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("issue.branch_taken", 64, "valu_short"),
         cycles("issue.transcendental", 64, "transcendental_rate"),
         cycles(f"{matrix}.cycles", 64, "matrix_rate"),
-        *([cycles(f"{matrix}.latency", 128, "matrix_chain")] if scoreboard else []),
+        *([cycles(f"{matrix}.latency", 128, "matrix_chain")] if nvidia else []),
         cycles("issue.barrier", 128, "matrix_barrier_4", "matrix_barrier_8", "matrix_handover"),
-        cycles(f"{read}.reply", 32, "lds_burst_1" if scoreboard else "lds_rate"),
+        cycles(f"{read}.reply", 32, "lds_burst_1" if nvidia else "lds_rate"),
         Rule("lds.queue", "instructions", ("lds_issue_8",), range(1, 65)),
-        *(scoreboard_only if scoreboard else []),
+        *(nvidia_only if nvidia else []),
         Rule("memory.queue", "instructions", ("lds_behind_fetch",), range(1, 65)),
         cycles("lds.forms.ds_write_b128.send", 64, "lds_write_one"),
         cycles("lds.latency", 256, "lds_latency", "lds_latency_beside_matrix"),
@@ -138,7 +138,7 @@ def _rules(machine: Machine) -> list[Rule]:
         cycles("memory.queueing", 1024, "loaded_burst"),
         rate("memory.streaming_rate", 64, "hbm_rate"),
         # hbm_burst is only a check: its waves go their own ways, where the engine's one pipe ties each to the slowest.
-        cycles("memory.hbm_queueing" if scoreboard else "memory.streaming_queueing", 1024, *hbm_rows[128]),
+        cycles("memory.hbm_queueing" if nvidia else "memory.streaming_queueing", 1024, *hbm_rows[128]),
         Rule("memory.streaming_least_line", "bytes", hbm_rows[64], part_lines),
     ]
 
@@ -155,7 +155,7 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
         each = max(round((many.cycles - few.cycles) / arrivals), 0)
         found["issue.barrier_arrival"] = (each, "cycles", "probe barrier_4, barrier_8")
     spreads = {"loaded_spread": "loaded_latency"}
-    if machine.issue.scoreboard:  # AMD's last-level cache would hold all that this probe reads
+    if target_of(machine) is NVIDIA:  # AMD's last-level cache would hold all that this probe reads
         spreads["hbm_spread"] = "cold_latency"
     for name, probe in spreads.items():
         if laps := by_name.get(probe):
@@ -177,11 +177,8 @@ def _direct(machine: Machine, readings: Readings, by_name: dict[str, Reading]) -
 def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
     """As `_direct`, for the mechanisms that a GPU either has or lacks."""
     found: dict[str, tuple[float, str, str]] = {}
-    if (
-        machine.issue.scoreboard
-        and (few := by_name.get("lds_and_fetch_1"))
-        and (many := by_name.get("lds_and_fetch_8"))
-    ):
+    few, many = by_name.get("lds_and_fetch_1"), by_name.get("lds_and_fetch_8")
+    if target_of(machine) is NVIDIA and few and many:
         # Reads keep the banks full. The further bytes would add their own time if they had to go through them too.
         lanes, read = machine.unit.lanes, machine.lds.forms["ldmatrix_x4"]
         through = (many.probe.trip_bytes(lanes) - few.probe.trip_bytes(lanes)) / read.banks / machine.lds.bank_bytes
@@ -205,7 +202,7 @@ def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
     for each in (by_name[name] for name in names):
         # Near the edge, only some places in memory miss, and a median would hide them.
         sweeps.setdefault(each.probe.share, {})[each.probe.megabytes] = fmean(each.samples)
-    if not (machine.issue.scoreboard and sweeps):
+    if not (target_of(machine) is NVIDIA and sweeps):
         return {}
     starts, ends = zip(*(_edge(times, by_name.get("cold_latency")) for times in sweeps.values()), strict=True)
     sizes = {"memory.warm_bytes": min(starts), "memory.cold_bytes": round(harmonic_mean(ends))}

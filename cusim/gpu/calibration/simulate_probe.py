@@ -1,4 +1,4 @@
-"""A microbenchmark's twin: the same instructions as a workload, so that the engine can be asked what they take."""
+"""A microbenchmark's instructions as a workload, so that the engine can be asked what they take."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,6 +15,7 @@ from cusim.machine.description import Machine
 from cusim.schedule.plan.operations import Origin
 from cusim.schedule.targets import nvidia
 from cusim.schedule.targets.stalls import with_stalls
+from cusim.schedule.targets.target import NVIDIA, target_of
 from cusim.workload import NO_ACCESS, Access, Problem, Resources, Segment, Wave, Workload
 
 # The difference between two runs leaves out what it takes to start and to end.
@@ -28,13 +29,13 @@ _CHUNKS, _SUMS, _OPERANDS, _VALUES, _CHAIN, _LDS = 0, 64, 128, 136, 144, 145
 def mfma_opcode(machine: Machine) -> str:
     """The MFMA that the probes use."""
     amd = "v_mfma_f32_16x16x32_bf16" if machine.target == "gfx950" else "v_mfma_f32_16x16x16_bf16"
-    return "mma_f32_16x8x16_bf16" if machine.issue.scoreboard else amd
+    return "mma_f32_16x8x16_bf16" if target_of(machine) is NVIDIA else amd
 
 
-def twin_cycles(probe: Probe, machine: Machine) -> float:
+def simulated_cycles(probe: Probe, machine: Machine) -> float:
     """The cycles that the engine takes for a trip of the probe's first role."""
     memory = "loaded" if probe.whole_chip else "hbm" if probe.footprint == "hbm" else "l2"
-    code, bodies = twin_code(probe, machine)
+    code, bodies = probe_code(probe, machine)
     ends = []
     scale = _SETTLING if memory == "loaded" else 1
     for trips in (_SHORT * scale, _LONG * scale):
@@ -44,10 +45,10 @@ def twin_cycles(probe: Probe, machine: Machine) -> float:
     return (ends[1] - ends[0]) / (_LONG - _SHORT) / scale
 
 
-def twin_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[range]]:
+def probe_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[range]]:
     """All instructions, and those of each role's loop. The first two are a barrier and the end."""
-    if machine.issue.scoreboard:
-        code = [nvidia.made(_ORIGIN, "bar_sync", Kind.BARRIER), nvidia.made(_ORIGIN, "exit", Kind.END)]
+    if target_of(machine) is NVIDIA:
+        code = [nvidia.emit(_ORIGIN, "bar_sync", Kind.BARRIER), nvidia.emit(_ORIGIN, "exit", Kind.END)]
         loops = [with_stalls(list(_nvidia_loop(role, machine)), machine) for role in probe.roles]
     else:
         code = [decode(text, machine.target) for text in ("s_barrier", "s_endpgm")]
@@ -120,27 +121,27 @@ def _nvidia_step(step: Step, role: ProbeRole, machine: Machine, fetching: bool, 
     def four(first: int, number: int) -> tuple[int, ...]:
         return tuple(range(VGPR + first + number % 16 * 4, VGPR + first + number % 16 * 4 + 4))
 
-    made = partial(nvidia.made, _ORIGIN)
+    emit = partial(nvidia.emit, _ORIGIN)
     name, number, argument = step
     sums, chunk, chain = four(_SUMS, number if name == "mfma" else 0), four(_CHUNKS, number), (VGPR + _CHAIN,)
-    mfma = made(mfma_opcode(machine), Kind.MFMA, sums, sums)
+    mfma = emit(mfma_opcode(machine), Kind.MFMA, sums, sums)
     return {
         "mfma": [mfma],
         "mfma_chain": [mfma],
-        "valu": [made("shf", Kind.VALU)],
-        "valu_chain": [made("shf", Kind.VALU, chain, chain)],
-        "exp": [made("ex2", Kind.TRANSCENDENTAL)],
-        "read": [made("ldmatrix_x4", Kind.LDS_READ, chunk, chain, width=16)],
-        "use": [made("lop3", Kind.VALU, chain, four(_CHUNKS, last_read))],
-        "write": [made("ds_write_b128", Kind.LDS_WRITE, width=16)],
+        "valu": [emit("shf", Kind.VALU)],
+        "valu_chain": [emit("shf", Kind.VALU, chain, chain)],
+        "exp": [emit("ex2", Kind.TRANSCENDENTAL)],
+        "read": [emit("ldmatrix_x4", Kind.LDS_READ, chunk, chain, width=16)],
+        "use": [emit("lop3", Kind.VALU, chain, four(_CHUNKS, last_read))],
+        "write": [emit("ds_write_b128", Kind.LDS_WRITE, width=16)],
         "fetch": nvidia.fetch(_ORIGIN, 16, first=not fetching),
-        "commit": [made("cp_async_commit", Kind.NOP)],
+        "commit": [emit("cp_async_commit", Kind.NOP)],
         "wait": [nvidia.wait(_ORIGIN, argument * role.count("fetch"))],
         "load_chain": [
-            *[made("iadd", Kind.VALU, chain, four(_CHUNKS, 0))] * 3,
-            made("ld_global", Kind.LOAD, four(_CHUNKS, 0), chain, width=16),
+            *[emit("iadd", Kind.VALU, chain, four(_CHUNKS, 0))] * 3,
+            emit("ld_global", Kind.LOAD, four(_CHUNKS, 0), chain, width=16),
         ],
         "barrier": nvidia.barrier(_ORIGIN),
         "fence": [nvidia.fence(_ORIGIN)],
-        "lap": [made("iadd", Kind.VALU)] * 10,
+        "lap": [emit("iadd", Kind.VALU)] * 10,
     }[name]

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from cusim.files import shipped
 from cusim.gpu.calibration.probe import LINE, Probe, ProbeRole
-from cusim.isa.opcodes import is_nvidia
 from cusim.machine.description import Machine
+from cusim.schedule.targets.target import target_of
 
 _WALK = "walk.base(), walk.lane_offset"
 
 
 def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
     """One file with a kernel for each probe, named as the probe is."""
-    vendor = "nvidia" if is_nvidia(machine.target) else "amd"
+    vendor = target_of(machine).vendor
     headers = [(shipped("kernels") / "probes" / f"{name}.h").read_text(encoding="utf-8") for name in (vendor, "run")]
     return "\n".join([*headers, *(line for probe in probes for line in _kernel(probe, machine.unit.lanes)), ""])
 

@@ -9,11 +9,12 @@ from cusim.optimize.advice.edits import Edit, Proposal, Spot, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.scenario import ScenarioSubject
 from cusim.optimize.advice.trials import Bench
+from cusim.schedule.targets.target import target_of
 
 
 def priority_proposals(bench: Bench, hot: HotLoop) -> Iterator[Proposal]:
     """No priorities, a high one for each cluster of MFMAs, a high one for all else, and a high one for some waves."""
-    if bench.machine.issue.scoreboard:
+    if not target_of(bench.machine).priorities:
         return
     subject = bench.subject
     present = tuple(hot.spots(Kind.PRIORITY))

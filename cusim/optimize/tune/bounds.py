@@ -12,7 +12,7 @@ from cusim.optimize.tune.design import Design, Frame, Gemm, Parts
 from cusim.predict.chip import Demand, estimate, sustained_mhz
 from cusim.schedule.parse.settings import ELEMENT_BYTES
 from cusim.schedule.plan.geometry import LOAD_BYTES, gemm_problem, mfma_shapes, tile_count
-from cusim.schedule.plan.layout import read_form
+from cusim.schedule.targets.target import target_of
 from cusim.workload import Resources
 
 SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
@@ -80,8 +80,9 @@ class Bounds:
         unit, tile = self.machine.unit, frame.tile
         sums = tile.m * tile.n // frame.consumers // unit.lanes
         others = fragments + _ADDRESS_REGISTERS + SPARE_REGISTERS
-        if self.machine.issue.scoreboard and not frame.producers:  # each load has a pointer, of two registers
-            others += 2 * (self.lds_bytes(frame) // frame.stages // (frame.consumers * unit.lanes * LOAD_BYTES))
+        if not frame.producers:
+            loads = self.lds_bytes(frame) // frame.stages // (frame.consumers * unit.lanes * LOAD_BYTES)
+            others += target_of(self.machine).pointer_registers * loads
         apart = unit.accumulator_granule and sums + others > unit.wave_registers
         vgprs, agprs = (others, sums) if apart else (others + sums, 0)
         resources = Resources(frame.consumers + frame.producers, vgprs, agprs, 0, self.lds_bytes(frame))
@@ -132,7 +133,7 @@ class Bounds:
         piece, buses = machine.unit.lanes * LOAD_BYTES, machine.unit.simds // lds.simds_per_bus
         reads = frame.consumers * (tile.m / frame.grid[0] + tile.n / frame.grid[1]) * row / piece
         moves = (tile.m + tile.n) * row / piece
-        read = lds_form(lds, read_form(machine, LOAD_BYTES))
+        read = lds_form(lds, target_of(machine).read_forms[LOAD_BYTES])
         banks, sending = reads * len(lds.phases[read.phases]), reads * read.send
         if frame.staged:
             write = lds_form(lds, f"ds_write_b{8 * LOAD_BYTES}")

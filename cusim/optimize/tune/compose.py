@@ -6,6 +6,7 @@ from typing import Any
 
 from cusim.optimize.tune.arrange import Cell, TileAccess, arrange
 from cusim.optimize.tune.design import Design, Family, Gemm
+from cusim.schedule.targets.target import Target, target_of
 
 _READS = ("read",)
 _REFILLS = ("fetch", "load", "write")
@@ -24,7 +25,7 @@ def scenario_table(design: Design, gemm: Gemm) -> dict[str, Any] | None:
     table |= {"mfma": _by(frame.mfma), "parts": _by(design.parts[: 2 + (design.parts[2] > 1)]), "stages": frame.stages}
     if design.auto_wait:
         table["auto_wait"] = True
-    return table | {"roles": _StepWriter(design, cells, gemm.machine.issue.scoreboard).roles()}
+    return table | {"roles": _StepWriter(design, cells, target_of(gemm.machine)).roles()}
 
 
 def _by(sizes: Iterable[int]) -> str:
@@ -52,8 +53,8 @@ def _steps(verb: str, accesses: Iterable[TileAccess]) -> list[str]:
 
 
 class _StepWriter:
-    def __init__(self, design: Design, cells: list[Cell], scoreboard: bool) -> None:
-        self.design, self.cells, self.scoreboard = design, cells, scoreboard
+    def __init__(self, design: Design, cells: list[Cell], target: Target) -> None:
+        self.design, self.cells, self.target = design, cells, target
 
     def roles(self) -> dict[str, dict[str, Any]]:
         design = self.design
@@ -88,8 +89,8 @@ class _StepWriter:
         }
 
     def _wait(self, accesses: Iterable[TileAccess], verbs: Collection[str]) -> list[str]:
-        """A scoreboard knows of everything but fetches."""
-        wanted = (each for each in accesses if each.verb in verbs and (each.verb == "fetch" or not self.scoreboard))
+        verbs = [verb for verb in verbs if verb == "fetch" or self.target.register_waits]
+        wanted = (each for each in accesses if each.verb in verbs)
         return _step("wait", sorted(wanted, key=lambda access: access.ahead))
 
     def _cell(self, cell: Cell, verbs: Collection[str]) -> Iterator[str]:

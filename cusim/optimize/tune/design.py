@@ -96,6 +96,6 @@ class Design(NamedTuple):
         return self.family, *sorted(self.frame.tile[:2]), self.frame.consumers
 
     @property
-    def cut(self) -> tuple[object, ...]:
-        """Designs of one cut work on the same pieces, in another order or on another grid of as many waves."""
+    def tiling_key(self) -> tuple[object, ...]:
+        """Equal for designs with the same tile, stages, MFMA shape and parts, whatever their order of work."""
         return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b

@@ -40,9 +40,9 @@ def choose(
         if accepts(best.design):
             chosen.append(best)
             left = [design for design in left if design.kind != best.design.kind]
-        else:  # a design that is cut in the same way needs much the same registers
+        else:  # a design with the same tiling needs much the same registers
             refusals += 1
-            left = [design for design in left if design.cut != best.design.cut]
+            left = [design for design in left if design.tiling_key != best.design.tiling_key]
         progress(len(chosen) / keep)
     return sorted(chosen, key=_rank)
 

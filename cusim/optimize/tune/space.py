@@ -9,6 +9,7 @@ from cusim.optimize.tune.bounds import Bounds, Outlook
 from cusim.optimize.tune.design import Design, Family, Fetches, Frame, Gemm, Parts, Priority
 from cusim.schedule.plan.geometry import LOAD_BYTES
 from cusim.schedule.plan.operations import Shape
+from cusim.schedule.targets.target import target_of
 
 _SIDES = (16, 32, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512)
 _ROW_BYTES = (32, 64, 128, 256)
@@ -152,15 +153,15 @@ class Space:
 
     def _plain(self, design: Design) -> Design:
         """With the choices that mean nothing to this design at their defaults, so that it is tried once."""
-        family, scoreboard = design.family, self.machine.issue.scoreboard
+        family, target = design.family, target_of(self.machine)
         meaningless = {
             "whole_b": design.parts[1] == 1,
             "barriers": family in (Family.PINGPONG, Family.FLAGS),
             "fetches": family is Family.FLAGS or (family.woven and design.fetches == "woven"),
             "short_loads": not design.frame.staged,
-            "priority": scoreboard or family is Family.INTERLEAVE,
+            "priority": not target.priorities or family is Family.INTERLEAVE,
             "read_window": not family.woven,
-            "auto_wait": scoreboard,
+            "auto_wait": not target.register_waits,
         }
         defaults: dict[str, Any] = Design._field_defaults
         return design._replace(**{name: defaults[name] for name, unused in meaningless.items() if unused})

@@ -12,18 +12,19 @@ from cusim.schedule.plan import operations as ops
 from cusim.schedule.plan.index import Index
 from cusim.schedule.plan.registers import address_of
 from cusim.schedule.targets.nvidia import is_fenced
+from cusim.schedule.targets.target import NVIDIA
 
 _SETTLE = 'PAUSE("s_nop 15\\n\\ts_nop 3");  // the most wait states that any MFMA needs'
 
 
-class Remedies(NamedTuple):
+class Workarounds(NamedTuple):
     """Departures from the plainest source, for a kernel that the compiler would get wrong without them."""
 
     guard: int = 0  # the least number of wait states between an MFMA and a later load to registers
     in_place: bool = False  # MFMAs are inline assembly, so that accumulators cannot move
 
 
-PLAINEST = Remedies()
+NO_WORKAROUNDS = Workarounds()
 
 
 def identifier(text: str) -> str:
@@ -44,14 +45,14 @@ def wave_test(waves: range, among: range) -> str:
     return " && ".join(lower + upper) or "true"
 
 
-def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, remedies: Remedies) -> list[str]:
+def program_lines(plan: ops.Plan, program: ops.Program, timed: bool, workarounds: Workarounds) -> list[str]:
     """The statements that the waves of `program` run."""
     unused = UnusedLoads(program)
-    writer = _CppWriter(plan, program, unused, remedies.guard)
+    writer = _CppWriter(plan, program, unused, workarounds.guard)
     prologue = writer.section(program.prologue)
     sums = [f"keep_all({array.name});" for array in program.arrays if array.use == "accumulator"]
     hold_sums = [" ".join(sums)] if sums else []
-    settle = [_SETTLE] if remedies.in_place and sums else []
+    settle = [_SETTLE] if workarounds.in_place and sums else []
     loop = _loop([writer.section(body, in_loop=True) + hold_sums for body in program.loop], timed, settle)
     epilogue = [
         *writer.section(program.epilogue[:1]),
@@ -136,7 +137,7 @@ class _CppWriter:
         for step in _steps(operations):
             statements = []
             for operation in step:
-                if self._plan.machine.issue.scoreboard and is_fenced(self._written, operation):
+                if self._plan.target is NVIDIA and is_fenced(self._written, operation):
                     statements.append(CppLine("stay_in_order();"))
                 statements += self._statements(operation)
                 self._written.append(operation)
@@ -186,7 +187,7 @@ class _CppWriter:
 
     def _statement(self, operation: ops.Operation) -> CppLine:
         match operation:
-            case ops.Fetch() if self._in_loop and self._plan.machine.issue.scoreboard:
+            case ops.Fetch() if self._in_loop and self._plan.target.pointer_registers:
                 return self._at_cursor(operation)
             case ops.Fetch(tile=tile):
                 place = self._global(tile, operation.source)
@@ -232,13 +233,13 @@ class _CppWriter:
         raise TypeError(f"no primitive stands for {operation}")
 
     def _wait(self, wait: ops.Wait) -> str:
-        loads = wait.groups if self._plan.machine.issue.scoreboard else wait.vmcnt
+        loads = wait.groups if self._plan.target.fetch_groups else wait.vmcnt
         if loads is None:
             return "stay_in_order();" if wait.lgkmcnt is None else f"wait_lds<{wait.lgkmcnt}>();"
         return f"wait_loads<{loads}>();" if wait.lgkmcnt is None else f"wait_both<{loads}, {wait.lgkmcnt}>();"
 
     def _plain(self, plain: ops.Plain) -> CppLine:
-        if self._plan.machine.issue.scoreboard:
+        if self._plan.target is NVIDIA:
             message = f"{plain.opcode} is an AMD instruction, so this scenario builds only for gfx942 and gfx950"
             raise InputError(message, self._plan.file, plain.origin.line)
         if not plain.registers:
@@ -260,7 +261,7 @@ class _CppWriter:
         return CppLine(f"{table}[{{}}]", (formulas.index(formula),))
 
     def _lds(self, verb: str, access: ops.Read | ops.Write) -> tuple[CppLine, CppLine]:
-        window = address_of(access, self._plan.machine).window
+        window = address_of(access, self._plan.target).window
         formula = f"lds + {window} + {_term(access.lds)}" if window else f"lds + {_term(access.lds)}"
         return self._entry(f"{verb}_{identifier(access.tile.buffer).lower()}", formula), _number(access.offset - window)
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from cusim.errors import InputError
 from cusim.files import shipped
-from cusim.isa.opcodes import is_nvidia
 from cusim.machine.occupancy import allocated_registers, occupancy
-from cusim.schedule.generate.program import PLAINEST, Remedies, comment, identifier, program_lines, wave_test
+from cusim.schedule.generate.program import NO_WORKAROUNDS, Workarounds, comment, identifier, program_lines, wave_test
 from cusim.schedule.generate.statements import block, indented
 from cusim.schedule.parse.settings import ELEMENT_BYTES
 from cusim.schedule.plan import operations as ops
+from cusim.schedule.targets.target import NVIDIA
 
 # With these, plain clang and ROCm's compiler need no HIP header and no device library.
 CLANG_FLAGS = ("-x", "hip", "-std=c++17", "-O3", "--cuda-device-only", "-nogpuinc", "-nogpulib")
@@ -44,7 +44,7 @@ class KernelSource:
     timed: bool
 
 
-def generate(plan: ops.Plan, *, timed: bool = False, remedies: Remedies = PLAINEST) -> KernelSource:
+def generate(plan: ops.Plan, *, timed: bool = False, workarounds: Workarounds = NO_WORKAROUNDS) -> KernelSource:
     """The kernel that runs the plan's operations in the plan's order."""
     _require_32_bit_offsets(plan)
     target, waves = plan.machine.target, plan.resources.waves
@@ -56,7 +56,7 @@ def generate(plan: ops.Plan, *, timed: bool = False, remedies: Remedies = PLAINE
         target=target,
         grid=plan.problem.workgroups,
         block=waves * plan.machine.unit.lanes,
-        dynamic_lds=plan.resources.lds_bytes if is_nvidia(target) else 0,
+        dynamic_lds=plan.resources.lds_bytes if plan.target is NVIDIA else 0,
         waves=waves,
         m=m,
         n=n,
@@ -69,12 +69,12 @@ def generate(plan: ops.Plan, *, timed: bool = False, remedies: Remedies = PLAINE
         computes=plan.exact,
         timed=timed,
     )
-    headers = ("nvidia.h" if is_nvidia(target) else "amd.h", "tiles.h")
+    headers = (f"{plan.target.vendor}.h", "tiles.h")
     pieces = [
         _introduction(plan, kernel),
-        _constants(plan) + ([_in_place(plan)] if remedies.in_place else []),
+        _constants(plan) + ([_in_place(plan)] if workarounds.in_place else []),
         *((shipped("kernels") / header).read_text(encoding="utf-8").splitlines() for header in headers),
-        _kernel(plan, kernel.name, timed, remedies),
+        _kernel(plan, kernel.name, timed, workarounds),
     ]
     return replace(kernel, text="\n\n".join(map("\n".join, pieces)) + "\n")
 
@@ -110,7 +110,7 @@ def _introduction(plan: ops.Plan, kernel: KernelSource) -> list[str]:
             f"Give it any {kernel.a_bytes:,} bytes as a, {kernel.b_bytes:,} as b and {kernel.c_bytes:,} as c.",
         ]
     launch = f"(kernel, {kernel.grid}, 1, 1, {kernel.block}, 1, 1, {kernel.dynamic_lds}, stream, arguments, 0);"
-    if is_nvidia(kernel.target):
+    if plan.target is NVIDIA:
         command = f"nvcc {' '.join(NVCC_FLAGS)} -arch={kernel.target} -cubin THIS_FILE"
         allow = f"cuFuncSetAttribute(kernel, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, {kernel.dynamic_lds});"
         calls = [allow, f"cuLaunchKernel{launch}"]
@@ -141,7 +141,7 @@ def _constants(plan: ops.Plan) -> list[str]:
         f"#define OUTPUT_{plan.output.upper()}",
         *(f"#define MFMA_{letter} {size}" for letter, size in zip("MNK", plan.mfma, strict=True)),
     ]
-    if is_nvidia(machine.target):
+    if plan.target is NVIDIA:
         return [*lines, f"#define WORKGROUPS_PER_UNIT {occupancy(plan.resources, machine).workgroups}"]
     operand, builtin = _mfma_builtin(plan)
     crowded = allocated_registers(plan.resources, machine) > machine.unit.wave_registers
@@ -221,21 +221,21 @@ def _matrices(plan: ops.Plan) -> list[str]:
     ]
 
 
-def _kernel(plan: ops.Plan, name: str, timed: bool, remedies: Remedies) -> list[str]:
+def _kernel(plan: ops.Plan, name: str, timed: bool, workarounds: Workarounds) -> list[str]:
     body = [
         f"const u32 lane = lane_id(), wave = wave_id(), lds = lds_base<{max(plan.resources.lds_bytes, 4)}>();",
-        *([] if is_nvidia(plan.machine.target) else ["have(a), have(b), have(c)" + ", have(cycles)" * timed + ";"]),
+        *([] if plan.target is NVIDIA else ["have(a), have(b), have(c)" + ", have(cycles)" * timed + ";"]),
         *_matrices(plan),
         "",
     ]
     if len(plan.programs) == 1:
-        body += program_lines(plan, plan.programs[0], timed, remedies)
+        body += program_lines(plan, plan.programs[0], timed, workarounds)
     else:
         remaining = range(plan.resources.waves)
         for number, program in enumerate(sorted(plan.programs, key=lambda each: each.waves.start)):
             test = wave_test(program.waves, remaining)
             opening = f"{'} else ' if number else ''}{'' if test == 'true' else f'if ({test}) '}{{"
-            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed, remedies))]
+            body += [f"{opening}  {comment(program.role)}", *indented(program_lines(plan, program, timed, workarounds))]
             remaining = range(program.waves.stop, remaining.stop)
         body.append("}")
     signature = f"KERNEL(WAVES * LANES) void {name}(const char* a, const char* b, char* c, u64* cycles)"

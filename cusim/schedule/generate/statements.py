@@ -37,7 +37,7 @@ def rolled(statements: Sequence[CppLine]) -> list[str]:
     """The same statements in the same order, with each run whose values step evenly written as a `REPEAT` loop."""
     lines, start = [], 0
     while start < len(statements):
-        counts = {period: _worthy_passes(statements, start, period) for period in range(1, _LONGEST_PERIOD + 1)}
+        counts = {period: _readable_passes(statements, start, period) for period in range(1, _LONGEST_PERIOD + 1)}
         period = max(counts, key=lambda period: (counts[period] - 1) * period)  # the statements that the loop saves
         if counts[period] == 1:
             lines.append(str(statements[start]))
@@ -65,7 +65,7 @@ def block(opening: str, lines: Sequence[str]) -> list[str]:
     return [f"{opening} {{", *indented(lines), "}"]
 
 
-def _worthy_passes(statements: Sequence[CppLine], start: int, period: int) -> int:
+def _readable_passes(statements: Sequence[CppLine], start: int, period: int) -> int:
     """Any two runs of like statements differ evenly. Such a loop is kept only where it reads as one."""
     count = _passes(statements, start, period)
     if count != 2:

@@ -32,8 +32,9 @@ from cusim.schedule.plan.operations import (
     Tile,
     Write,
 )
-from cusim.schedule.plan.roles import Cast
+from cusim.schedule.plan.roles import Roles
 from cusim.schedule.plan.waits import NamedWait
+from cusim.schedule.targets.target import target_of
 from cusim.workload import FLAG_BYTES
 
 _SCRATCH = 4  # vectors in each of the two scratch arrays
@@ -45,7 +46,7 @@ class Context(Struct, frozen=True):
     variant: Variant
     machine: Machine
     geometry: Geometry
-    cast: Cast
+    roles: Roles
 
     @property
     def flag_slots(self) -> int:
@@ -54,7 +55,7 @@ class Context(Struct, frozen=True):
 
     @property
     def flag_count(self) -> int:
-        return len(self.cast.signallers) * self.flag_slots
+        return len(self.roles.signallers) * self.flag_slots
 
     def move_width(self, verb: str) -> int:
         """The bytes for each lane of a `fetch`, `load` or `write`'s load; 0 if the GPU has no such load."""
@@ -72,9 +73,9 @@ class Expander:
         self.arrays: dict[str, Array] = {}
         self.geometry = self.context.geometry
         self.lanes = self.context.machine.unit.lanes
-        self.scoreboard = self.context.machine.issue.scoreboard
+        self.target = target_of(context.machine)
         self.buffers = {buffer.name: buffer for buffer in self.geometry.buffers}
-        self.place = dict(zip("AB", layout.wave_place(self.geometry.grid, self.context.cast.computing), strict=True))
+        self.place = dict(zip("AB", layout.wave_place(self.geometry.grid, self.context.roles.computing), strict=True))
 
     def section(self, steps: tuple[Step, ...], t: int) -> list[Operation]:
         """The operations of a prologue, an epilogue, or K step `t` of the unrolled loop."""
@@ -120,7 +121,7 @@ class Expander:
         elif verb in ("barrier", "stagger", "unstagger"):
             yield Barrier(origin, action.by)
         elif verb == "priority":
-            yield from () if self.scoreboard else (Priority(origin, action.number, action.by),)
+            yield from [Priority(origin, action.number, action.by)] * self.target.priorities
         elif verb in ("signal", "await"):
             yield from self._flag(action, t)
         elif verb == "store":
@@ -142,7 +143,7 @@ class Expander:
     def _share(self, action: Action, name: Name) -> tuple[LdsBuffer, Tile, int, range, int]:
         """A tile's buffer, the bytes for each lane, the waves that move it, and how many loads fall to this one."""
         buffer, tile = self.buffers[name.buffer], Tile(name.buffer, name.part or 0, name.ahead)
-        width, sharers = self.context.move_width(action.verb), self.context.cast.sharers[tile[:2]]
+        width, sharers = self.context.move_width(action.verb), self.context.roles.sharers[tile[:2]]
         return buffer, tile, width, sharers, layout.piece_count(buffer, self.lanes * width, sharers, self.wave)
 
     def _fetch(self, action: Action, name: Name, t: int) -> Iterator[Operation]:
@@ -150,7 +151,7 @@ class Expander:
         for turn in range(turns):
             source, lds, offset = layout.direct_piece(buffer, tile.part, turn, width, self.lanes, sharers)
             yield Fetch(action.origin, tile, source, width, lds, self._stage(buffer, t + tile.ahead) + offset)
-        if turns and self.scoreboard:
+        if turns and self.target.fetch_groups:
             yield Commit(action.origin)
 
     def _through_registers(self, action: Action, name: Name, t: int) -> Iterator[Operation]:
@@ -187,7 +188,7 @@ class Expander:
     ) -> list[tuple[int, ...]]:
         """(row block, column block, place along k) with k innermost; outermost where a dependent MFMA would stall."""
         along = range(depth) if k_slice is None else range(k_slice * depth // slices, (k_slice + 1) * depth // slices)
-        if self.scoreboard:
+        if self.target.k_outermost:
             return [(*block, k) for k in along for block in blocks]
         return [(*block, k) for block in blocks for k in along]
 
@@ -219,7 +220,7 @@ class Expander:
             sums = self._accumulators(f"c{a_part}{b_part}", len(left) * len(right))
             blocks = list(product(range(len(left)), range(len(right))))
             for i, j, k in self._order(blocks, len(left[0]), a.k_slices, k_slice):
-                first, second = (left[i][k], right[j][k]) if self.scoreboard else (right[j][k], left[i][k])
+                first, second = (right[j][k], left[i][k]) if self.target.b_first else (left[i][k], right[j][k])
                 yield Mfma(action.origin, first, second, sums[i * len(right) + j])
 
     def _multiply_sketched(self, action: Action, t: int) -> Iterator[Operation]:
@@ -250,7 +251,7 @@ class Expander:
                     )
 
     def _flag(self, action: Action, t: int) -> Iterator[Operation]:
-        signallers, slots = self.context.cast.signallers, self.context.flag_slots
+        signallers, slots = self.context.roles.signallers, self.context.flag_slots
         rounds, slot = divmod(t + action.number, slots)
         address = self.geometry.lds_bytes + (list(signallers).index(action.flag) * slots + slot) * FLAG_BYTES
         if action.verb == "await":

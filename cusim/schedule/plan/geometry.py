@@ -12,6 +12,7 @@ from cusim.machine.occupancy import round_up
 from cusim.schedule.parse.scenario import Variant
 from cusim.schedule.parse.settings import ELEMENT_BYTES, BufferTable
 from cusim.schedule.plan.operations import LdsBuffer, Shape
+from cusim.schedule.targets.target import target_of
 from cusim.words import counted
 from cusim.workload import Problem
 
@@ -180,7 +181,7 @@ def _require_rows(
 ) -> None:
     """A row must be a power of two, for the swizzle, and each slice of it whole reads and whole MFMAs."""
     element = ELEMENT_BYTES[geometry.dtype]
-    if machine.issue.scoreboard and buffer.width != LOAD_BYTES:
+    if buffer.width not in target_of(machine).read_forms:
         raise variant.error(f"{machine.name} reads fragments 16 bytes at a time. Set `lds_width = 16`.", "lds_width")
     read = machine.unit.lanes // buffer.block_rows * buffer.width // element
     least = max(read, geometry.mfma.k) * buffer.k_slices

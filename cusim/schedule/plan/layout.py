@@ -13,6 +13,7 @@ from cusim.machine.banks import lds_form
 from cusim.machine.description import Machine
 from cusim.schedule.plan.index import LANE, WAVE, ZERO, Index
 from cusim.schedule.plan.operations import LdsBuffer, Shape, TensorAddress
+from cusim.schedule.targets.target import target_of
 
 
 class Piece(NamedTuple):
@@ -34,14 +35,9 @@ class Corner(NamedTuple):
     column_offset: int
 
 
-def read_form(machine: Machine, width: int) -> str:
-    """The key of a fragment read in the machine's LDS tables."""
-    return "ldmatrix_x4" if machine.issue.scoreboard else f"ds_read_b{8 * width}"
-
-
 def swizzled(buffer: LdsBuffer, machine: Machine, granule: int) -> LdsBuffer:
     """With the simplest swizzle that gives its reads the fewest conflicts and keeps `granule` bytes whole."""
-    form = lds_form(machine.lds, read_form(machine, buffer.width))
+    form = lds_form(machine.lds, target_of(machine).read_forms[buffer.width])
     slots = max(form.banks * machine.lds.bank_bytes // buffer.width, 1)
     row_slots, whole = buffer.row_bytes // buffer.width, max(granule // buffer.width, 1)
     rows, mask = _best_swizzle(machine.lds.phases[form.phases], slots, row_slots, buffer.block_rows, whole)
@@ -75,7 +71,7 @@ def _best_swizzle(
     return min(choices, key=cycles)
 
 
-def _twist(buffer: LdsBuffer, row: Index) -> Index:
+def _swizzle_bits(buffer: LdsBuffer, row: Index) -> Index:
     """What the swizzle XORs into the byte columns of a row."""
     return ((row // buffer.swizzle_rows) & buffer.swizzle_mask) * buffer.width
 
@@ -85,7 +81,7 @@ def piece_count(buffer: LdsBuffer, piece_bytes: int, sharers: range, wave: int) 
     return len(range(wave - sharers.start, buffer.part_bytes // piece_bytes, len(sharers)))
 
 
-def _dealt(buffer: LdsBuffer, start: int, width: int, lanes: int, sharers: range) -> tuple[Index, int, Index]:
+def _place(buffer: LdsBuffer, start: int, width: int, lanes: int, sharers: range) -> tuple[Index, int, Index]:
     """The row, a constant to add to it, and the column, of bytes dealt to lanes in order from byte `start` on."""
     period = (buffer.swizzle_rows << buffer.swizzle_mask.bit_length()) * buffer.row_bytes
     thread = (WAVE - sharers.start) * lanes + LANE + start % period // width
@@ -101,16 +97,16 @@ def _start(buffer: LdsBuffer, part: int, turn: int, piece_bytes: int, sharers: r
 def direct_piece(buffer: LdsBuffer, part: int, turn: int, width: int, lanes: int, sharers: range) -> Piece:
     """A load straight to LDS cannot scatter, so its lanes take the swizzled bytes of the matrix instead."""
     start = _start(buffer, part, turn, lanes * width, sharers)
-    row, row_offset, column = _dealt(buffer, start, width, lanes, sharers)
-    source = TensorAddress(row, row_offset, column ^ _twist(buffer, row))
+    row, row_offset, column = _place(buffer, start, width, lanes, sharers)
+    source = TensorAddress(row, row_offset, column ^ _swizzle_bits(buffer, row))
     return Piece(source, (WAVE - sharers.start) * (lanes * width), start)
 
 
 @cache
 def staged_piece(buffer: LdsBuffer, part: int, turn: int, width: int, lanes: int, sharers: range, byte: int) -> Piece:
     """A load to registers, and where the bytes from `byte` of each lane are written."""
-    row, row_offset, column = _dealt(buffer, _start(buffer, part, turn, lanes * width, sharers), width, lanes, sharers)
-    lds = row * buffer.row_bytes + ((column + byte) ^ _twist(buffer, row))
+    row, row_offset, column = _place(buffer, _start(buffer, part, turn, lanes * width, sharers), width, lanes, sharers)
+    lds = row * buffer.row_bytes + ((column + byte) ^ _swizzle_bits(buffer, row))
     return Piece(TensorAddress(row, row_offset, column), lds, row_offset * buffer.row_bytes)
 
 
@@ -119,7 +115,7 @@ def fragment_address(buffer: LdsBuffer, first_row: Index, read: int, lanes: int)
     """The LDS bytes, from the start of a part, of a wave's `read`-th read along its first block of rows."""
     row = LANE % buffer.block_rows
     column = LANE // buffer.block_rows * buffer.width + read * (lanes // buffer.block_rows) * buffer.width
-    return (first_row + row) * buffer.row_bytes + (column ^ _twist(buffer, row))
+    return (first_row + row) * buffer.row_bytes + (column ^ _swizzle_bits(buffer, row))
 
 
 def corners(mfma: Shape, lanes: int) -> list[Corner]:

@@ -18,6 +18,7 @@ from msgspec import Struct
 
 from cusim.machine.description import Machine
 from cusim.schedule.plan.index import Index
+from cusim.schedule.targets.target import Target, target_of
 from cusim.workload import Problem, Resources
 
 
@@ -267,6 +268,10 @@ class Plan:
     resources: Resources
     problem: Problem
     notes: tuple[str, ...] = ()  # sentences for the user
+
+    @property
+    def target(self) -> Target:
+        return target_of(self.machine)
 
     @property
     def mfma_formats(self) -> str:

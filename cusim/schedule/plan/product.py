@@ -21,7 +21,7 @@ class ProductFault(NamedTuple):
 
 def coverage_faults(context: Context, role: Role) -> Iterator[ProductFault]:
     """Each part of A must meet each part of B once in every slice of k, and the result must be stored."""
-    if role.waves.start not in context.cast.computing:
+    if role.waves.start not in context.roles.computing:
         return
     variant, (a, b) = context.variant, context.geometry.buffers
     counts: Counter[tuple[int, int, int]] = Counter()

@@ -9,11 +9,10 @@ from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.schedule.plan.index import Index
 from cusim.schedule.plan.operations import Array, Fetch, Load, Mfma, Operation, Program, Read, Write
+from cusim.schedule.targets.target import Target, target_of
 
 Vector = tuple[str, int]
 TEMPORARIES = 4  # v0 to v3: the thread's number, polls, and values on their way to memory
-_PTXAS_SPARE = 8  # without these, a kernel just under a step of occupancy spills
-_LDS_OFFSET_BITS = 16  # of an AMD LDS instruction
 
 
 class Address(NamedTuple):
@@ -33,7 +32,7 @@ class Allocation(Struct, frozen=True):
     agprs: int
 
 
-def _traffic(operations: Sequence[Operation]) -> Iterator[tuple[int, Vector, Load | Read | Write | Mfma]]:
+def _register_uses(operations: Sequence[Operation]) -> Iterator[tuple[int, Vector, Load | Read | Write | Mfma]]:
     """Each vector that is filled or used, with the position of the operation."""
     for position, operation in enumerate(operations):
         if isinstance(operation, Mfma):
@@ -47,7 +46,7 @@ def copies_needed(body: Sequence[Operation]) -> dict[str, int]:
     """For each array, how many K steps' worth of it are alive at once in a loop with this body."""
     fills: dict[Vector, tuple[int, int]] = {}  # the furthest ahead, as (steps ahead, -position)
     uses: dict[Vector, tuple[int, int]] = {}  # the furthest behind
-    for position, vector, operation in _traffic(body):
+    for position, vector, operation in _register_uses(body):
         when = (0 if isinstance(operation, Mfma) else operation.tile.ahead, -position)
         if isinstance(operation, Load | Read):
             fills[vector] = max(when, fills.get(vector, when))
@@ -60,31 +59,30 @@ def copies_needed(body: Sequence[Operation]) -> dict[str, int]:
     return copies
 
 
-def address_of(operation: Fetch | Load | Read | Write, machine: Machine) -> Address:
+def address_of(operation: Fetch | Load | Read | Write, target: Target) -> Address:
     """The address register that an access reads."""
     if isinstance(operation, Fetch | Load):
         return Address(operation.tile.buffer, (operation.source.row, operation.source.column))
-    window = 0 if machine.issue.scoreboard else operation.offset >> _LDS_OFFSET_BITS << _LDS_OFFSET_BITS
-    return Address("", (operation.lds,), window)
+    return Address("", (operation.lds,), operation.offset >> target.lds_offset_bits << target.lds_offset_bits)
 
 
 def allocate(program: Program, machine: Machine) -> Allocation:
     """Place everything as tightly as a good compiler does, with accumulators in AGPRs only if VGPRs run out."""
     loop = [operation for body in program.loop for operation in body]
     addresses: dict[Address, int] = {}
-    free = TEMPORARIES
+    free, target = TEMPORARIES, target_of(machine)
     for operation in (*program.prologue, *loop):
         if isinstance(operation, Fetch | Load | Read | Write):
-            address = address_of(operation, machine)
-            if address.buffer and machine.issue.scoreboard:
+            address = address_of(operation, target)
+            if address.buffer and target.pointer_registers:
                 addresses[address] = 0  # it has pointers instead
             elif address not in addresses:
                 addresses[address] = free
                 free += 1
-    if machine.issue.scoreboard:  # with no buffer descriptors, each access to a matrix has a 64-bit pointer
-        free += _PTXAS_SPARE + 2 * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
+    free += target.spare_registers
+    free += target.pointer_registers * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
     loaded = [array for array in program.arrays if array.use != "accumulator"]
-    vectors, free = _share(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
+    vectors, free = _pack(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
     sums = [array for array in program.arrays if array.use == "accumulator"]
     total = sum(array.length * array.width for array in sums)
     in_agprs = bool(machine.unit.accumulator_granule) and free + total > machine.unit.wave_registers
@@ -98,7 +96,7 @@ def allocate(program: Program, machine: Machine) -> Allocation:
 def _lifetimes(prologue: Sequence[Operation], loop: Sequence[Operation]) -> dict[Vector, int]:
     """For each vector, a bit for every operation at which it holds something wanted; all bits where that is unclear."""
     events: dict[Vector, list[tuple[int, bool]]] = {}
-    for position, vector, operation in _traffic([*prologue, *loop]):
+    for position, vector, operation in _register_uses([*prologue, *loop]):
         events.setdefault(vector, []).append((position, isinstance(operation, Load | Read)))
     head, end = len(prologue), len(prologue) + len(loop)
     return {vector: _lifetime(each, head, end) for vector, each in events.items()}
@@ -121,7 +119,7 @@ def _lifetime(events: list[tuple[int, bool]], head: int, end: int) -> int:
     return mask
 
 
-def _share(arrays: list[Array], lifetimes: dict[Vector, int], base: int) -> tuple[dict[Vector, int], int]:
+def _pack(arrays: list[Array], lifetimes: dict[Vector, int], base: int) -> tuple[dict[Vector, int], int]:
     """Give each vector the first registers of its width that are free for its whole life."""
     widths = {(array.name, element): array.width for array in arrays for element in range(array.length)}
     alive = {vector: lifetimes.get(vector, -1) for vector in widths}

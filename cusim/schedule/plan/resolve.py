@@ -19,7 +19,7 @@ from cusim.schedule.plan.operations import Array, Barrier, ClearFlags, Mfma, Ope
 from cusim.schedule.plan.order import Path, ordered_events
 from cusim.schedule.plan.product import ProductFault, coverage_faults, lds_faults, register_faults
 from cusim.schedule.plan.registers import allocate, copies_needed
-from cusim.schedule.plan.roles import Role, cast_roles
+from cusim.schedule.plan.roles import Role, assign_roles
 from cusim.schedule.plan.waits import Counters, NamedWait
 from cusim.workload import FLAG_BYTES, Problem, Resources
 
@@ -47,7 +47,7 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
     geometry, settings = context.geometry, context.variant.settings
     drafts, unroll = _drafts(context)
     # By then every wait and every stage has been through its first trip and a steady one.
-    actions = [action for role in context.cast.roles for step in (*role.prologue, *role.loop) for action in step]
+    actions = [action for role in context.roles.each for step in (*role.prologue, *role.loop) for action in step]
     offsets = [name.ahead for action in actions for name in action.names] + [a.number for a in actions if a.flag]
     horizon = unroll + 1 + max(map(abs, offsets), default=0)
     notes = _verify(context, drafts, unroll, horizon)
@@ -77,10 +77,10 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
 def _context(scenario: Scenario, machine: Machine) -> Context:
     variant = scenario.on(machine)
     geometry = measure(variant, machine)
-    context = Context(variant, machine, geometry, cast_roles(variant, geometry, machine))
+    context = Context(variant, machine, geometry, assign_roles(variant, geometry, machine))
     buffers = {buffer.name: buffer for buffer in geometry.buffers}
     granules = dict.fromkeys(buffers, 1)
-    for action in (action for role in context.cast.roles for action in role.actions("fetch", "load", "write")):
+    for action in (action for role in context.roles.each for action in role.actions("fetch", "load", "write")):
         width = context.move_width(action.verb)
         if not width:
             raise variant.step_error(
@@ -98,14 +98,14 @@ def _context(scenario: Scenario, machine: Machine) -> Context:
     return replace(context, geometry=replace(geometry, buffers=swizzled))
 
 
-def _alike(context: Context, role: Role) -> Iterator[range]:
+def _identical_waves(context: Context, role: Role) -> Iterator[range]:
     """The runs of a role's waves that fetch as many pieces as each other and give the same signals."""
     buffers, lanes = {buffer.name: buffer for buffer in context.geometry.buffers}, context.machine.unit.lanes
     shares = {
         (
             buffers[name.buffer],
             lanes * context.move_width(action.verb),
-            context.cast.sharers[name.buffer, name.part or 0],
+            context.roles.sharers[name.buffer, name.part or 0],
         )
         for action in role.actions("fetch", "load", "write")
         for name in action.names
@@ -122,7 +122,7 @@ def _alike(context: Context, role: Role) -> Iterator[range]:
 
 def _drafts(context: Context) -> tuple[list[_Draft], int]:
     """Unroll the loop until its stages and its rotating registers come round together."""
-    groups = [(role, waves) for role in context.cast.roles for waves in _alike(context, role)]
+    groups = [(role, waves) for role in context.roles.each for waves in _identical_waves(context, role)]
     copies = [copies_needed(Expander(context, waves.start, {}, 1).section(role.loop, 0)) for role, waves in groups]
     periods = {buffer.stages for buffer in context.geometry.buffers} | {n for each in copies for n in each.values()}
     unroll = math.lcm(*periods)
@@ -149,7 +149,7 @@ def _flag_setup(context: Context, role: Role) -> list[Operation]:
         return []
     if context.flag_count > context.machine.unit.lanes:
         most = context.machine.unit.lanes // context.flag_slots
-        raise context.variant.error(f"there are {len(context.cast.signallers)} flags. Use at most {most}.", "roles")
+        raise context.variant.error(f"there are {len(context.roles.signallers)} flags. Use at most {most}.", "roles")
     origin = Origin("clear the flags", context.variant.line("roles", role.name))
     clear = [ClearFlags(origin, context.geometry.lds_bytes, context.flag_count)] if 0 in role.waves else []
     return [*clear, Barrier(origin)]
@@ -162,7 +162,7 @@ def _verify(context: Context, drafts: list[_Draft], unroll: int, horizon: int) -
     events = ordered_events(paths, unroll, variant.scenario.file)
 
     def faults() -> Iterator[ProductFault]:
-        for role in context.cast.roles if context.geometry.tile else ():
+        for role in context.roles.each if context.geometry.tile else ():
             yield from coverage_faults(context, role)
         for draft in drafts:
             loaded = {array.name for array in draft.arrays if array.use == "fragment"}
@@ -191,7 +191,7 @@ def _programs(context: Context, drafts: list[_Draft], horizon: int) -> tuple[Pro
             tuple(counters.resolved(each)) for each in (draft.prologue, *draft.loop, draft.epilogue)
         )
         programs.append(Program(draft.role.name, draft.waves, draft.arrays, prologue, tuple(loop), epilogue))
-    for action in (action for role in context.cast.roles for action in role.actions("wait")):
+    for action in (action for role in context.roles.each for action in role.actions("wait")):
         for name in action.names:
             if (action.origin, name) not in met and not settings.timing_only:
                 raise context.variant.step_error(
@@ -208,7 +208,7 @@ def _resources(context: Context, programs: tuple[Program, ...]) -> Resources:
     allocations = [allocate(program, machine) for program in programs]
     lds_bytes = max(context.geometry.lds_bytes + context.flag_count * FLAG_BYTES, variant.settings.lds_bytes)
     vgprs, agprs = max(each.vgprs for each in allocations), max(each.agprs for each in allocations)
-    resources = Resources(context.cast.waves, vgprs, agprs, _SGPRS if machine.unit.scalar_registers else 0, lds_bytes)
+    resources = Resources(context.roles.waves, vgprs, agprs, _SGPRS if machine.unit.scalar_registers else 0, lds_bytes)
     try:
         occupancy(resources, machine)
     except InputError as error:

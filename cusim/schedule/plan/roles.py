@@ -36,20 +36,20 @@ class Role(Struct, frozen=True):
         return (action for step in steps for action in step if action.verb in verbs)
 
 
-class Cast(Struct, frozen=True):
+class Roles(Struct, frozen=True):
     """All the roles of a workgroup."""
 
-    roles: tuple[Role, ...]
+    each: tuple[Role, ...]
     computing: range  # the waves of the wave grid
     sharers: dict[tuple[str, int], range]  # the waves that bring each part of a buffer to LDS
     signallers: dict[str, int]  # how many waves signal each flag
 
     @property
     def waves(self) -> int:
-        return self.roles[-1].waves.stop
+        return self.each[-1].waves.stop
 
 
-def cast_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Cast:
+def assign_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Roles:
     """Give the roles their waves in the order of the file, and check every name in their steps."""
     tables = variant.settings.roles
     if not tables:
@@ -69,14 +69,14 @@ def cast_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Cast:
             raise variant.error(f"the loop of role '{name}' is empty. Give it steps.", "roles", name, "loop")
         roles.append(Role(name, waves, *(_section(variant, geometry, name, waves, each) for each in SECTIONS)))
     readers = [role for role in roles if any(role.actions("read", "multiply", "store"))]
-    computing = _together(variant, readers, "read, multiply or store") if readers else range(grid_waves)
+    computing = _adjacent(variant, readers, "read, multiply or store") if readers else range(grid_waves)
     if len(computing) != grid_waves:
         raise variant.error(
             f"the wave grid has {grid_waves} waves, and the roles that read, multiply or store have {len(computing)}. "
             "Make them agree.",
             "wave_grid",
         )
-    return Cast(tuple(roles), computing, _sharers(variant, roles), _signallers(variant, roles))
+    return Roles(tuple(roles), computing, _sharers(variant, roles), _signallers(variant, roles))
 
 
 def _section(variant: Variant, geometry: Geometry, role: str, waves: range, section: str) -> tuple[Step, ...]:
@@ -90,12 +90,12 @@ def _section(variant: Variant, geometry: Geometry, role: str, waves: range, sect
         if action.verb == "store" and geometry.tile is None:
             raise variant.step_error("a sketch has no result to store. Remove the step.", action.origin)
         names = tuple(part for name in action.names for part in _parts(variant, buffers, action, name))
-        return replace(action, names=names, by=_doers(variant, action, waves))
+        return replace(action, names=names, by=_running_waves(variant, action, waves))
 
     return tuple(tuple(map(resolve, step)) for step in variant.steps(role, section))
 
 
-def _doers(variant: Variant, action: Action, waves: range) -> range | None:
+def _running_waves(variant: Variant, action: Action, waves: range) -> range | None:
     """The waves that run a step, if not all of the role's."""
     if action.verb in ("stagger", "unstagger"):
         if len(waves) % 2:
@@ -130,7 +130,7 @@ def _parts(variant: Variant, buffers: dict[str, LdsBuffer], action: Action, name
     return [name._replace(part=part) for part in range(buffer.parts) if name.part in (None, part)]
 
 
-def _together(variant: Variant, roles: list[Role], what: str) -> range:
+def _adjacent(variant: Variant, roles: list[Role], what: str) -> range:
     waves = range(roles[0].waves.start, roles[-1].waves.stop)
     if len(waves) != sum(len(role.waves) for role in roles):
         raise variant.error(f"the roles that {what} must follow one another. Reorder them.", "roles", roles[-1].name)
@@ -143,7 +143,7 @@ def _sharers(variant: Variant, roles: list[Role]) -> dict[tuple[str, int], range
         for action in role.actions("fetch", "load", "write"):
             for name in action.names:
                 movers.setdefault((name.buffer, name.part or 0), {})[role.name] = role
-    return {key: _together(variant, list(each.values()), f"fetch {key[0]}{key[1]}") for key, each in movers.items()}
+    return {key: _adjacent(variant, list(each.values()), f"fetch {key[0]}{key[1]}") for key, each in movers.items()}
 
 
 def _signallers(variant: Variant, roles: list[Role]) -> dict[str, int]:

@@ -21,6 +21,7 @@ from cusim.schedule.plan.operations import (
     Wait,
     Write,
 )
+from cusim.schedule.targets.target import target_of
 
 GROUPS = 2  # after VM and LGKM
 Counts = list[int | None]  # by VM, LGKM and GROUPS
@@ -41,8 +42,8 @@ class Counters:
     """
 
     def __init__(self, machine: Machine, auto_wait: bool) -> None:
-        self.scoreboard = machine.issue.scoreboard
-        self.auto_wait = auto_wait and not self.scoreboard
+        self.target = target_of(machine)
+        self.auto_wait = auto_wait and self.target.register_waits
         self.loosest = (machine.memory.counter_limit - 1, FIELD_LIMITS["lgkmcnt"] - 1)  # the limit itself means no wait
         self.issued = [0, 0]
         self.done = [0, 0]
@@ -84,7 +85,7 @@ class Counters:
         self.issued[counter] += 1
         buffer, part, ahead = operation.tile
         accesses = self.tiles.setdefault((buffer, part, t + ahead), {})
-        if isinstance(operation, Fetch) or not self.scoreboard:
+        if isinstance(operation, Fetch) or self.target.register_waits:
             accesses[counter, operation.k_slice if isinstance(operation, Read) else None] = self.issued[counter]
         if self.auto_wait and isinstance(operation, Load | Read):
             array, element, first, _ = operation.registers
@@ -105,7 +106,7 @@ class Counters:
                 if literal[counter] is None and (k_slice is None or name.k_slice in (None, k_slice)):
                     self._cover(need, counter, access)
         for counter, count in enumerate(literal):
-            if count is not None and not (self.scoreboard and counter == LGKM):
+            if count is not None and (self.target.register_waits or counter == VM):
                 self._wait(need, counter, count)
 
     def _cover(self, operation: Operation, counter: int, access: int) -> None:
@@ -115,7 +116,7 @@ class Counters:
     def _wait(self, operation: Operation, counter: int, count: int) -> None:
         counts = self.counts.setdefault(id(operation), [None, None, None])
         found = {counter: count}
-        if self.scoreboard:  # loads are awaited by whole groups
+        if self.target.fetch_groups:
             needed = self.issued[VM] - found[VM]
             group = bisect_left(self.commits, needed) if needed > 0 else -1
             found[GROUPS] = max(len(self.commits) - 1 - group, 0)

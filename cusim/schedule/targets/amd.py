@@ -115,7 +115,7 @@ class AmdCode:
         return self._flag(operation)
 
     def _access(self, operation: Fetch | Load | Read | Write) -> list[str]:
-        address = address_of(operation, self.plan.machine)
+        address = address_of(operation, self.plan.target)
         vaddr = f"v{self.allocation.addresses[address]}"
         if isinstance(operation, Read | Write):
             data, bits = self._name(operation.registers), 32 * operation.registers.width

@@ -45,7 +45,7 @@ def is_fenced(before: Sequence[Operation], operation: Operation) -> bool:
     return lifted and bool(before) and isinstance(before[-1], Mfma)
 
 
-def made(
+def emit(
     origin: Origin,
     form: str,
     kind: Kind,
@@ -57,7 +57,7 @@ def made(
     vmcnt: int | None = None,
     detail: str = "",
 ) -> Instruction:
-    """One instruction."""
+    """An instruction of this form, which reads and writes these registers."""
     text = f"{form} {detail}".strip() if detail or not writes else f"{form} r{writes[0] - VGPR}"
     fields = (reads, writes, width, immediate, vmcnt, None, _SIZE, -1, origin.line, origin.text)
     return Instruction(text, form, kind, form, (), {}, *fields)
@@ -65,30 +65,30 @@ def made(
 
 def fence(origin: Origin) -> Instruction:
     """`stay_in_order` of kernels/nvidia.h."""
-    return made(origin, "preexit", Kind.NOP)
+    return emit(origin, "preexit", Kind.NOP)
 
 
 def barrier(origin: Origin) -> list[Instruction]:
     """`barrier` of kernels/nvidia.h."""
-    return [fence(origin), made(origin, "bar_sync", Kind.BARRIER), fence(origin)]
+    return [fence(origin), emit(origin, "bar_sync", Kind.BARRIER), fence(origin)]
 
 
 def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> Instruction:
     """A wait for groups of fetches."""
-    return made(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail)
+    return emit(origin, "cp_async_wait", Kind.WAIT, vmcnt=vmcnt, detail=detail)
 
 
 def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
     """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
-    padding = [made(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
-    return [*padding * first, made(origin, "cp_async", Kind.LOAD_LDS, width=width)]
+    padding = [emit(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
+    return [*padding * first, emit(origin, "cp_async", Kind.LOAD_LDS, width=width)]
 
 
 def trip_end(origin: Origin, cursors: int, pending: Numbers = ()) -> list[Instruction]:
     """The cursor of each fetch moves on. ptxas lets neither that nor the branch pass the `pending` reads."""
-    branch = made(origin, "bra", Kind.BRANCH, (), pending, detail="loop")
-    count = [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
-    return [*count, *[made(origin, "iadd_64", Kind.VALU, (), pending)] * cursors, branch]
+    branch = emit(origin, "bra", Kind.BRANCH, (), pending, detail="loop")
+    count = [emit(origin, "uiadd", Kind.SALU), emit(origin, "isetp", Kind.VALU)]
+    return [*count, *[emit(origin, "iadd_64", Kind.VALU, (), pending)] * cursors, branch]
 
 
 class _Counters:
@@ -137,19 +137,19 @@ class NvidiaCode:
     def entry(self, origin: Origin) -> list[Instruction]:
         count = sum(term.operations for address in self.allocation.addresses for term in address.terms)
         zeros = sum(array.length * array.width for array in self.program.arrays if array.use == "accumulator") // 2
-        return [made(origin, "iadd", Kind.VALU)] * count + [made(origin, "clear", Kind.VALU)] * zeros
+        return [emit(origin, "iadd", Kind.VALU)] * count + [emit(origin, "clear", Kind.VALU)] * zeros
 
     def k_offset(self, origin: Origin) -> list[Instruction]:
-        return [made(origin, "uiadd", Kind.SALU), made(origin, "isetp", Kind.VALU)]
+        return [emit(origin, "uiadd", Kind.SALU), emit(origin, "isetp", Kind.VALU)]
 
     def skip(self, origin: Origin) -> list[Instruction]:
-        return [made(origin, "isetp", Kind.VALU), made(origin, "bra", Kind.BRANCH, detail="skip")]
+        return [emit(origin, "isetp", Kind.VALU), emit(origin, "bra", Kind.BRANCH, detail="skip")]
 
     def trip_end(self, origin: Origin) -> list[Instruction]:
         return trip_end(origin, sum(isinstance(each, Fetch) for each in self.program.loop[0]), self._counters.last())
 
     def exit(self, origin: Origin) -> list[Instruction]:
-        return [made(origin, "exit", Kind.END)]
+        return [emit(origin, "exit", Kind.END)]
 
     def instructions(self, operation: Operation) -> list[Instruction]:
         before = [fence(operation.origin)] if is_fenced(self._previous, operation) else []
@@ -166,50 +166,50 @@ class NvidiaCode:
                 sums = self._numbers(accumulator)
                 operands = self._numbers(first) + self._numbers(second)
                 reads = operands + sums + self._counters.also_awaited(operands)
-                return [made(origin, self.plan.mfma_opcode, Kind.MFMA, sums, reads)]
+                return [emit(origin, self.plan.mfma_opcode, Kind.MFMA, sums, reads)]
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
             case Commit():
-                return [made(origin, "cp_async_commit", Kind.NOP, detail="group")]
+                return [emit(origin, "cp_async_commit", Kind.NOP, detail="group")]
             case Wait(_, vmcnt, _, groups):
                 return [wait(origin, vmcnt, f"{groups} groups, vmcnt({vmcnt})")]
             case Barrier():
                 return barrier(origin)
             case Store(_, registers):
                 width, sums = registers.width * ELEMENT_BYTES[self.plan.output], self._numbers(registers)
-                convert = [] if self.plan.output == "f32" else [made(origin, "cvt_pack", Kind.VALU, sums[:1], sums)]
-                return [*convert, made(origin, "st_global", Kind.STORE, (), sums, width=width)]
+                convert = [] if self.plan.output == "f32" else [emit(origin, "cvt_pack", Kind.VALU, sums[:1], sums)]
+                return [*convert, emit(origin, "st_global", Kind.STORE, (), sums, width=width)]
             case Plain(_, opcode, registers, immediate):
                 kind = _PAUSES.get(opcode, Kind.TRANSCENDENTAL if opcode in TRANSCENDENTALS else Kind.VALU)
                 numbers = self._numbers(registers[0]) if registers else ()
-                return [made(origin, opcode, kind, numbers, numbers, immediate=immediate)]
+                return [emit(origin, opcode, kind, numbers, numbers, immediate=immediate)]
         return self._flag(operation)
 
     def _access(self, operation: Fetch | Load | Read | Write) -> list[Instruction]:
         origin = operation.origin
         if isinstance(operation, Fetch):
             return fetch(origin, operation.width, first=not self._fetching)
-        address = (VGPR + self.allocation.addresses[address_of(operation, self.plan.machine)],)
+        address = (VGPR + self.allocation.addresses[address_of(operation, self.plan.target)],)
         data, width = self._numbers(operation.registers), 4 * operation.registers.width
         if isinstance(operation, Write):
-            return [made(origin, "ds_write_b128", Kind.LDS_WRITE, (), address + data, width=width)]
+            return [emit(origin, "ds_write_b128", Kind.LDS_WRITE, (), address + data, width=width)]
         form, kind = ("ld_global", Kind.LOAD) if isinstance(operation, Load) else ("ldmatrix_x4", Kind.LDS_READ)
         if isinstance(operation, Read):
             self._counters.issued(data)
-        return [made(origin, form, kind, data, address, width=width)]
+        return [emit(origin, form, kind, data, address, width=width)]
 
     def _flag(self, operation: Operation) -> list[Instruction]:
         origin = operation.origin
         if isinstance(operation, ClearFlags):
-            return [made(origin, "ds_write_b32", Kind.LDS_WRITE, width=4)]
+            return [emit(origin, "ds_write_b32", Kind.LDS_WRITE, width=4)]
         if isinstance(operation, RaiseFlag):
-            return [made(origin, "warpsync", Kind.NOP), made(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4)]
+            return [emit(origin, "warpsync", Kind.NOP), emit(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4)]
         assert isinstance(operation, Await)
         return [
-            made(origin, "uiadd", Kind.SALU),
-            made(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
-            made(origin, "isetp", Kind.VALU, (), _TEMPORARY),
-            made(origin, "bra", Kind.BRANCH, detail="ready"),
-            made(origin, "nanosleep", Kind.SLEEP),
-            made(origin, "bra", Kind.BRANCH, detail="poll"),
+            emit(origin, "uiadd", Kind.SALU),
+            emit(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
+            emit(origin, "isetp", Kind.VALU, (), _TEMPORARY),
+            emit(origin, "bra", Kind.BRANCH, detail="ready"),
+            emit(origin, "nanosleep", Kind.SLEEP),
+            emit(origin, "bra", Kind.BRANCH, detail="poll"),
         ]

@@ -11,7 +11,7 @@ import pytest
 import cusim
 from cusim.errors import InputError
 from cusim.gpu.compile import compile_kernel
-from cusim.gpu.verify_compiled import SpillError, check_survived
+from cusim.gpu.verify_compiled import SpillError, verify_amd
 from cusim.isa.read import parse_kernel, read_kernel
 from cusim.predict.inputs import load_plan
 from cusim.schedule.generate.source import generate
@@ -150,10 +150,10 @@ def test_after_a_spill_the_mfmas_are_held_in_place(clang, own, tmp_path, monkeyp
         attempts.append(workload)
         if len(attempts) == 1:
             raise SpillError("spilled")
-        return check_survived(plan, workload)
+        return verify_amd(plan, workload)
 
     attempts = []
-    monkeypatch.setattr("cusim.gpu.build.check_survived", spills_with_builtins)
+    monkeypatch.setattr("cusim.gpu.build.verify_amd", spills_with_builtins)
     built = cusim.build(own, tmp_path, settings=settings)
     assert "#define MFMA_IN_PLACE" in built.source.read_text("utf-8")
     assert wrong_elements(read_kernel(built.code_object), built.to_dict()) == 0
