@@ -51,9 +51,7 @@ class KeptSegment:
     barriers: int  # in one trip
     flags: list[FlagStep]
     drain_trips: int  # trips until its waits have covered what was pending before them
-    dropped_gain: dict[int, int] = field(
-        default_factory=dict
-    )  # by flag: what dropped trips would have added before this
+    dropped_gain: dict[int, int] = field(default_factory=dict)  # by flag: what earlier dropped trips would have added
 
 
 def shorten(group: Sequence[Wave], accesses: Sequence[Access], counters: CounterTable) -> list[list[KeptSegment]]:

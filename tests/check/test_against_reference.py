@@ -23,7 +23,7 @@ def checked_lines(program, *, whole=False):
     counted = counter_table(workload.code, MACHINE)
     waves = shorten(workload.groups[0], workload.accesses, counted)
     for stretch in (stretch for wave in waves for stretch in wave if whole):
-        stretch.repeats, stretch.lowered = stretch.segment.repeats, {}
+        stretch.repeats, stretch.dropped_gain = stretch.segment.repeats, {}
     group = order_workgroup([write_out(wave) for wave in waves], counted)
     if any(order.stuck is not None for order in group.orders):
         return None, kept_length(waves)
