@@ -12,16 +12,16 @@ from cusim.predict.inputs import load_plan
 from cusim.schedule.generate.source import generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Fetch, Origin
-from cusim.schedule.targets.nvidia import barrier, fence, made
+from cusim.schedule.targets.nvidia import barrier, emit, fence
 from cusim.schedule.targets.stalls import with_stalls
 
 HERE = Origin("", 1)
-READ = made(HERE, "ldmatrix_x4", Kind.LDS_READ)
-ADD = made(HERE, "iadd", Kind.VALU)
+READ = emit(HERE, "ldmatrix_x4", Kind.LDS_READ)
+ADD = emit(HERE, "iadd", Kind.VALU)
 
 
 def mfma(accumulator):
-    return made(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA, (VGPR + accumulator,))
+    return emit(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA, (VGPR + accumulator,))
 
 
 def stalls(*code):
