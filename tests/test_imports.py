@@ -10,7 +10,7 @@ import cusim
 PACKAGE = Path(cusim.__file__).parent
 # A module may import from its own package and from the layers before its own.
 LAYERS = [
-    ["errors", "version", "words"],
+    ["errors", "version", "words", "confidence"],
     ["limits"],
     ["files"],
     ["tomlfile"],

@@ -1,31 +1,22 @@
 """Finding what to change in a schedule or kernel."""
 
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
-from cusim import limits
 from cusim.api.display import Displayed
 from cusim.check.verdict import verdict_on
 from cusim.engine.memory import memory_setting
-from cusim.files import read_bytes
-from cusim.isa.read import is_binary
-from cusim.optimize.advice.edits import Subject
-from cusim.optimize.advice.kernel import KernelSubject
-from cusim.optimize.advice.scenario import ScenarioSubject
 from cusim.optimize.advice.study import Study, study
-from cusim.predict.inputs import Arguments, InputPath, Settings, load_input, names_scenario, split_settings
-from cusim.report.advice import Form, advice_blocks, advice_dict
+from cusim.predict.inputs import Arguments, InputPath, Settings, load_input
+from cusim.report.advice import advice_blocks, advice_dict
 from cusim.report.tables import Block
-from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 
 
 class Advice(Displayed):
     """What `advise` found."""
 
-    def __init__(self, found: Study, form: Form) -> None:
+    def __init__(self, found: Study) -> None:
         self._study = found
-        self._form = form
 
     @property
     def changes(self) -> list[dict[str, Any]]:
@@ -34,14 +25,14 @@ class Advice(Displayed):
 
     @property
     def findings(self) -> int:
-        """How many faults `check` finds. While there are any, no change is tried."""
-        return self._study.faults
+        """How many findings `check` has. While there are any, no change is tried."""
+        return self._study.findings
 
     def blocks(self) -> Sequence[Block]:
-        return advice_blocks(self._study, self._form)
+        return advice_blocks(self._study)
 
     def to_dict(self) -> dict[str, Any]:
-        return advice_dict(self._study, self._form)
+        return advice_dict(self._study)
 
 
 def advise(
@@ -68,12 +59,4 @@ def advise(
         source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
     verdict = verdict_on(workload, machine, waive)
-    subject: Subject
-    if names_scenario(source):
-        own, _ = split_settings(settings)
-        subject = ScenarioSubject(load_scenario(source, own), machine)
-        form = Form.BUILT_IN if Path(workload.file) in builtin_scenarios().values() else Form.SCENARIO
-    else:
-        subject = KernelSubject(workload)
-        form = Form.CODE_OBJECT if is_binary(read_bytes(Path(source), limits.ASSEMBLY_BYTES)) else Form.ASSEMBLY
-    return Advice(study(subject, workload, machine, verdict, setting, seed, progress), form)
+    return Advice(study(source, settings, workload, machine, verdict, setting, seed, progress))

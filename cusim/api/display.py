@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cusim.report.plot import Runs, Window, write_plot
+from cusim.report.plot import Runs, Window
+from cusim.report.plot_file import write_plot
 from cusim.report.tables import Block, as_html, as_text
 
 if TYPE_CHECKING:

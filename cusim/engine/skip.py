@@ -5,6 +5,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Protocol
 
+from cusim.confidence import margin_of_error
 from cusim.engine.path import PathCursor
 from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import ResidentWave
@@ -15,7 +16,7 @@ _FEWEST, _MOST = 32, 96  # iterations in a sample
 _WANTED_ERROR = 0.01
 _PATIENCE = 256  # repeats to wait for the same state, before settling for a sample
 _SPIN_PATIENCE = 128  # iterations, for loops that poll: the phases of their spins seldom come round again
-_BATCHES, _STUDENT = 8, 2.365  # Student's t at 95% for that many batch means
+_BATCHES = 8  # whose means give a sample its confidence interval
 _LEFT = 2  # repeats that are always simulated after a skip
 
 
@@ -114,7 +115,7 @@ class Skipper:
         if not size or sampled < _FEWEST or (len(marks) - 1) % _BATCHES:
             return
         batches = [marks[i + size].time - marks[i].time for i in range(0, size * _BATCHES, size)]
-        error = _STUDENT * statistics.stdev(batches) / math.sqrt(_BATCHES) / statistics.fmean(batches)
+        error = margin_of_error(batches) / statistics.fmean(batches)
         if error > _WANTED_ERROR and sampled < _MOST:
             return
         self._done = True

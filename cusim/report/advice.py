@@ -1,10 +1,9 @@
 """Advice as text and as JSON."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from enum import Enum, auto
 from typing import Any
 
-from cusim.optimize.advice.edits import Edit, Proposal, Spot, Topic
+from cusim.optimize.advice.edits import Edit, InputForm, Proposal, Spot, Topic
 from cusim.optimize.advice.rank import Change
 from cusim.optimize.advice.study import Study
 from cusim.optimize.advice.trials import SMALLEST_GAIN, Gain
@@ -42,16 +41,7 @@ _IN_SOURCE = {
 }
 
 
-class Form(Enum):
-    """What kind of file the edits are to."""
-
-    SCENARIO = auto()
-    BUILT_IN = auto()
-    ASSEMBLY = auto()
-    CODE_OBJECT = auto()
-
-
-def advice_blocks(study: Study, form: Form) -> list[Block]:
+def advice_blocks(study: Study) -> list[Block]:
     """The report."""
     summary, ranking = study.summary, study.ranking
     numbers = _numbers(study)
@@ -68,24 +58,24 @@ def advice_blocks(study: Study, form: Form) -> list[Block]:
             f"{_saving(gain, study)}. Check any other combination with `cusim check`."
         )
     explained = dict.fromkeys((*ranking.changes, *ranking.together))
-    blocks += (_facts(numbers[each], each, form) for each in explained)
+    blocks += (_facts(numbers[each], each, study.form) for each in explained)
     if ranking.unverified:
         blocks.append(_table(ranking.unverified, "NOT VERIFIED: these gain, but may not be safe", study))
         blocks += bullets("The checker cannot vouch for them:", ranking.doubts)
-        blocks += (_facts(numbers[each], each, form) for each in ranking.unverified)
-    blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study, form))
+        blocks += (_facts(numbers[each], each, study.form) for each in ranking.unverified)
+    blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study))
     if ranking.no_gain:
         shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
         more = f" ({len(shown)} of {len(ranking.no_gain)})" * (len(shown) < len(ranking.no_gain))
         blocks.append(_table(shown, f"Safe, but no gain alone{more}", study))
-    blocks += [_freed(study)] if study.freed else []
-    if any(each.cycles > study.cycles * (1 + _CLEAR_LOSS) for each in study.freed):
+    blocks += [_speedup_bounds(study)] if study.bounds else []
+    if any(each.cycles > study.cycles * (1 + _CLEAR_LOSS) for each in study.bounds):
         blocks.append("Where a free resource loses cycles, its delays were keeping the waves out of each other's way.")
-    warnings = (each.message + f" See {name_lines(each.lines)}." * bool(each.lines) for each in study.cautions)
+    warnings = (each.message + f" See {name_lines(each.lines)}." * bool(each.lines) for each in study.warnings)
     return [*blocks, *bullets("Warnings", warnings), *assumptions_block(study.notes)]
 
 
-def advice_dict(study: Study, form: Form) -> dict[str, Any]:
+def advice_dict(study: Study) -> dict[str, Any]:
     """The same as plain data."""
     summary, ranking, numbers = study.summary, study.ranking, _numbers(study)
 
@@ -97,7 +87,7 @@ def advice_dict(study: Study, form: Form) -> dict[str, Any]:
             "change": _title(proposal),
             "lines": sorted({spot.line for spot in proposal.spots}),
             **_gain_dict(each.gain),
-            "how": [*(_sentence(edit, form) for edit in _in_order(proposal)), *filter(None, [proposal.hint])],
+            "how": [*(_sentence(edit, study.form) for edit in _in_order(proposal)), *filter(None, [proposal.hint])],
             "edits": [_edit_dict(edit) for edit in _in_order(proposal)],
         }
 
@@ -113,15 +103,15 @@ def advice_dict(study: Study, form: Form) -> dict[str, Any]:
         "cycles": study.cycles,
         "limit": summary.limit,
         "outcome": _outcome(study),
-        "findings": study.faults,
+        "findings": study.findings,
         "changes": list(map(change, ranking.changes)),
         "together": together,
         "unverified": list(map(change, ranking.unverified)),
         "doubts": list(ranking.doubts),
         "no_gain": list(map(change, ranking.no_gain)),
-        "free": {each.resource: each.cycles for each in study.freed},
+        "free": {each.resource: each.cycles for each in study.bounds},
         "warnings": [
-            {"type": each.type, "message": each.message, "lines": list(each.lines)} for each in study.cautions
+            {"type": each.type, "message": each.message, "lines": list(each.lines)} for each in study.warnings
         ],
         "assumptions": list(dict.fromkeys(study.notes)),
     }
@@ -156,8 +146,8 @@ def _numbers(study: Study) -> dict[Change, int]:
 
 def _outcome(study: Study) -> str:
     ranking = study.ranking
-    if study.faults:
-        findings = counted(study.faults, "finding")
+    if study.findings:
+        findings = counted(study.findings, "finding")
         return f"No change was tried: `cusim check` has {findings} on the input as it is. Mend or waive that first."
     if ranking.changes:
         best = ranking.changes[0]
@@ -209,7 +199,7 @@ def _title(proposal: Proposal) -> str:
     return f"{proposal.verb} {what} on {where}{', with the wait before' * eases}"
 
 
-def _facts(at: int, change: Change, form: Form) -> Facts:
+def _facts(at: int, change: Change, form: InputForm) -> Facts:
     proposal = change.proposal
     sentences = [_sentence(edit, form) for edit in _in_order(proposal)]
     rows = [("edit", sentence) for sentence in sentences[:_EDITS_SHOWN]]
@@ -227,14 +217,14 @@ def _in_order(proposal: Proposal) -> list[Edit]:
     return sorted(proposal.edits, key=lambda edit: (edit.spot.line, edit.spot.indexes[:1], edit.action != "insert"))
 
 
-def _sentence(edit: Edit, form: Form) -> str:
+def _sentence(edit: Edit, form: InputForm) -> str:
     spot, new = edit.spot, " and ".join(f"`{text}`" for text in edit.texts)
     if edit.action == "set":
         value = edit.texts[0]
         if spot.line:
             return f"Line {spot.line}: set `{spot.text} = {value}`."
         return f"Set `{spot.text} = {value}` at the top of the file, or give --set {spot.text}={value}."
-    place = f"Address {spot.address:#x}" if form is Form.CODE_OBJECT else f"Line {spot.line}"
+    place = f"Address {spot.address:#x}" if form is InputForm.CODE_OBJECT else f"Line {spot.line}"
     if edit.action == "delete":
         return f"{place}: delete {_named(spot)}."
     if edit.action == "insert":
@@ -246,21 +236,22 @@ def _named(spot: Spot) -> str:
     return f"`{spot.text}`" + f" (number {spot.occurrence} of {spot.alike} on that line)" * (spot.alike > 1)
 
 
-def _remarks(changes: Sequence[Change], study: Study, form: Form) -> Iterator[str]:
+def _remarks(changes: Sequence[Change], study: Study) -> Iterator[str]:
+    form = study.form
     edits = [edit for change in changes for edit in change.proposal.edits]
-    if form is Form.BUILT_IN and edits:
+    if form is InputForm.BUILT_IN and edits:
         yield f"The lines are those of the copy that `cusim copy {study.summary.name}` makes."
-    if form in (Form.BUILT_IN, Form.SCENARIO):
+    if form in (InputForm.BUILT_IN, InputForm.SCENARIO):
         if any("cnt(" in text for edit in edits for text in edit.texts):
             yield "A literal count holds for this tile and GPU only."
         return
-    if form is Form.CODE_OBJECT and changes:
+    if form is InputForm.CODE_OBJECT and changes:
         yield "A line of a code object is an instruction's number. Edit the source or the assembly, and compile again."
     if expanded := [edit.spot.line for edit in edits if edit.spot.expanded]:
         yield f"First write out the macro or repeat on {name_lines(expanded)}."
     if any(edit.texts == ("s_nop 0",) for edit in edits):
         yield "An `s_nop 0` stands in where deleting would shift the code's alignment or take away a wait state."
-    if any(change.proposal.relaid for change in changes):
+    if any(change.proposal.new_layout for change in changes):
         yield "The gain of a layout assumes that its addresses take no more instructions in the loop."
     topics = {change.proposal.topic for change in changes}
     yield from (text for topic, text in _IN_SOURCE.items() if topic in topics)
@@ -268,10 +259,10 @@ def _remarks(changes: Sequence[Change], study: Study, form: Form) -> Iterator[st
         yield "Edits are checked on the paths that these arguments take. Run `cusim check` with your other sizes too."
 
 
-def _freed(study: Study) -> Table:
+def _speedup_bounds(study: Study) -> Table:
     rows = [
         [_RESOURCES[resource], number(cycles), number(study.cycles - cycles), percent(1 - cycles / study.cycles)]
-        for resource, cycles in study.freed
+        for resource, cycles in study.bounds
     ]
     return Table(["Resource", "Cycles", "Saved", "Share"], rows, title="If one resource were free")
 

@@ -29,7 +29,7 @@ class Panel:
 
     label: str
     caption: str  # begins with "simulated" or "measured"
-    timeline: Timeline  # with no folds
+    timeline: Timeline  # with its skipped iterations written out, as far as they are drawn
     cuts: tuple[Cut, ...]
     marks: Times  # where iterations begin, for one wave slot
     start: int

@@ -1,4 +1,4 @@
-"""Write timelines as a picture or a page. Importing this module is cheap, so that options can be checked first."""
+"""The options of a plot: its format and its zoom. They are checked before anything slow is imported or run."""
 
 import re
 from collections.abc import Sequence
@@ -51,21 +51,3 @@ def parse_zoom(text: str) -> Zoom:
     zoom: Zoom = {"window": (int(match[1]), int(match[2]))} if match[2] else {"iterations": int(match[1])}
     check_zoom(zoom.get("iterations"), zoom.get("window"))
     return zoom
-
-
-def write_plot(runs: Runs, path: Path, *, iterations: int | None = None, window: Window | None = None) -> None:
-    """Draw `runs` one above the other, as PNG, SVG, PDF or an interactive page, as the suffix says.
-
-    The plot shows a few steady `iterations`, or a `window` of cycles. A page holds the whole run and opens there.
-    """
-    check_plot_path(path)
-    if path.suffix.lower() in PAGES:
-        from cusim.files import write_text
-        from cusim.report.page import timeline_page
-
-        write_text(path, timeline_page(runs, iterations=iterations, window=window))
-    else:
-        from cusim.report.drawing import save_figure
-        from cusim.report.figure import timeline_figure
-
-        save_figure(timeline_figure(runs, iterations=iterations, window=window), path)

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cusim.report.lanes import MFMA
-from cusim.report.plot import write_plot
+from cusim.report.plot_file import write_plot
 from tests.report import small_runs
 from tests.report.small_runs import HOSTILE, pingpong, straight
 

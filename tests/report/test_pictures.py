@@ -13,7 +13,8 @@ from cusim.report.agreement import AgreementPoint, agreement_figure, write_agree
 from cusim.report.figure import timeline_figure
 from cusim.report.lanes import MFMA
 from cusim.report.panels import panels_of
-from cusim.report.plot import parse_zoom, write_plot
+from cusim.report.plot import parse_zoom
+from cusim.report.plot_file import write_plot
 from cusim.timeline import Fold
 from tests.report.small_runs import HOSTILE, pingpong, straight
 

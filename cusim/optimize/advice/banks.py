@@ -21,7 +21,7 @@ _XOR_BITS = (1, 2, 3, 4, 5)
 _ADDRESS_BITS = 14  # rows of a tile lie within so many
 
 
-class _Use(NamedTuple):
+class _LdsAccess(NamedTuple):
     """One access of the loop to LDS."""
 
     spot: Spot | None
@@ -46,9 +46,11 @@ def conflict_proposals(subject: Subject, hot: HotLoop) -> Iterator[Sequence[Prop
     for (opcode, degree), spots in groups.items():
         hint = f"Each {opcode} there holds the banks up to {degree:.3g} times as long as a clean access. "
         hint += _layout(tuple(spots), uses, hot)
-        yield [Proposal(Topic.BANK_CONFLICT, "remove", tuple(spots), relaid=True, hint=hint)]
+        yield [Proposal(Topic.BANK_CONFLICT, "remove", tuple(spots), new_layout=True, hint=hint)]
     if len(groups) > 1:
-        yield [Proposal(Topic.BANK_CONFLICT, "remove", everywhere, relaid=True, hint=_layout(everywhere, uses, hot))]
+        yield [
+            Proposal(Topic.BANK_CONFLICT, "remove", everywhere, new_layout=True, hint=_layout(everywhere, uses, hot))
+        ]
 
 
 def _scenario_proposals(subject: ScenarioSubject, spots: tuple[Spot, ...]) -> Iterator[Proposal]:
@@ -60,7 +62,7 @@ def _scenario_proposals(subject: ScenarioSubject, spots: tuple[Spot, ...]) -> It
     )
 
 
-def _uses(hot: HotLoop) -> list[_Use]:
+def _uses(hot: HotLoop) -> list[_LdsAccess]:
     workload, looping = hot.timeline.workload, set(hot.indexes)
     pairs = {
         pair
@@ -70,13 +72,15 @@ def _uses(hot: HotLoop) -> list[_Use]:
         if pair[1] != NO_ACCESS and pair[0] in looping
     }
     return [
-        _Use(hot.origins[index], hot.code[index].form, hot.code[index].kind in BANKED_KINDS, access.lds, access.size)
+        _LdsAccess(
+            hot.origins[index], hot.code[index].form, hot.code[index].kind in BANKED_KINDS, access.lds, access.size
+        )
         for index, number in sorted(pairs)
         if (access := workload.accesses[number]).lds is not None and access.lds.max() >= 0
     ]
 
 
-def _layout(spots: Sequence[Spot], uses: Sequence[_Use], hot: HotLoop) -> str:
+def _layout(spots: Sequence[Spot], uses: Sequence[_LdsAccess], hot: HotLoop) -> str:
     """Sentences on a swizzle and a padding under which no access of the loop to these bytes has a conflict."""
     own = [use for use in uses if use.spot in spots]
     touched = np.unique(np.concatenate([use.addresses[use.addresses >= 0] for use in own]))

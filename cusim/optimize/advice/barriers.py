@@ -8,7 +8,7 @@ from cusim.analysis.barriers import barrier_rounds
 from cusim.isa.instruction import Kind
 from cusim.optimize.advice.edits import Edits, Proposal, Spot, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
-from cusim.optimize.advice.trials import Bench
+from cusim.optimize.advice.trials import Trials
 from cusim.optimize.advice.waits import Waits
 from cusim.timeline import State
 
@@ -27,16 +27,16 @@ def barrier_sets(hot: HotLoop) -> list[Barriers]:
     return list(dict.fromkeys([*((spot,) for spot in spots), *together]))
 
 
-def barrier_proposals(barriers: Barriers, bench: Bench, hot: HotLoop, waits: Waits) -> Iterator[Proposal]:
-    """Dropping them, and then also easing the waits that were there for their sake, as in `__syncthreads()`."""
-    plainest, safest = (tuple(bench.subject.removals(spot)[way] for spot in barriers) for way in (0, -1))
-    ways = [edits for edits in dict.fromkeys((plainest, safest)) if bench.is_safe(edits)]
+def barrier_proposals(barriers: Barriers, trials: Trials, hot: HotLoop, waits: Waits) -> Iterator[Proposal]:
+    """Dropping these barriers, and then also easing the waits that only served them, as in `__syncthreads()`."""
+    plainest, safest = (tuple(trials.subject.removals(spot)[way] for spot in barriers) for way in (0, -1))
+    ways = [edits for edits in dict.fromkeys((plainest, safest)) if trials.is_safe(edits)]
     yield from (Proposal(Topic.BARRIER, "drop", barriers, edits) for edits in ways)
     if not ways:
         return
     edits = ways[0]
-    for lap in hot.laps:
-        for wait, barrier in pairwise(lap):
+    for trip in hot.trips:
+        for wait, barrier in pairwise(trip):
             if barrier in barriers and wait in waits.spots and all(edit.spot is not wait for edit in edits):
                 eased = waits.loosest(wait, edits)
                 edits += (eased,) if eased and eased != waits.loosest(wait) else ()
@@ -44,17 +44,17 @@ def barrier_proposals(barriers: Barriers, bench: Bench, hot: HotLoop, waits: Wai
         yield Proposal(Topic.BARRIER, "drop", barriers, edits)
 
 
-def joint_proposals(sets: Sequence[Barriers], bench: Bench) -> Iterator[Proposal]:
-    """As many as can go together. The waves that one no longer holds may only stand longer at the next."""
+def joint_proposals(sets: Sequence[Barriers], trials: Trials) -> Iterator[Proposal]:
+    """Dropping as many barriers as can go together, since dropping one may only move its wait to the next."""
     every = tuple(dict.fromkeys(spot for barriers in sets for spot in barriers))
-    edits: Edits = tuple(bench.subject.removals(spot)[0] for spot in every)
-    if len(every) > limits.ADVISED_PLACES and bench.is_safe(edits):
+    edits: Edits = tuple(trials.subject.removals(spot)[0] for spot in every)
+    if len(every) > limits.ADVISED_PLACES and trials.is_safe(edits):
         yield Proposal(Topic.BARRIER, "drop", every, edits)
         return
     edits, parts = (), 0
     for barriers in sets[: limits.ADVISED_PLACES]:
-        more = tuple(bench.subject.removals(spot)[0] for spot in barriers)
-        if set(more).isdisjoint(edits) and bench.is_safe(more) and bench.is_safe(edits + more):
+        more = tuple(trials.subject.removals(spot)[0] for spot in barriers)
+        if set(more).isdisjoint(edits) and trials.is_safe(more) and trials.is_safe(edits + more):
             edits, parts = edits + more, parts + 1
     if parts > 1:
         yield Proposal(Topic.BARRIER, "drop", tuple(edit.spot for edit in edits), edits, reducible=True)

@@ -1,7 +1,7 @@
 """Changes in the user's terms: edits to the steps of a scenario or the instructions of a kernel."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -43,6 +43,15 @@ class Edited(NamedTuple):
     origins: Sequence[Spot | None]
 
 
+class InputForm(Enum):
+    """What kind of file the edits are to."""
+
+    SCENARIO = auto()
+    BUILT_IN = auto()
+    ASSEMBLY = auto()
+    CODE_OBJECT = auto()
+
+
 class Subject(Protocol):
     """A scenario or a kernel that can be edited."""
 
@@ -75,6 +84,6 @@ class Proposal(Struct, frozen=True):
     spots: tuple[Spot, ...]  # that it is about
     edits: Edits = ()
     # The LDS addresses of `spots` are to be laid out without conflicts, which no edit of a line does.
-    relaid: bool = False
+    new_layout: bool = False
     hint: str = ""  # sentences on how to do that
     reducible: bool = False  # its edits are independent, and it is to keep only those that add to the gain

@@ -12,7 +12,7 @@ from cusim.timeline import State, Timeline
 
 
 class HotLoop:
-    """Where there is no loop, the whole run stands for it."""
+    """The steps of the hot loop and what they cost. An input with no loop is taken whole."""
 
     def __init__(self, original: Edited, timeline: Timeline) -> None:
         self.timeline = timeline
@@ -23,16 +23,16 @@ class HotLoop:
         self.indexes: list[int] = np.flatnonzero(self.profile.hits).tolist()
         # A spin is recognised by its shape, which an edit would spoil.
         self._spinning = {index for each in timeline.workload.accesses if each.poll for index in each.poll.retry}
-        self.laps = list(dict.fromkeys(self._laps()))  # the spots of one trip, for each path that waves take
+        self.trips = list(dict.fromkeys(self._trips()))  # the spots of one trip, for each path that waves take
 
-    def _laps(self) -> Iterator[tuple[Spot, ...]]:
+    def _trips(self) -> Iterator[tuple[Spot, ...]]:
         for wave, trips in zip(self.timeline.waves, self.steady.trips, strict=True):
             if trips or not self.steady.pacers:
                 steps = wave.code[trips.heads[0] : trips.heads[1]] if trips else wave.code
                 yield tuple(dict.fromkeys(spot for index in steps.tolist() if (spot := self.origins[index])))
 
     def spots(self, kind: Kind | None = None) -> list[Spot]:
-        """Those that can be edited, of one kind or of all."""
+        """The spots of the loop that can be edited, of one kind or of all."""
         spots = dict.fromkeys(spot for index in self.indexes if (spot := self.origins[index]) and spot.indexes)
         return [spot for spot in spots if kind in (None, spot.kind) and self._spinning.isdisjoint(spot.indexes)]
 
@@ -40,5 +40,5 @@ class HotLoop:
         return [self.code[index] for index in spot.indexes if self.code[index].kind in kinds]
 
     def cycles(self, spot: Spot, *states: State) -> float:
-        """That a wave spends at a spot in these states, in an iteration."""
+        """The cycles that a wave spends at a spot in these states, in an iteration."""
         return float(self.profile.states[np.ix_(spot.indexes, states)].sum())

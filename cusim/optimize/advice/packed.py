@@ -9,11 +9,11 @@ from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.timeline import State
 
 _PLAIN = {f"v_pk_{name}": f"v_{name}" for name in ("add_f32", "mul_f32", "fma_f32", "mov_b32")}
-_STRAND = re.compile(r"(?:(\d+)\s+)?v_pk_(\w+_f32)", re.IGNORECASE)
+_PACKED_IN_STEP = re.compile(r"(?:(\d+)\s+)?v_pk_(\w+_f32)", re.IGNORECASE)
 
 
 def packed_proposals(hot: HotLoop) -> Iterator[Proposal]:
-    """Those that MFMAs hold up for longer than a second instruction takes; all in an MFMA's shadow; and all."""
+    """Unpack the instructions that MFMAs delay for long, or those in an MFMA's shadow, or all of them."""
     edits = {spot: edit for spot in hot.spots() if (edit := _unpacking(spot, hot))}
     held = {spot: hot.cycles(spot, State.MATRIX_BUSY) for spot in edits}
     long = [spot for spot in edits if held[spot] > hot.timeline.machine.issue.valu]
@@ -24,11 +24,11 @@ def packed_proposals(hot: HotLoop) -> Iterator[Proposal]:
 
 
 def _near_mfmas(hot: HotLoop, edits: dict[Spot, Edit]) -> list[Spot]:
-    """Those that would issue within the shadow of an MFMA of their own wave, once unpacked."""
+    """The packed instructions that would issue within the shadow of an MFMA of their own wave, once unpacked."""
     machine, near = hot.timeline.machine, set()
-    for lap in hot.laps:
+    for trip in hot.trips:
         shadow = 0
-        for spot in lap:
+        for spot in trip:
             if mfmas := hot.instructions(spot, Kind.MFMA):
                 group = machine.matrix_group(mfmas[-1].form)
                 shadow = group.packed_after if group else 0
@@ -43,7 +43,7 @@ def _unpacking(spot: Spot, hot: HotLoop) -> Edit | None:
     if not packed:
         return None
     if not hot.timeline.workload.compiled:
-        step = _STRAND.sub(lambda strand: f"{2 * int(strand[1] or 1)} v_{strand[2]}", spot.text)
+        step = _PACKED_IN_STEP.sub(lambda strand: f"{2 * int(strand[1] or 1)} v_{strand[2]}", spot.text)
         return Edit("replace", spot, (step,))
     texts = unpacked(packed[0]) if all(each.text == spot.text for each in packed) else ()
     return Edit("replace", spot, texts) if texts else None

@@ -8,15 +8,15 @@ from cusim.isa.instruction import Kind
 from cusim.optimize.advice.edits import Edit, Proposal, Spot, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.scenario import ScenarioSubject
-from cusim.optimize.advice.trials import Bench
+from cusim.optimize.advice.trials import Trials
 from cusim.schedule.targets.target import target_of
 
 
-def priority_proposals(bench: Bench, hot: HotLoop) -> Iterator[Proposal]:
+def priority_proposals(trials: Trials, hot: HotLoop) -> Iterator[Proposal]:
     """No priorities, a high one for each cluster of MFMAs, a high one for all else, and a high one for some waves."""
-    if not target_of(bench.machine).priorities:
+    if not target_of(trials.machine).priorities:
         return
-    subject = bench.subject
+    subject = trials.subject
     present = tuple(hot.spots(Kind.PRIORITY))
     cleared = tuple(subject.removals(spot)[0] for spot in present)
     if present:
@@ -27,16 +27,16 @@ def priority_proposals(bench: Bench, hot: HotLoop) -> Iterator[Proposal]:
             levels = dict.fromkeys(clusters.values(), outside) | dict.fromkeys(clusters, inside)
             added = (Edit("insert", spot, (subject.priority(level),)) for spot, level in levels.items())
             yield Proposal(Topic.PRIORITY, verb, tuple(clusters), _without_undoing((*cleared, *added)))
-        for edit in subject.favourites() if isinstance(subject, ScenarioSubject) else ():
+        for edit in subject.fixed_priorities() if isinstance(subject, ScenarioSubject) else ():
             yield Proposal(Topic.PRIORITY, "fix", (edit.spot,), _without_undoing((*cleared, edit)))
 
 
 def _clusters(hot: HotLoop) -> Iterator[tuple[Spot, Spot]]:
     """For each stretch between barriers, its first MFMA and what follows its last."""
     editable = set(hot.spots())
-    for lap in ([spot for spot in lap if spot in editable] for lap in hot.laps):
-        following = dict(zip(lap, lap[1:] + lap[:1], strict=True))
-        for _, stretch in groupby(lap, key=lambda spot: spot.kind == Kind.BARRIER):
+    for trip in ([spot for spot in trip if spot in editable] for trip in hot.trips):
+        following = dict(zip(trip, trip[1:] + trip[:1], strict=True))
+        for _, stretch in groupby(trip, key=lambda spot: spot.kind == Kind.BARRIER):
             if mfmas := [spot for spot in stretch if hot.instructions(spot, Kind.MFMA)]:
                 yield mfmas[0], following[mfmas[-1]]
 

@@ -13,7 +13,7 @@ from cusim.optimize.advice.edits import Proposal, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.packed import packed_proposals
 from cusim.optimize.advice.priorities import priority_proposals
-from cusim.optimize.advice.trials import Bench, Gain, edits_of
+from cusim.optimize.advice.trials import Gain, Trials, edits_of
 from cusim.optimize.advice.waits import Waits
 from cusim.timeline import State
 
@@ -42,62 +42,62 @@ class Ranking(NamedTuple):
     notes: Sequence[str] = ()
 
 
-Family = Callable[[], Iterable[Proposal]]  # rival ways to make one change, the plainest first
+Alternatives = Callable[[], Iterable[Proposal]]  # rival ways to make one change, the plainest first
 
 
-def rank(bench: Bench, hot: HotLoop, progress: Callable[[float], None]) -> Ranking:
+def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ranking:
     """Try all changes. `progress` hears what share of them is done."""
     notes: list[str] = []
-    singles, joints = _families(bench, hot, notes)
+    singles, joints = _alternatives(trials, hot, notes)
     found: list[Change] = []
-    for done, family in enumerate([*singles, *joints], 1):
-        change = _best(family(), bench)
+    for done, ways in enumerate([*singles, *joints], 1):
+        change = _best(ways(), trials)
         if change and (done <= len(singles) or _beats_its_parts(change, found)):
-            found.append(_reduced(change, bench))
+            found.append(_reduced(change, trials))
         progress(done / (len(singles) + len(joints) + 1))
     distinct: dict[object, Change] = {}
     for change in found:
         distinct.setdefault(_identity(change.proposal), change)
     found = sorted(distinct.values(), key=lambda each: -each.gain.saved)
-    doubts = bench.guard.doubts(hot.indexes)
+    doubts = trials.safety.doubts(hot.indexes)
     doubtful = [each for each in found if doubts and each.proposal.topic in _ORDERING]
     changes = [each for each in found if each.gain.real and each not in doubtful]
     no_gain = [each for each in found if not each.gain.real and each not in doubtful]
     unverified = [each for each in doubtful if each.gain.real]
-    together = _together(changes, no_gain, bench)
-    gain = bench.gain([each.proposal for each in together]) if together else None
+    together = _together(changes, no_gain, trials)
+    gain = trials.gain([each.proposal for each in together]) if together else None
     return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, gain, notes)
 
 
-def _families(bench: Bench, hot: HotLoop, notes: list[str]) -> tuple[list[Family], list[Family]]:
+def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[Alternatives], list[Alternatives]]:
     """Changes to one thing, and changes to several that may only pay together."""
-    waits = Waits(bench, hot)
+    waits = Waits(trials, hot)
     # The mean stall is over all waves, of which one may hold up the rest.
-    least = bench.smallest / len(hot.timeline.workload.groups[0])
+    least = trials.smallest / len(hot.timeline.workload.groups[0])
     sets = barriers.barrier_sets(hot)
     stalling = [spot for spot in waits.spots if waits.stall(spot) >= least]
     holding = [each for each in sets if sum(hot.cycles(spot, *State) for spot in each) >= least]
     most = limits.ADVISED_PLACES
     for what, count in (("waits that stall", len(stalling)), ("barriers and sets of them", len(holding))):
         notes += [f"Of {count} {what}, the {most} that stall the longest were tried one by one."] * (count > most)
-    singles: list[Family] = [
+    singles: list[Alternatives] = [
         *(partial(waits.proposals, spot) for spot in stalling[:most]),
-        *(partial(barriers.barrier_proposals, each, bench, hot, waits) for each in holding[:most]),
-        partial(priority_proposals, bench, hot),
-        *(partial(tuple, ways) for ways in conflict_proposals(bench.subject, hot)),
+        *(partial(barriers.barrier_proposals, each, trials, hot, waits) for each in holding[:most]),
+        partial(priority_proposals, trials, hot),
+        *(partial(tuple, ways) for ways in conflict_proposals(trials.subject, hot)),
         partial(packed_proposals, hot),
     ]
-    return singles, [partial(barriers.joint_proposals, sets, bench), waits.joint_proposals]
+    return singles, [partial(barriers.joint_proposals, sets, trials), waits.joint_proposals]
 
 
-def _best(ways: Iterable[Proposal], bench: Bench) -> Change | None:
-    """A later way has to be clearly better than a plainer one."""
+def _best(ways: Iterable[Proposal], trials: Trials) -> Change | None:
+    """The safe way that gains most. A later one has to be clearly better than a plainer one before it."""
     best = None
     for way in ways:
-        if (way.edits or way.relaid) and bench.is_safe(way.edits):
-            gain = bench.gain([way], [best.proposal] if best and best.gain.real else [])
+        if (way.edits or way.new_layout) and trials.is_safe(way.edits):
+            gain = trials.gain([way], [best.proposal] if best and best.gain.real else [])
             if best is None or gain.real:
-                best = Change(way, bench.gain([way]))
+                best = Change(way, trials.gain([way]))
     return best
 
 
@@ -107,17 +107,21 @@ def _beats_its_parts(joint: Change, found: Sequence[Change]) -> bool:
     return joint.gain.real and joint.gain.saved >= _JOINT_FACTOR * max(parts, default=0)
 
 
-def _reduced(change: Change, bench: Bench) -> Change:
-    """Without the edits that add nothing, which are tried in ever smaller runs from the least likely on."""
+def _reduced(change: Change, trials: Trials) -> Change:
+    """The change without the edits that add nothing. Ever smaller runs of edits are left out, the last first."""
     proposal = change.proposal
     if not proposal.reducible:
         return change
     for _, run in zip(range(_REDUCTIONS), _runs(len(proposal.edits)), strict=False):
         edits = tuple(edit for edit in proposal.edits if edit not in change.proposal.edits[run])
         fewer = replace(proposal, edits=edits, spots=tuple(edit.spot for edit in edits))
-        if edits and bench.is_safe(edits) and bench.timing([fewer]).cycles < change.gain.after.cycles + bench.smallest:
+        if (
+            edits
+            and trials.is_safe(edits)
+            and trials.timing([fewer]).cycles < change.gain.after.cycles + trials.smallest
+        ):
             proposal = fewer
-    gain = bench.gain([proposal])
+    gain = trials.gain([proposal])
     return Change(proposal, gain) if gain.real else change
 
 
@@ -129,10 +133,10 @@ def _runs(count: int) -> Iterator[slice]:
 
 
 def _identity(proposal: Proposal) -> object:
-    return frozenset(proposal.edits), proposal.relaid and frozenset(proposal.spots)
+    return frozenset(proposal.edits), proposal.new_layout and frozenset(proposal.spots)
 
 
-def _together(changes: Sequence[Change], no_gain: Sequence[Change], bench: Bench) -> list[Change]:
+def _together(changes: Sequence[Change], no_gain: Sequence[Change], trials: Trials) -> list[Change]:
     """Add changes to the best while they stay safe and gain more. One stall can hide another until it is gone."""
     chosen = list(changes[:1])
     hidden = sorted(no_gain, key=lambda each: each.proposal.topic != Topic.BANK_CONFLICT)[:_SECOND_CHANCES]
@@ -141,6 +145,6 @@ def _together(changes: Sequence[Change], no_gain: Sequence[Change], bench: Bench
         more = [*made, change.proposal]
         taken = {edit.spot for edit in edits_of(made)}
         apart = taken.isdisjoint(edit.spot for edit in change.proposal.edits)
-        if apart and bench.is_safe(edits_of(more)) and bench.gain(more, made).real:
+        if apart and trials.is_safe(edits_of(more)) and trials.gain(more, made).real:
             chosen.append(change)
     return chosen if len(chosen) > 1 else []

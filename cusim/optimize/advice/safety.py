@@ -1,4 +1,4 @@
-"""Whether a change is safe: the checker's verdict, and what lies outside its sight."""
+"""Whether a change is safe: the checker's verdict, and what the checker does not cover."""
 
 from collections.abc import Hashable, Iterable
 
@@ -16,7 +16,7 @@ from cusim.workload import Wave
 _ROUNDS = 1 << 14  # of barriers that are compared; loops repeat long before
 
 
-class Guard:
+class SafetyCheck:
     """Accepts a change that gives the checker nothing new to report. Waivers play no part, so none can hide a race."""
 
     def __init__(self, original: Edited, machine: Machine) -> None:
@@ -89,7 +89,7 @@ def _reverses_order(original: Edited, changed: Edited) -> bool:
 
 
 def _barriers(wave: Wave, is_barrier: NDArray[np.bool_]) -> NDArray[np.int32]:
-    """The first of those that a wave executes, in order."""
-    laps = [(segment.steps[is_barrier[segment.steps]], segment.repeats) for segment in wave.segments]
-    runs = [np.tile(lap, min(repeats, _ROUNDS // len(lap) + 1)) for lap, repeats in laps if len(lap)]
+    """The first `_ROUNDS` barriers that a wave executes, in order."""
+    trips = [(segment.steps[is_barrier[segment.steps]], segment.repeats) for segment in wave.segments]
+    runs = [np.tile(trip, min(repeats, _ROUNDS // len(trip) + 1)) for trip, repeats in trips if len(trip)]
     return np.concatenate([np.zeros(0, np.int32), *runs])[:_ROUNDS]

@@ -75,7 +75,7 @@ class ScenarioSubject:
         line = None if (key,) in scenario.changed else scenario.line(self._variant.layers, (key,))
         return Edit("set", Spot(key, line or 0), (value,))
 
-    def favourites(self) -> Iterator[Edit]:
+    def fixed_priorities(self) -> Iterator[Edit]:
         """A high priority from the start for each role, or for the younger half of the only role."""
         waves = Counter(wave.role for wave in self.original.workload.waves())
         for role, count in waves.items():

@@ -13,7 +13,7 @@ from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Kind
 from cusim.machine.description import Machine
 from cusim.optimize.advice.hot_loop import HotLoop
-from cusim.optimize.advice.trials import Bench, timing_of
+from cusim.optimize.advice.trials import Trials, timing_of
 from cusim.timeline import Timeline
 from cusim.workload import Workload
 from cusim.workload.splice import splice, without_conflicts
@@ -27,25 +27,25 @@ _REMOVED = {
 }
 
 
-class Freed(NamedTuple):
+class SpeedupBound(NamedTuple):
     resource: str
     cycles: float
 
 
-def freed_resources(bench: Bench, hot: HotLoop) -> Iterator[Freed]:
-    """For each resource that the loop uses."""
-    in_step = len(bench.timeline.workload.groups) == 1 and bool(hot.spots(Kind.BARRIER))
-    for resource, workload, machine, memory in _variants(bench, hot):
-        timeline = simulate(fill_unit(workload, machine), machine, memory, seed=bench.seed)
+def speedup_bounds(trials: Trials, hot: HotLoop) -> Iterator[SpeedupBound]:
+    """A bound for each resource that the loop uses."""
+    in_step = len(trials.timeline.workload.groups) == 1 and bool(hot.spots(Kind.BARRIER))
+    for resource, workload, machine, memory in _variants(trials, hot):
+        timeline = simulate(fill_unit(workload, machine), machine, memory, seed=trials.seed)
         cycles = timing_of(timeline).cycles
         # Waves that no barrier holds together may take turns, so that each looks fast though all are not.
         if resource == "barriers" or not in_step:
-            cycles = bench.now.cycles * _span(timeline) / _span(bench.timeline)
-        yield Freed(resource, cycles)
+            cycles = trials.now.cycles * _span(timeline) / _span(trials.timeline)
+        yield SpeedupBound(resource, cycles)
 
 
-def _variants(bench: Bench, hot: HotLoop) -> Iterator[tuple[str, Workload, Machine, str | int]]:
-    workload, machine, memory = bench.subject.original.workload, bench.machine, bench.memory
+def _variants(trials: Trials, hot: HotLoop) -> Iterator[tuple[str, Workload, Machine, str | int]]:
+    workload, machine, memory = trials.subject.original.workload, trials.machine, trials.memory
     kinds = {hot.code[index].kind for index in hot.indexes}
     if Kind.MFMA in kinds:
         yield "matrix", workload, _free_matrix(machine), memory
@@ -65,9 +65,9 @@ def _variants(bench: Bench, hot: HotLoop) -> Iterator[tuple[str, Workload, Machi
 
 
 def _without(workload: Workload, hot: HotLoop, removed: set[Kind]) -> Workload:
-    """Barriers go from the whole kernel, since the waves must have as many as each other.
+    """The workload with these kinds of instruction taken out of its loop.
 
-    A wave's head stays, as its trips are counted there.
+    Barriers go from the whole kernel, since all waves must have as many. A loop's head stays: it counts the trips.
     """
     heads = {wave.head for wave in workload.waves()}
     indexes = range(len(hot.code)) if Kind.BARRIER in removed else set(hot.indexes) - heads

@@ -2,17 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from cusim import limits
 from cusim.analysis.summary import Summary, summarize
 from cusim.check.findings import Fault, Verdict
+from cusim.files import read_bytes
+from cusim.isa.read import is_binary
 from cusim.machine.description import Machine
-from cusim.optimize.advice.cautions import Caution, cautions
-from cusim.optimize.advice.edits import Subject
+from cusim.optimize.advice.code_warnings import CodeWarning, code_warnings
+from cusim.optimize.advice.edits import InputForm, Subject
 from cusim.optimize.advice.hot_loop import HotLoop
+from cusim.optimize.advice.kernel import KernelSubject
 from cusim.optimize.advice.rank import Ranking, rank
-from cusim.optimize.advice.speedup_bounds import Freed, freed_resources
-from cusim.optimize.advice.trials import Bench
+from cusim.optimize.advice.scenario import ScenarioSubject
+from cusim.optimize.advice.speedup_bounds import SpeedupBound, speedup_bounds
+from cusim.optimize.advice.trials import Trials
+from cusim.predict.inputs import InputPath, Settings, names_scenario, split_settings
+from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 from cusim.workload import Workload
 
 _RANKING_SHARE = 0.85  # of the work
@@ -20,16 +28,18 @@ _RANKING_SHARE = 0.85  # of the work
 
 class Study(NamedTuple):
     summary: Summary  # of the input as it is
+    form: InputForm
     cycles: float  # per iteration, or of the whole run if there is no loop
-    faults: int  # findings of the checker that have to be mended before any change can pass it
+    findings: int  # findings of the checker that have to be fixed before any change is tried
     ranking: Ranking
-    freed: Sequence[Freed]  # the fastest first
-    cautions: Sequence[Caution]
+    bounds: Sequence[SpeedupBound]  # the fastest first
+    warnings: Sequence[CodeWarning]
     notes: Sequence[str]
 
 
 def study(
-    subject: Subject,
+    source: InputPath,
+    settings: Settings | None,
     workload: Workload,
     machine: Machine,
     verdict: Verdict,
@@ -38,12 +48,23 @@ def study(
     progress: Callable[[float], None],
 ) -> Study:
     """`workload` is the unchanged input with the lines of its file, and `verdict` the checker's under any waivers."""
-    bench = Bench(subject, machine, memory, seed)
-    hot = HotLoop(subject.original, bench.timeline)
-    faults = sum(finding.fault != Fault.UNCHECKED for finding in verdict.findings)
-    ranking = Ranking() if faults else rank(bench, hot, lambda share: progress(share * _RANKING_SHARE))
-    freed = sorted(freed_resources(bench, hot), key=lambda each: each.cycles)
+    subject, form = _editable(source, settings, workload, machine)
+    trials = Trials(subject, machine, memory, seed)
+    hot = HotLoop(subject.original, trials.timeline)
+    findings = sum(finding.fault != Fault.UNCHECKED for finding in verdict.findings)
+    ranking = Ranking() if findings else rank(trials, hot, lambda share: progress(share * _RANKING_SHARE))
+    bounds = sorted(speedup_bounds(trials, hot), key=lambda each: each.cycles)
     progress(1.0)
-    summary = summarize(replace(bench.timeline, workload=replace(bench.timeline.workload, code=workload.code)))
+    summary = summarize(replace(trials.timeline, workload=replace(trials.timeline.workload, code=workload.code)))
     notes = (*workload.assumptions, *verdict.notes, *ranking.notes)
-    return Study(summary, bench.now.cycles, faults, ranking, freed, list(cautions(hot)), notes)
+    return Study(summary, form, trials.now.cycles, findings, ranking, bounds, list(code_warnings(hot)), notes)
+
+
+def _editable(
+    source: InputPath, settings: Settings | None, workload: Workload, machine: Machine
+) -> tuple[Subject, InputForm]:
+    if names_scenario(source):
+        form = InputForm.BUILT_IN if Path(workload.file) in builtin_scenarios().values() else InputForm.SCENARIO
+        return ScenarioSubject(load_scenario(source, split_settings(settings)[0]), machine), form
+    binary = is_binary(read_bytes(Path(source), limits.ASSEMBLY_BYTES))
+    return KernelSubject(workload), InputForm.CODE_OBJECT if binary else InputForm.ASSEMBLY

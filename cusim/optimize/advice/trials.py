@@ -1,24 +1,23 @@
 """Making, checking and timing changes, and telling a gain from noise."""
 
-import math
 import statistics
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from cusim.analysis.iterations import loop_of
+from cusim.confidence import FEWEST_SAMPLES, MOST_SAMPLES, margin_of_error
 from cusim.engine.memory import MemoryPipe
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject
-from cusim.optimize.advice.safety import Guard
+from cusim.optimize.advice.safety import SafetyCheck
 from cusim.timeline import Timeline
 from cusim.workload.splice import without_conflicts
 
 SMALLEST_GAIN = 0.005  # of an iteration. Moving code by a few bytes can be worth as much
-_FEWEST_TURNS = 2  # any instruction less saves one, and that is no advice
-_STUDENT = {3: 4.303, 4: 3.182, 5: 2.776, 6: 2.571, 7: 2.447, 8: 2.365}  # t at 95%, by the number of seeds
+_FEWEST_TURNS = 2  # issue turns that a change must save: deleting any instruction saves one
 
 
 class Timing(NamedTuple):
@@ -42,12 +41,12 @@ def timing_of(timeline: Timeline) -> Timing:
     return Timing(loop.cycles_per_iteration if loop else timeline.cycles, timeline.cycles)
 
 
-class Bench:
+class Trials:
     """Remembers every verdict and timing. A change is a sequence of proposals that are made together."""
 
     def __init__(self, subject: Subject, machine: Machine, memory: str | int, seed: int) -> None:
         self.subject, self.machine, self.memory, self.seed = subject, machine, memory, seed
-        self.guard = Guard(subject.original, machine)
+        self.safety = SafetyCheck(subject.original, machine)
         self.random = MemoryPipe(machine, memory, seed, subject.original.workload.footprint).random
         self.timeline = simulate(fill_unit(subject.original.workload, machine), machine, memory, seed=seed)
         self.now = timing_of(self.timeline)
@@ -66,19 +65,21 @@ class Bench:
     def is_safe(self, edits: Edits) -> bool:
         if edits not in self.verdicts:
             changed = self.edited(edits)
-            self.verdicts[edits] = changed is not None and self.guard.accepts(changed)
+            self.verdicts[edits] = changed is not None and self.safety.accepts(changed)
         return self.verdicts[edits]
 
     def timing(self, change: Sequence[Proposal], seed: int | None = None) -> Timing:
-        """Of a change that is safe."""
-        relaid = frozenset(spot for proposal in change if proposal.relaid for spot in proposal.spots)
-        key = edits_of(change), relaid, self.seed if seed is None else seed
+        """Simulate a change that `is_safe` has accepted."""
+        new_layout = frozenset(spot for proposal in change if proposal.new_layout for spot in proposal.spots)
+        key = edits_of(change), new_layout, self.seed if seed is None else seed
         if key not in self._timings:
             changed = self.edited(key[0])
             assert changed
             workload, origins = changed
-            if relaid:
-                workload = without_conflicts(workload, [index for index, spot in enumerate(origins) if spot in relaid])
+            if new_layout:
+                workload = without_conflicts(
+                    workload, [index for index, spot in enumerate(origins) if spot in new_layout]
+                )
             timeline = simulate(fill_unit(workload, self.machine), self.machine, self.memory, seed=key[2])
             self._timings[key] = timing_of(timeline)
         return self._timings[key]
@@ -107,11 +108,11 @@ class Bench:
             return False
         if not self.random:
             return True
-        if len(saved) < min(_STUDENT):
+        if len(saved) < FEWEST_SAMPLES:
             return None
-        if mean - _STUDENT[len(saved)] * statistics.stdev(saved) / math.sqrt(len(saved)) >= self.smallest:
+        if mean - margin_of_error(saved) >= self.smallest:
             return True
-        return None if len(saved) < max(_STUDENT) else False
+        return None if len(saved) < MOST_SAMPLES else False
 
 
 def edits_of(change: Sequence[Proposal]) -> Edits:

@@ -9,7 +9,7 @@ from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import LGKM, VM, wait_counts
 from cusim.optimize.advice.edits import Counts, Edit, Edits, Proposal, Spot, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
-from cusim.optimize.advice.trials import Bench
+from cusim.optimize.advice.trials import Trials
 from cusim.timeline import State
 
 _STATES = {VM: (State.WAIT_MEMORY,), LGKM: (State.WAIT_LDS, State.WAIT_SCALAR)}
@@ -20,9 +20,9 @@ _MOST_THINNED = 8  # added waits
 class Waits:
     """Finds what can be done about the waits of the loop."""
 
-    def __init__(self, bench: Bench, hot: HotLoop) -> None:
-        self._bench, self._hot, self._subject = bench, hot, bench.subject
-        self._counted = counter_table(hot.code, bench.machine)
+    def __init__(self, trials: Trials, hot: HotLoop) -> None:
+        self._trials, self._hot, self._subject = trials, hot, trials.subject
+        self._counted = counter_table(hot.code, trials.machine)
         spots = [spot for spot in hot.spots(Kind.WAIT) if self._counts(spot)]
         self.spots = sorted(spots, key=lambda spot: -self.stall(spot))  # the longest first
 
@@ -37,7 +37,7 @@ class Waits:
                 yield Proposal(Topic.WAIT, "drop" if edit in removals else "loosen", (spot,), (each,))
             if edit in removals:
                 return
-        if edits := self._sunk(spot):
+        if edits := self._moved_down(spot):
             yield Proposal(Topic.WAIT, "move", (spot,), edits)
         counts = self._counts(spot)
         for counter in (counter for counter in counts if self._hot.cycles(spot, *_STATES[counter])):
@@ -67,7 +67,7 @@ class Waits:
         """The loosest that a wait can be where it stands, once other edits are made; None if it is that already."""
 
         def is_safe(counts: Counts) -> bool:
-            return self._bench.is_safe((*made, self._edit(spot, counts)))
+            return self._trials.is_safe((*made, self._edit(spot, counts)))
 
         if is_safe({}):
             return self._edit(spot, {})
@@ -82,20 +82,20 @@ class Waits:
         return None if counts == self._counts(spot) else self._edit(spot, counts)
 
     def _counts(self, spot: Spot) -> dict[int, int]:
-        """The tightest of any copy."""
+        """The counts of a wait: of its unrolled copies, the tightest."""
         return _tightest(*((each.vmcnt, each.lgkmcnt) for each in self._hot.instructions(spot, Kind.WAIT)))
 
     def _edit(self, spot: Spot, counts: Counts) -> Edit:
         return Edit("replace", spot, (self._subject.wait(counts),)) if counts else self._subject.removals(spot)[0]
 
-    def _lap(self, spot: Spot) -> tuple[Sequence[Spot], Sequence[Spot]]:
+    def _before_and_after(self, spot: Spot) -> tuple[Sequence[Spot], Sequence[Spot]]:
         """What comes before a spot in its trip, and what after."""
-        lap = next((lap for lap in self._hot.laps if spot in lap), (spot,))
-        return lap[: lap.index(spot)], lap[lap.index(spot) + 1 :]
+        trip = next((trip for trip in self._hot.trips if spot in trip), (spot,))
+        return trip[: trip.index(spot)], trip[trip.index(spot) + 1 :]
 
     def _since_last_wait(self, spot: Spot, counter: int) -> int:
         """How many accesses on a counter a wave has issued since it last waited on it."""
-        before, after = self._lap(spot)
+        before, after = self._before_and_after(spot)
         issued = 0.0
         for other in reversed([*after, *before]):
             if other.kind == Kind.WAIT and counter in self._counts(other):
@@ -103,22 +103,24 @@ class Waits:
             issued += sum(self._hot.profile.hits[at] for at in other.indexes if self._counted.queues[at] == counter)
         return round(issued)
 
-    def _sunk(self, spot: Spot) -> Edits:
+    def _moved_down(self, spot: Spot) -> Edits:
         """A wait for tiles, as far down the loop as it can stand. It keeps its names, so its count follows."""
         if "cnt" in spot.text:
             return ()
-        places = [(self._edit(spot, {}), Edit("insert", later, (spot.text,))) for later in self._lap(spot)[1][1:]]
-        if not places or not self._bench.is_safe(places[0]):
+        places = [
+            (self._edit(spot, {}), Edit("insert", later, (spot.text,))) for later in self._before_and_after(spot)[1][1:]
+        ]
+        if not places or not self._trials.is_safe(places[0]):
             return ()
-        return places[bisect_left(places, True, lo=1, key=lambda edits: not self._bench.is_safe(edits)) - 1]
+        return places[bisect_left(places, True, lo=1, key=lambda edits: not self._trials.is_safe(edits)) - 1]
 
     def _repaired(self, eased: dict[Spot, Counts]) -> Edits:
         """Ease some waits too far, and add what the checker then asks for: the latest, loosest waits that will do."""
-        changed = self._bench.edited(tuple(self._edit(spot, counts) for spot, counts in eased.items()))
+        changed = self._trials.edited(tuple(self._edit(spot, counts) for spot, counts in eased.items()))
         if changed is None:
             return ()
         waits, added = dict(eased), dict[Spot, Counts]()
-        for finding in self._bench.guard.new_findings(changed):
+        for finding in self._trials.safety.new_findings(changed):
             for fix in finding.edits:
                 spot = changed.origins[fix.before[0]]
                 if spot is None or not fix.text.startswith("s_waitcnt"):
@@ -128,13 +130,13 @@ class Waits:
                 asked = wait_counts(fix.text.removeprefix("s_waitcnt "))
                 table[spot] = _tightest(asked, (present.get(VM), present.get(LGKM)))
         edits = [self._edit(spot, counts) for spot, counts in waits.items() if counts != self._counts(spot)]
-        put_back = {after[0] for spot in eased if (after := self._lap(spot)[1])}
+        put_back = {after[0] for spot in eased if (after := self._before_and_after(spot)[1])}
         if not any(edit.spot in eased for edit in edits) or (len(eased) == 1 and not put_back.isdisjoint(added)):
             return ()
         inserts = [Edit("insert", spot, (self._subject.wait(counts),)) for spot, counts in added.items()]
         # Each finding has its own fix, and one wait may cure several.
         for insert in inserts[::-1] if 1 < len(inserts) <= _MOST_THINNED else ():
-            if self._bench.is_safe((*edits, *(other for other in inserts if other is not insert))):
+            if self._trials.is_safe((*edits, *(other for other in inserts if other is not insert))):
                 inserts.remove(insert)
         return (*edits, *inserts)
 

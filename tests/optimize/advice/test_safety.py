@@ -13,8 +13,8 @@ from cusim.machine.load import load_machine
 from cusim.optimize.advice.edits import Edit, Proposal, Topic
 from cusim.optimize.advice.kernel import KernelSubject
 from cusim.optimize.advice.packed import unpacked
-from cusim.optimize.advice.safety import Guard
-from cusim.optimize.advice.trials import Bench, Timing
+from cusim.optimize.advice.safety import SafetyCheck
+from cusim.optimize.advice.trials import Timing, Trials
 from cusim.predict.inputs import load_input
 from tests.emulator.programs import execute, workload
 from tests.optimize.advice.planted import ALONE, ASSEMBLY, line_of, write
@@ -82,14 +82,14 @@ def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race(
     )
     subject, machine = KernelSubject(found), load_machine("mi355x")
     barriers = [spot for spot in subject.original.origins if spot.kind == Kind.BARRIER]
-    guard = Guard(subject.original, machine)
+    safety = SafetyCheck(subject.original, machine)
 
     def without(*numbers):
         return subject.apply(tuple(Edit("delete", barriers[number]) for number in numbers))
 
     assert is_clean(without(1, 2, 3, 4).workload, machine)
-    assert not guard.accepts(without(1, 2, 3, 4))
-    assert guard.accepts(without(0, 3))
+    assert not safety.accepts(without(1, 2, 3, 4))
+    assert safety.accepts(without(0, 3))
 
 
 def test_an_instruction_that_may_be_a_wait_state_is_not_deleted():
@@ -112,13 +112,13 @@ def test_an_instruction_that_may_be_a_wait_state_is_not_deleted():
 )
 def test_a_gain_has_to_stand_out_from_the_noise(tmp_path, monkeypatch, savings, whole, real):
     found, machine = load_input(write(tmp_path / "kernel.s", ASSEMBLY), **ALONE)
-    bench = Bench(KernelSubject(found), machine, "loaded", 0)
+    trials = Trials(KernelSubject(found), machine, "loaded", 0)
 
     def timing(change, seed):
         return Timing(1000 - savings[seed], round(50_000 * (1 - whole))) if change else Timing(1000, 50_000)
 
-    monkeypatch.setattr(bench, "timing", timing)
-    gain = bench.gain([Proposal(Topic.WAIT, "drop", ())])
+    monkeypatch.setattr(trials, "timing", timing)
+    gain = trials.gain([Proposal(Topic.WAIT, "drop", ())])
     assert (gain.real, gain.saved) == (real, savings[0])
 
 

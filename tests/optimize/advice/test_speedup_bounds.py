@@ -6,8 +6,8 @@ import cusim
 from cusim.machine.load import load_machine
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.scenario import ScenarioSubject
-from cusim.optimize.advice.speedup_bounds import freed_resources
-from cusim.optimize.advice.trials import Bench
+from cusim.optimize.advice.speedup_bounds import speedup_bounds
+from cusim.optimize.advice.trials import Trials
 from cusim.schedule.parse.load import load_scenario
 from tests.optimize.advice.planted import ALONE, ASSEMBLY, SCENARIO, line_of, write
 
@@ -38,8 +38,8 @@ def test_the_resource_that_limits_the_loop_frees_the_most(tmp_path, holes, memor
 def test_no_free_resource_beats_the_matrix_pipe_where_waves_spin():
     machine = load_machine("mi355x")
     subject = ScenarioSubject(load_scenario("producer-consumer-flags", {"k": 2048}), machine)
-    bench = Bench(subject, machine, "l2", 0)
-    freed = dict(freed_resources(bench, HotLoop(subject.original, bench.timeline)))
+    trials = Trials(subject, machine, "l2", 0)
+    freed = dict(speedup_bounds(trials, HotLoop(subject.original, trials.timeline)))
     assert freed.pop("matrix") < 1024 <= min(freed.values())
 
 
