@@ -1,6 +1,5 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import os
 import shutil
 import tempfile
@@ -8,15 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from charset_normalizer import from_bytes
+
 from cusim.errors import InputError
 from cusim.limits import require_within
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be", "cp1252"]
 _SCRATCH_STEM = 40  # characters, so that a scratch name fits wherever the file's own does
 
 
@@ -40,19 +36,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def decode_text(data: bytes, file: object) -> str:
     """Text with plain newlines from UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and len(data) >= 4:
-        pattern = [byte == 0 for byte in data[:4]]
-        if pattern in ([False, True, False, True], [True, False, True, False]):
-            encoding = "utf-16-be" if pattern[0] else "utf-16-le"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8-sig":
-            raise InputError(f"is not valid {encoding.upper()} text. Is it cut short?", file) from None
-        text = data.decode("cp1252", errors="replace")
-    if "\0" in text:
-        raise InputError("is a binary file, not text", file)
+    # Code is no prose: the two thresholds keep the library from judging it by its punctuation or its language.
+    match = from_bytes(
+        data, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=10, language_threshold=2
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(
+            "is a binary file, or text that is cut short or in an unknown encoding. Save it as UTF-8.", file
+        )
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

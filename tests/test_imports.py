@@ -13,7 +13,7 @@ LAYERS = [
     ["errors", "version", "words", "confidence"],
     ["limits"],
     ["files"],
-    ["tomlfile"],
+    ["tomlfile", "tomlwrite"],
     ["isa"],
     ["workload"],
     ["machine"],

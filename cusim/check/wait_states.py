@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cusim.check.counters import CounterTable, counter_table, register_mask
+from cusim.isa.hazards import EXEC_WRITE_TO_MFMA, VALU_WRITE_TO_MFMA, MfmaWaits, mfma_waits
 from cusim.isa.instruction import (
     EXEC,
     LDS_KINDS,
@@ -26,8 +27,6 @@ _PASS_CYCLES = 4
 # LLVM looks no further back than this, one short of what gfx950's longest MFMAs need. Another MFMA in between has
 # made up for that by waiting for the pipe; with none, the shortfall is real and is reported.
 _COMPILER_HORIZON = 19
-_AFTER_VALU_WRITE = 2
-_AFTER_EXEC_WRITE = 4
 _VECTOR_REGISTERS = register_mask(range(VGPR, REGISTERS))
 _EXEC = register_mask((EXEC, EXEC + 1))
 _USING_VGPRS = VECTOR_KINDS | LDS_KINDS | MEMORY_KINDS
@@ -49,20 +48,15 @@ class _Mfma(NamedTuple):
 
     factors: int
     addend: int
-    fast: bool  # it runs on the matrix core proper, as all do but those with f32 or f64 inputs
-    same_addend: int  # the result as C of another MFMA, in exactly the same registers
-    fast_addend: int  # as a part of C of a fast one
-    slow_addend: int
-    result: int  # as A or B, or read by VALU, or overwritten
-    stored: int  # read by an LDS or memory instruction
-    addend_overwritten: int
+    xdl: bool
+    waits: MfmaWaits
 
 
 def find_hazards(steps: list[int], counters: CounterTable, machine: Machine) -> Iterator[Hazard]:
     """Hazards along one path. After each, the path goes on as if it had been mended."""
     code = counters.code
     mfmas = {index: _mfma(code[index], machine) for index in set(steps) if code[index].kind == Kind.MFMA}
-    reach = max((max(mfma.result, mfma.stored) for mfma in mfmas.values()), default=0)
+    reach = max((max(mfma.waits.result, mfma.waits.stored) for mfma in mfmas.values()), default=0)
     recent: list[tuple[int, int]] = []  # instructions that may still be too close, with the wait states after each
     now = 0
     for index in steps if mfmas else ():
@@ -101,23 +95,27 @@ def _hazards(
         made, maker = counters.writes[earlier], mfmas.get(earlier)
         behind_mfma |= maker is not None
         if maker is None:
-            if user is None or now - then >= _AFTER_EXEC_WRITE:
+            if user is None or now - then >= EXEC_WRITE_TO_MFMA:
                 continue
-            rules = [(_AFTER_VALU_WRITE, made & reads, "reads"), (_AFTER_EXEC_WRITE, made & _EXEC, "runs under")]
+            rules = [(VALU_WRITE_TO_MFMA, made & reads, "reads"), (EXEC_WRITE_TO_MFMA, made & _EXEC, "runs under")]
         elif not (made | maker.addend) & live:
             continue
         elif user is None:
             in_memory = counters.code[index].kind not in VECTOR_KINDS
             rules = [
-                (maker.stored if in_memory else maker.result, made & reads & live, "reads"),
-                (maker.result, made & writes & live, "overwrites"),
-                (maker.addend_overwritten, maker.addend & writes, "overwrites"),
+                (maker.waits.stored if in_memory else maker.waits.result, made & reads & live, "reads"),
+                (maker.waits.result, made & writes & live, "overwrites"),
+                (maker.waits.addend_overwritten, maker.addend & writes, "overwrites"),
             ]
         else:
-            partly = maker.fast_addend if user.fast else maker.slow_addend
+            partly = maker.waits.xdl_addend if user.xdl else maker.waits.other_addend
             rules = [
-                (maker.same_addend if made == user.addend else partly, made & user.addend & live, "accumulates onto"),
-                (maker.result, made & user.factors & live, "multiplies"),
+                (
+                    maker.waits.same_addend if made == user.addend else partly,
+                    made & user.addend & live,
+                    "accumulates onto",
+                ),
+                (maker.waits.result, made & user.factors & live, "multiplies"),
             ]
         for needed, registers, use in rules:
             if registers and needed > now - then:
@@ -133,14 +131,5 @@ def _mfma(instruction: Instruction, machine: Machine) -> _Mfma:
     factors = 0
     for mask in masks[1:] if shape.sparse else masks[1:3] + masks[4:]:
         factors |= mask
-    cdna4 = machine.target == "gfx950"
-    if shape.a_format == "f64":
-        counts = (4, 0, 4, 6, 9) if shape.m == 4 else (0, 0, 17, 19, 18) if cdna4 else (0, 0, 9, 11, 18)
-        return _Mfma(factors, addend, False, *counts, 0)
-    passes = (group.cycles if group else 0) // _PASS_CYCLES
-    same = 2 if passes == 2 else 0
-    if shape.a_format == "f32":
-        return _Mfma(factors, addend, False, same, 0, passes, passes + 2, passes + 2, 0)
-    extra = int(cdna4 and passes != 2)
-    result = passes + 3 + extra
-    return _Mfma(factors, addend, True, same, passes + 1 + cdna4, passes + 1 + extra, result, result, passes - 1)
+    waits = mfma_waits(shape, (group.cycles if group else 0) // _PASS_CYCLES, machine.target)
+    return _Mfma(factors, addend, shape.a_format not in ("f32", "f64"), waits)

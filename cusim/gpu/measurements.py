@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import tomli_w
 from msgspec import Meta, Struct
 
 from cusim.engine.memory import memory_setting
@@ -18,6 +17,7 @@ from cusim.schedule.parse.load import scenario_from_dict
 from cusim.schedule.plan.operations import Plan
 from cusim.schedule.plan.resolve import plan
 from cusim.tomlfile import parse_toml, read_toml
+from cusim.tomlwrite import toml_text
 
 FORMAT = 1
 
@@ -43,8 +43,8 @@ class Measurements(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True
 def write_measurements(measurements: Measurements, path: Path) -> None:
     """Replace `path` with a measurement file."""
     table = {"format": FORMAT, **msgspec.to_builtins(measurements)}
-    heading = "# Measured by `cusim validate`. To compare the model with it: cusim validate --from THIS_FILE\n"
-    write_text(path, heading + tomli_w.dumps(table, multiline_strings=True))
+    heading = "Measured by `cusim validate`. To compare the model with it: cusim validate --from THIS_FILE"
+    write_text(path, toml_text(table, heading))
 
 
 def read_measurements(path: Path, machine_of: Callable[[Identity], Machine]) -> tuple[Measurements, list[Plan]]:

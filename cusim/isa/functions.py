@@ -22,13 +22,15 @@ def find_functions(listing: Listing) -> tuple[dict[str, range], list[range]]:
             raise InputError(f"describes the kernel '{name}' but has no code for it. Is it cut short?", listing.file)
     names = [name for name in (*declared, *listing.functions) if name in listing.labels]
     if not names or (not listing.functions and listing.statements and listing.statements[0].address >= 0):
-        names += _undeclared(listing)
+        names += _undeclared_functions(listing)
     if not names:
         return {"": range(len(listing.statements))}, []
     starts = sorted({listing.labels[name] for name in names} | {len(listing.statements)})
     ends = dict(pairwise(starts))
     spans = {name: range(listing.labels[name], ends.get(listing.labels[name], 0)) for name in names}
-    ending = [name for name in spans if any(_is(listing.statements[index], "s_endpgm") for index in spans[name])]
+    ending = [
+        name for name in spans if any(_has_opcode(listing.statements[index], "s_endpgm") for index in spans[name])
+    ]
     kernels = {name: spans[name] for name in declared or ending or spans}
     return kernels, [span for name, span in spans.items() if name not in kernels]
 
@@ -64,14 +66,14 @@ def is_padding(statement: Statement) -> bool:
     return statement.text[0] == "." or statement.text in ("s_nop 0", "s_code_end", "v_cndmask_b32_e32 v0, s0, v0, vcc")
 
 
-def _is(statement: Statement, *opcodes: str) -> bool:
+def _has_opcode(statement: Statement, *opcodes: str) -> bool:
     return statement.text.lower().startswith(opcodes)
 
 
-def _undeclared(listing: Listing) -> list[str]:
+def _undeclared_functions(listing: Listing) -> list[str]:
     """The labels that nothing jumps to or runs into, provided that the code starts with one."""
     statements = listing.statements
-    jumps = [statement for statement in statements if _is(statement, "s_branch", "s_cbranch")]
+    jumps = [statement for statement in statements if _has_opcode(statement, "s_branch", "s_cbranch")]
     named = {statement.text.split()[-1] for statement in jumps}
     addresses = {
         branch_destination(statement.address, int(offset))
@@ -86,6 +88,6 @@ def _undeclared(listing: Listing) -> list[str]:
         misaligned = statements[index].address >= 0 and statements[index].address % KERNEL_ALIGNMENT != 0
         if before is None:
             found[name] = -1
-        elif _is(before, "s_endpgm", "s_setpc", "s_branch") and not (misaligned and name.startswith("label")):
+        elif _has_opcode(before, "s_endpgm", "s_setpc", "s_branch") and not (misaligned and name.startswith("label")):
             found[name] = index
     return list(found) if -1 in found.values() else []

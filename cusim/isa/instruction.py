@@ -63,7 +63,7 @@ class Operand:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Instruction:
-    """What an instruction is and which registers it touches. Its cost is the machine's business."""
+    """What an instruction is and which registers it touches. The machine file gives its cost."""
 
     text: str
     opcode: str  # without the encoding suffix (_e32, _e64, _sdwa, _dpp)

@@ -56,6 +56,6 @@ class Kernel:
     kernarg_bytes: int = 0
     entry: Entry = field(default_factory=Entry)
     fragment: bool = False  # a pasted piece with no metadata and no s_endpgm: no register holds a known value at first
-    bare: bool = False  # only instructions, and no tool's complete output: nothing says how it is launched
+    bare: bool = False  # only instructions, with no descriptor or metadata to say how it is launched
     file: str = ""
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted in reading it

@@ -42,11 +42,11 @@ class Listing:
     descriptors: dict[str, dict[str, int]] = field(default_factory=dict)  # by kernel, without the prefix .amdhsa_
     metadata: Metadata | None = None
     target: str = ""
-    whole: bool = False  # it starts as a tool's complete output does, so that an early end means it was cut short
+    whole: bool = False  # it is a compiler's or disassembler's whole output, so an early end means truncation
 
 
 def parse_listing(text: str, file: str) -> Listing:
-    """Sort the lines of a file."""
+    """Classify the lines of a file as code, labels and directives."""
     listing = Listing(file)
     if block := _METADATA.search(text):
         first_line = text.count("\n", 0, block.start()) + 1
@@ -56,10 +56,10 @@ def parse_listing(text: str, file: str) -> Listing:
         text = text[: block.start()] + "\n" * block[0].count("\n") + text[block.end() :]
     # A disassembly's first line holds a file name, which may have anything in it.
     text, headers = re.subn(r"(?m)^.*[ \t]file format elf64-amdgpu[ \t]*$", "", text)
-    sorter = _Sorter(listing)
+    classifier = _LineClassifier(listing)
     for line in preprocess(text, file):
-        sorter.take(line)
-    if sorter.descriptor is not None:
+        classifier.take(line)
+    if classifier.descriptor is not None:
         raise InputError("an .amdhsa_kernel block has no end. Is the file cut short?", file)
     if listing.target and listing.metadata is None and "; -- Begin function" in text:
         raise InputError(
@@ -80,7 +80,7 @@ def target_name(triple: str) -> str:
 
 
 @dataclass
-class _Sorter:
+class _LineClassifier:
     listing: Listing
     in_code: bool = True
     earlier_sections: list[bool] = field(default_factory=list)

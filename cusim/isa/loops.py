@@ -12,7 +12,7 @@ _MFMA_WEIGHT = 1000.0
 
 
 def work_weights(code: Sequence[Instruction]) -> NDArray[np.float64]:
-    """How much each instruction says about where the work is."""
+    """The weight of each instruction in choosing the hot loop."""
     return np.array([_MFMA_WEIGHT if instruction.kind == Kind.MFMA else 1.0 for instruction in code])
 
 

@@ -43,7 +43,7 @@ _REGISTER = re.compile(r"(s|v|a|acc|ttmp)(?:(\d+)|\[([^:\]]+)(?::([^\]]+))?\])")
 _FLOAT = re.compile(r"[-+]?(\d+\.\d*|\.\d+|\d+(?=e))(e[-+]?\d+)?", re.IGNORECASE)
 _WRAPPED = re.compile(r"(neg|abs|sext|lit)\((.*)\)")
 _WORD = re.compile(r"[-(]*[A-Za-z_.$\"][^\[\]]*|\d+[bf]")
-# Spaces inside an expression or around a colon do not part two words.
+# Spaces inside an expression or around a colon do not separate two operands.
 _INNER_SPACE = re.compile(r"\s*(<<|>>|[+*/%&^:])\s*|(?<=[\w)])\s*([-|])\s+(?=[\d(])")
 _ITEM = re.compile(r"(?:[^\s,\[(]|\[[^\]]*\]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))+|[^\s,]")
 _MODIFIER = re.compile(r"([a-z_]\w*):(.+)")

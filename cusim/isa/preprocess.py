@@ -57,8 +57,8 @@ class _Expansion:
     file: object
     symbols: dict[str, int] = field(default_factory=dict)
     macros: dict[str, tuple[dict[str, str], list[Line]]] = field(default_factory=dict)  # parameters' defaults, body
-    made: int = 0  # lines that macros and repeats have come to
-    uses: int = 0
+    expanded_lines: int = 0  # that macros and repeats have produced
+    macro_uses: int = 0  # the value of \@
 
     def expand(self, lines: Iterator[Line], depth: int) -> Iterator[Line]:
         for line in lines:
@@ -147,8 +147,8 @@ class _Expansion:
     def _use(self, name: str, line: Line, depth: int) -> Iterator[Line]:
         defaults, body = self.macros[name]
         rest = re.sub(r"\s*([-+*/=])\s+|\s+([+*/=])", r"\1\2", line.text[len(name) :])
-        values = {**defaults, "@": str(self.uses)}
-        self.uses += 1
+        values = {**defaults, "@": str(self.macro_uses)}
+        self.macro_uses += 1
         for parameter, argument in zip(defaults, re.findall(r'"[^"]*"|(?:[^\s,\[]|\[[^\]]*\])+', rest), strict=False):
             key, equals, value = argument.partition("=")
             values.update({key: value} if equals and key in defaults else {parameter: argument.strip('"')})
@@ -169,7 +169,7 @@ class _Expansion:
 
     def _require_room(self, lines: int, line: Line) -> None:
         what = "lines from macros and repeats"
-        limits.require_within(self.made + lines, limits.EXPANDED_LINES, what, self.file, line.number)
+        limits.require_within(self.expanded_lines + lines, limits.EXPANDED_LINES, what, self.file, line.number)
 
     def _instantiate(self, body: list[Line], values: dict[str, str], use: Line, depth: int) -> Iterator[Line]:
         def fill(parameter: re.Match[str]) -> str:
@@ -180,7 +180,7 @@ class _Expansion:
             body = [part._replace(number=number) for number, text in texts for part in _split(text, self.file)]
         cost = 1 + sum(1 + len(line.text) // 100 for line in body)  # an argument can double at each level
         self._require_room(cost, use)
-        self.made += cost
+        self.expanded_lines += cost
         yield from self.expand(iter(body), depth + 1)
 
 

@@ -1,4 +1,4 @@
-"""Finds an endless loop without running it. A walk skips the data, and so comes to the limit many times sooner."""
+"""Finds an endless loop by following a wave's path without its data, which is many times faster than running it."""
 
 from contextlib import suppress
 
@@ -15,13 +15,13 @@ from cusim.machine.load import load_machine
 def find_endless_loop(
     kernel: Kernel, segment: bytes, grid: Size, block: Size, lds: int, workgroup: Size, wave: int
 ) -> EndlessError | None:
-    """The error that a wave would come to, if its path depends only on its ids and on the arguments in `segment`."""
+    """The error that a wave would raise, if its path depends only on its ids and on the arguments in `segment`."""
     size = min(len(segment), kernel.kernarg_bytes or UNDECLARED_BYTES)
     values = {f"@{at}": int.from_bytes(segment[at : at + 4], "little") for at in range(0, size - 3, 4)}
     values |= zip((*GRID_SIZES, *WORKGROUP_IDS), (*grid, *workgroup), strict=True)
     line = load_machine(kernel.target).memory.line
     finder = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), line, limits.EMULATED_INSTRUCTIONS)
-    with suppress(InputError):  # what a walk cannot follow, the run still may
+    with suppress(InputError):  # a path that cannot be followed without data may still run with it
         try:
             finder.walk(wave)
         except EndlessError as error:

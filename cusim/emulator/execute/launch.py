@@ -43,16 +43,16 @@ _UNSTATED_SCRATCH = 1 << 14  # bytes for each lane, where a listing uses scratch
 
 
 class Stop(Enum):
-    """Why a wave hands over to the next."""
+    """Why a wave stops, so that the next one runs."""
 
     BARRIER = auto()
     END = auto()
-    LOOPED = auto()  # round a loop that may be a spin
-    STUCK = auto()  # round such a loop, and nothing changed
+    LOOPED = auto()  # it took the back edge of a short loop, which may be polling a flag
+    STUCK = auto()  # it did so again with no register changed
 
 
 Step = Callable[[RunningWave], Stop | None]
-Foresight = Callable[[Size, int], EndlessError | None]  # from a workgroup and a wave in it
+EndlessLoopFinder = Callable[[Size, int], EndlessError | None]  # of a workgroup's id and a wave's number
 
 
 def launch(
@@ -134,8 +134,8 @@ def _waves(kernel: Kernel, count: int, memory: AddressSpace, lds_bytes: int, lat
 class _Runner:
     """Runs workgroups of one kernel."""
 
-    def __init__(self, kernel: Kernel, order: str | int, foresee: Foresight) -> None:
-        self._foresee: Foresight | None = foresee  # asked once
+    def __init__(self, kernel: Kernel, order: str | int, find_endless: EndlessLoopFinder) -> None:
+        self._find_endless: EndlessLoopFinder | None = find_endless  # slow, so it is called once
         self._kernel, self._order, self._random = kernel, order, random.Random(order)
         self._steps: list[Step] = [*[self._bind] * len(kernel.code), _end]
 
@@ -148,7 +148,7 @@ class _Runner:
                 if isinstance(self._order, int):
                     self._random.shuffle(ready)
                 for wave in ready:
-                    stops[wave] = self._advance(wave, _LONG_PATH) or self._advance_far(wave, workgroup, waves)
+                    stops[wave] = self._advance(wave, _LONG_PATH) or self._advance_to_limit(wave, workgroup, waves)
                 if all(stops[wave] is Stop.STUCK for wave in ready):
                     # An access that nobody waits for finishes some time, and may be what the spins need.
                     wave, queue = next(((wave, q) for wave in live for q in wave.queues if q), (wave, None))
@@ -174,9 +174,9 @@ class _Runner:
         wave.executed = max(wave.executed, most)
         return None
 
-    def _advance_far(self, wave: RunningWave, workgroup: Size, waves: list[RunningWave]) -> Stop:
-        foresee, self._foresee = self._foresee, None
-        if foresee and (error := foresee(workgroup, waves.index(wave))):
+    def _advance_to_limit(self, wave: RunningWave, workgroup: Size, waves: list[RunningWave]) -> Stop:
+        find_endless, self._find_endless = self._find_endless, None
+        if find_endless and (error := find_endless(workgroup, waves.index(wave))):
             raise error
         if stop := self._advance(wave, limits.EMULATED_INSTRUCTIONS):
             return stop
@@ -192,7 +192,7 @@ class _Runner:
         return DeadlockError(f"workgroup {name} can never end: {', '.join(states)}", self._kernel.file)
 
     def _bind(self, wave: RunningWave) -> Stop | None:
-        """Stands in for each step until it is first reached, so that only code that runs must be supported."""
+        """Decode an instruction when a wave first reaches it, so that only code that runs must be supported."""
         with decoding():
             step = self._steps[wave.at] = _step(self._kernel, wave.at)
         return step(wave)

@@ -44,7 +44,7 @@ class RunningWave(WaveState):
         self.memory_queue: Queue = deque()
         self.lds_queue: Queue = deque()
         self.scalar_queue: Queue = deque()
-        self.spin: object = None  # its registers when it last went round a small loop
+        self.spin: object = None  # its registers at the last back edge of a short loop, to detect a deadlock
 
     def issue(self, queue: Queue, finish: Finish, late: bool) -> None:
         if late:

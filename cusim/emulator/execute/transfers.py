@@ -20,13 +20,13 @@ from cusim.words import counted
 Transfer = Callable[[RunningWave], None]
 
 
-class Target(NamedTuple):
+class LaneAccess(NamedTuple):
     """What one executed instruction touches."""
 
     memory: AddressSpace
     addresses: Lanes  # shape (lanes, addresses per lane)
     size: int
-    reached: Lanes | None
+    reached: Lanes | None  # which of the addresses are accessed; None for all
 
 
 _SIZES = r"(dword(x[234])?|[us]?byte|[us]?short)(_d16(_hi)?)?"
@@ -64,25 +64,25 @@ _ATOMICS: dict[str, tuple[str, Callable[..., Any]]] = {
 }
 
 
-def _in_lds(instruction: Instruction) -> Callable[[RunningWave], Target]:
+def _in_lds(instruction: Instruction) -> Callable[[RunningWave], LaneAccess]:
     place = lds_place(instruction)
 
-    def target(wave: RunningWave) -> Target:
+    def access(wave: RunningWave) -> LaneAccess:
         addresses = place.addresses(wave).T
         reached = None if wave.active is None else wave.active[:, None] & (addresses < DROPPED_LDS)
         if reached is None and addresses.max() >= DROPPED_LDS:
             reached = addresses < DROPPED_LDS
-        return Target(wave.lds, addresses, place.size, reached)
+        return LaneAccess(wave.lds, addresses, place.size, reached)
 
-    return target
+    return access
 
 
-def _in_memory(instruction: Instruction) -> Callable[[RunningWave], Target]:
+def _in_memory(instruction: Instruction) -> Callable[[RunningWave], LaneAccess]:
     place, width, family = memory_place(instruction), instruction.width, instruction.opcode.split("_")[0]
     by_dword = width > 4 and "atomic" not in instruction.opcode
 
-    def target(wave: RunningWave) -> Target:
-        lanes, room = place.locate(wave)
+    def access(wave: RunningWave) -> LaneAccess:
+        lanes, bytes_in_range = place.locate(wave)
         memory, addresses, size = wave.memory, lanes[:, None], width
         reached = None if wave.active is None else wave.active[:, None]
         aperture = int(lanes[wave.first_lane]) & ~DWORD if family == "flat" else 0
@@ -90,14 +90,16 @@ def _in_memory(instruction: Instruction) -> Callable[[RunningWave], Target]:
             memory, addresses = wave.lds, addresses - aperture
         elif aperture == PRIVATE_BASE or family == "scratch":
             memory, addresses = wave.scratch, (addresses & DWORD) + wave.scratch.bases
-        if room is not None and room.min() < width:  # each dword is checked against the range by itself
+        if (
+            bytes_in_range is not None and bytes_in_range.min() < width
+        ):  # each dword is checked against the range by itself
             size = 4 if by_dword else width
             parts = np.arange(0, width, size)
-            in_range = room[:, None] - parts >= size
+            in_range = bytes_in_range[:, None] - parts >= size
             addresses, reached = addresses + parts, in_range if reached is None else in_range & reached
-        return Target(memory, addresses, size, reached)
+        return LaneAccess(memory, addresses, size, reached)
 
-    return target
+    return access
 
 
 @cache
@@ -114,7 +116,7 @@ def _transposed(rows: Bytes, bits: int) -> Lanes:
     return np.ascontiguousarray(nibbles[:, 0::2] | nibbles[:, 1::2] << 4)
 
 
-def _widener(opcode: str, width: int) -> Callable[[Bytes], Lanes]:
+def _to_registers(opcode: str, width: int) -> Callable[[Bytes], Lanes]:
     """From each lane's bytes to rows of registers."""
     if "_tr_b" in opcode:
         bits = int(opcode.rpartition("_b")[2])
@@ -125,10 +127,10 @@ def _widener(opcode: str, width: int) -> Callable[[Bytes], Lanes]:
     return lambda rows: rows.view(f"{kind}{width}").astype(np.uint32).T
 
 
-def _receiver(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, Bytes], None]:
+def _register_writer(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, Bytes], None]:
     """Puts what was loaded in the destination of the lanes that were active at issue."""
     opcode = instruction.opcode
-    first, widen = rows_of(instruction.operands[0]).start, _widener(opcode, instruction.width)
+    first, widen = rows_of(instruction.operands[0]).start, _to_registers(opcode, instruction.width)
     rows = slice(first, first + max(instruction.width // 4, 1))
     if instruction.operands[0].count < rows.stop - first:
         raise UnsupportedError(f"a destination that is not {counted(rows.stop - first, 'register')}")
@@ -143,7 +145,7 @@ def _receiver(instruction: Instruction) -> Callable[[RunningWave, Lanes | None, 
     return receive
 
 
-def _sender(instruction: Instruction, values: int = 1) -> Callable[[RunningWave], Bytes]:
+def _data_reader(instruction: Instruction, values: int = 1) -> Callable[[RunningWave], Bytes]:
     """A copy of the bytes that each lane stores: so many `values` of the instruction's width."""
     operands = _data(instruction)
     rows = np.array([row for operand in operands for row in range(rows_of(operand).start, rows_of(operand).stop)])
@@ -154,25 +156,25 @@ def _sender(instruction: Instruction, values: int = 1) -> Callable[[RunningWave]
     return lambda wave: wave.v.take(rows, 0).T.copy().view(np.uint8)[:, kept]
 
 
-Start = Callable[[RunningWave, Target], Finish]
+Issue = Callable[[RunningWave, LaneAccess], Finish]  # captures an access's operands, and returns what completes it
 
 
-def _load(instruction: Instruction) -> Start:
-    receive = _receiver(instruction)
+def _load(instruction: Instruction) -> Issue:
+    receive = _register_writer(instruction)
 
-    def start(wave: RunningWave, target: Target) -> Finish:
+    def start(wave: RunningWave, access: LaneAccess) -> Finish:
         active = wave.active
-        return lambda: receive(wave, active, target.memory.read(*target[1:]))
+        return lambda: receive(wave, active, access.memory.read(*access[1:]))
 
     return start
 
 
-def _load_to_lds(instruction: Instruction) -> Start:
-    widen, in_lds = _widener(instruction.opcode, instruction.width), _in_lds(instruction)
+def _load_to_lds(instruction: Instruction) -> Issue:
+    widen, in_lds = _to_registers(instruction.opcode, instruction.width), _in_lds(instruction)
 
-    def start(wave: RunningWave, target: Target) -> Finish:
+    def start(wave: RunningWave, access: LaneAccess) -> Finish:
         destination = in_lds(wave)[1:]
-        return lambda: wave.lds.write(*destination, widen(target.memory.read(*target[1:])).T.view(np.uint8))
+        return lambda: wave.lds.write(*destination, widen(access.memory.read(*access[1:])).T.view(np.uint8))
 
     return start
 
@@ -183,32 +185,32 @@ def _data(instruction: Instruction) -> list[Operand]:
     return list(instruction.operands[bool(instruction.writes) + ("addtid" not in instruction.opcode) :])
 
 
-def _store(instruction: Instruction) -> Start:
-    send = _sender(instruction)
+def _store(instruction: Instruction) -> Issue:
+    send = _data_reader(instruction)
 
-    def start(wave: RunningWave, target: Target) -> Finish:
+    def start(wave: RunningWave, access: LaneAccess) -> Finish:
         rows = send(wave)
-        return lambda: target.memory.write(*target[1:], rows)
+        return lambda: access.memory.write(*access[1:], rows)
 
     return start
 
 
-def _atomic(instruction: Instruction) -> Start:
+def _atomic(instruction: Instruction) -> Issue:
     name = re.sub(r"^(ds|\w+_atomic)_|_rtn|(_[bu])?(32|64)$|_x2$", "", instruction.opcode)
     if name not in _ATOMICS:
         raise UnsupportedError("")
     (kind, compute), width = _ATOMICS[name], instruction.width
     dtype = np.dtype(kind if kind[1:] else f"{kind}{width}")
-    send = _sender(instruction, 2 if name.startswith("cmp") else 1)
-    receive = _receiver(instruction) if instruction.writes else None
+    send = _data_reader(instruction, 2 if name.startswith("cmp") else 1)
+    receive = _register_writer(instruction) if instruction.writes else None
 
-    def start(wave: RunningWave, target: Target) -> Finish:
+    def start(wave: RunningWave, access: LaneAccess) -> Finish:
         active, sent = wave.active, send(wave)
         given = [sent[:, at : at + width].view(dtype) for at in range(0, sent.shape[1], width)]
 
         def finish() -> None:
-            found = target.memory.update(
-                *target[1:], lambda old: compute(old.view(dtype), *given).astype(dtype).view(np.uint8)
+            found = access.memory.update(
+                *access[1:], lambda old: compute(old.view(dtype), *given).astype(dtype).view(np.uint8)
             )
             if receive:
                 receive(wave, active, found)
@@ -218,8 +220,8 @@ def _atomic(instruction: Instruction) -> Start:
     return start
 
 
-def _nothing() -> None:
-    """An access that only counts."""
+def _no_data() -> None:
+    """Finishes an access that raises a counter and moves nothing."""
 
 
 def _scalar_load(instruction: Instruction) -> Transfer:
@@ -239,7 +241,7 @@ def _scalar_load(instruction: Instruction) -> Transfer:
 
 
 def _permute(instruction: Instruction) -> Transfer:
-    read, receive = crossbar(instruction), _receiver(instruction)
+    read, receive = crossbar(instruction), _register_writer(instruction)
 
     def transfer(wave: RunningWave) -> None:
         active, rows = wave.active, read(wave)[:, None].view(np.uint8)
@@ -248,7 +250,7 @@ def _permute(instruction: Instruction) -> Transfer:
     return transfer
 
 
-_STARTS = {
+_ISSUERS = {
     Kind.LOAD: _load,
     Kind.LDS_READ: _load,
     Kind.LOAD_LDS: _load_to_lds,
@@ -269,19 +271,19 @@ def transfer_of(instruction: Instruction) -> Transfer:
     if kind is Kind.LDS_ATOMIC or ("_atomic_" in opcode and kind is not Kind.SMEM):
         start = _atomic(instruction)
     elif _PLAIN.fullmatch(opcode):
-        start = _STARTS[kind](instruction)
+        start = _ISSUERS[kind](instruction)
     else:
         raise UnsupportedError("")
     locate, is_flat = (_in_lds if kind in LDS_KINDS else _in_memory)(instruction), opcode.startswith("flat_")
     only_reads = kind in (Kind.LDS_READ, Kind.LOAD) and "atomic" not in opcode
 
     def transfer(wave: RunningWave) -> None:
-        target, late = locate(wave), wave.late
-        if target.memory is wave.lds:
-            wave.issue(wave.lds_queue, start(wave, target), late.lds_reads if only_reads else late.lds_writes)
+        access, late = locate(wave), wave.late
+        if access.memory is wave.lds:
+            wave.issue(wave.lds_queue, start(wave, access), late.lds_reads if only_reads else late.lds_writes)
             if is_flat:
-                wave.issue(wave.memory_queue, _nothing, late.memory)
+                wave.issue(wave.memory_queue, _no_data, late.memory)
         else:
-            wave.issue(wave.memory_queue, start(wave, target), late.memory)
+            wave.issue(wave.memory_queue, start(wave, access), late.memory)
 
     return transfer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cusim.emulator.semantics.operands import Reader, lane_reader, number, row_of, scalar_reader
+from cusim.emulator.semantics.operands import Reader, lane_reader, modifier_value, row_of, scalar_reader
 from cusim.emulator.semantics.registers import DWORD, LANE, LANES, Lanes, UnsupportedError, WaveState
 from cusim.isa.instruction import M0, VGPR, Instruction, Kind, Operand
 
@@ -37,14 +37,16 @@ class MemoryPlace(NamedTuple):
 
 
 def lds_place(instruction: Instruction) -> LdsPlace:
-    opcode, width, offset = instruction.opcode, instruction.width, number(instruction, "offset")
+    opcode, width, offset = instruction.opcode, instruction.width, modifier_value(instruction, "offset")
     if instruction.kind is Kind.LOAD_LDS or "addtid" in opcode:
         return LdsPlace(M0, offset + LANE[None] * (16 if width > 4 else 4), max(width, 4))
     register = VGPR + row_of(instruction.operands[bool(instruction.writes)])
     if not opcode.startswith(("ds_read2", "ds_write2")):
         return LdsPlace(register, np.array([[offset]]), width)
     step = width // 2 * (64 if "st64" in opcode else 1)
-    return LdsPlace(register, np.array([[number(instruction, f"offset{n}") * step] for n in (0, 1)]), width // 2)
+    return LdsPlace(
+        register, np.array([[modifier_value(instruction, f"offset{n}") * step] for n in (0, 1)]), width // 2
+    )
 
 
 def _registers(*operands: Operand) -> tuple[int, ...]:
@@ -53,7 +55,7 @@ def _registers(*operands: Operand) -> tuple[int, ...]:
 
 def _buffer_place(instruction: Instruction) -> MemoryPlace:
     *data, vector, descriptor, scalar = instruction.operands
-    first, offset, extra = descriptor.register, number(instruction, "offset"), scalar_reader(scalar)
+    first, offset, extra = descriptor.register, modifier_value(instruction, "offset"), scalar_reader(scalar)
     if not 0 <= first < VGPR or descriptor.count != 4:
         raise UnsupportedError(f"{descriptor.text} in place of a descriptor")
     indexed = "idxen" in instruction.modifiers
@@ -84,7 +86,7 @@ def memory_place(instruction: Instruction) -> MemoryPlace:
     vector, *rest = instruction.operands[instruction.kind is Kind.LOAD :]
     scalar = Operand("off") if instruction.opcode.startswith("flat_") else rest.pop()
     lanes, base = _unsigned(vector), _unsigned(scalar)
-    offset = np.full(LANES, number(instruction, "offset"))
+    offset = np.full(LANES, modifier_value(instruction, "offset"))
 
     def locate(wave: WaveState) -> tuple[Lanes, None]:
         return lanes(wave) + base(wave) + offset, None
@@ -95,7 +97,7 @@ def memory_place(instruction: Instruction) -> MemoryPlace:
 def scalar_place(instruction: Instruction) -> tuple[tuple[int, ...], Callable[[WaveState], int]]:
     """The registers that a scalar load's address depends on, and the address."""
     _, base, extra = instruction.operands
-    first, read, offset = base.register, scalar_reader(extra), number(instruction, "offset")
+    first, read, offset = base.register, scalar_reader(extra), modifier_value(instruction, "offset")
     high = 0xFFFF if base.count == 4 else DWORD
     if isinstance(extra.value, int):  # an immediate is signed
         offset, read = offset + extra.value, lambda _: 0

@@ -1,4 +1,4 @@
-"""Finds what an instruction computes in the tables."""
+"""Looks up what an instruction computes, and words the error for one that the emulator lacks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

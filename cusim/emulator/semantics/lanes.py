@@ -10,8 +10,8 @@ from cusim.emulator.semantics.operands import (
     Writer,
     lane_reader,
     lane_writer,
-    number,
-    numbers,
+    modifier_value,
+    modifier_values,
     row_of,
     scalar_reader,
     scalar_writer,
@@ -49,9 +49,9 @@ def _in_quads(picks: Lanes) -> Lanes:
 
 def _dpp_sources(instruction: Instruction) -> Lanes:
     if "quad_perm" in instruction.modifiers:
-        return _in_quads(np.array(numbers(instruction, "quad_perm")))
+        return _in_quads(np.array(modifier_values(instruction, "quad_perm")))
     name = next(name for name in instruction.modifiers if name in _DPP)
-    return _DPP[name](number(instruction, name) if instruction.modifiers[name] else 0)
+    return _DPP[name](modifier_value(instruction, name) if instruction.modifiers[name] else 0)
 
 
 def _readable(wave: WaveState, sources: Lanes) -> Lanes:
@@ -71,7 +71,7 @@ def dpp_reader(instruction: Instruction, read: Reader) -> Reader:
 def dpp_writer(instruction: Instruction, store: Writer) -> Writer:
     """Leaves out masked rows and banks and, without bound_ctrl, the lanes that had nothing to read."""
     sources, zero_fills = _dpp_sources(instruction), "bound_ctrl" in instruction.modifiers
-    rows, banks = number(instruction, "row_mask", 15), number(instruction, "bank_mask", 15)
+    rows, banks = modifier_value(instruction, "row_mask", 15), modifier_value(instruction, "bank_mask", 15)
     enabled = (rows >> LANE // 16) & (banks >> _COLUMN // 4) & 1 == 1
 
     def write(wave: WaveState, value: Lanes) -> None:
@@ -108,7 +108,7 @@ def bind_writelane(instruction: Instruction, _: str) -> Effect:
     return effect
 
 
-# How far a swap reaches: lanes of the first register that have this bit trade with the second's lanes that lack it.
+# Lanes of the first register whose number has this bit trade with the second register's lanes that lack it.
 _SWAPS = {"v_swap_b32": 0, "v_permlane16_swap_b32": 16, "v_permlane32_swap_b32": 32}
 
 
@@ -154,7 +154,7 @@ def _swizzle_sources(instruction: Instruction) -> Lanes:
         mode, *arguments = re.findall(r"\w+", named[1])
         if mode in _SWIZZLES:
             return _SWIZZLES[mode](arguments)
-    elif (code := number(instruction, "offset")) < 0x8000:
+    elif (code := modifier_value(instruction, "offset")) < 0x8000:
         return _by_bits(code & 31, code >> 5 & 31, code >> 10 & 31)
     elif code < 0xC000:
         return _in_quads(code >> 2 * np.arange(4))
@@ -167,7 +167,7 @@ def crossbar(instruction: Instruction) -> Reader:
     if instruction.opcode == "ds_swizzle_b32":
         sources = _swizzle_sources(instruction)
         return lambda wave: _gather(wave, read(wave), sources)
-    address, offset = lane_reader(instruction.operands[1]), number(instruction, "offset")
+    address, offset = lane_reader(instruction.operands[1]), modifier_value(instruction, "offset")
     if instruction.opcode == "ds_bpermute_b32":
         return lambda wave: _gather(wave, read(wave), (address(wave) + offset >> 2) % LANES)
 

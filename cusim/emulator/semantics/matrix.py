@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 
 from cusim.emulator.semantics.formats import values_of
-from cusim.emulator.semantics.operands import constant, is_register, lane_reader, number, numbers, rows_of
+from cusim.emulator.semantics.operands import (
+    constant,
+    is_register,
+    lane_reader,
+    modifier_value,
+    modifier_values,
+    rows_of,
+)
 from cusim.emulator.semantics.registers import LANE, LANES, Effect, Lanes, UnsupportedError, WaveState
 from cusim.isa.instruction import Instruction, Operand
 from cusim.isa.matrix import FORMAT_BITS, MatrixShape, matrix_shape
@@ -74,14 +81,18 @@ def _scaled(read: Matrices, scale: Operand, byte: int, size: int, depth: int, ta
 
 def _inputs(instruction: Instruction, target: str, shape: MatrixShape) -> list[Matrices]:
     size, depth, blocks, names = shape.m, shape.k, shape.blocks, (shape.a_format, shape.b_format)
-    cbsz, blgp, run = number(instruction, "cbsz"), number(instruction, "blgp"), size * depth * blocks // LANES
+    cbsz, blgp, run = (
+        modifier_value(instruction, "cbsz"),
+        modifier_value(instruction, "blgp"),
+        size * depth * blocks // LANES,
+    )
     operands = instruction.operands[1:3]
     if instruction.opcode.endswith("f8f6f4"):
         # A lane's 8-bit values come in two runs, each filling four registers.
         places = [_input_places(size, depth, blocks, 16 if FORMAT_BITS[name] == 8 else run) for name in names]
     else:
         lane, position = _input_places(size, depth, blocks, run)
-        shared_block = (np.arange(blocks) >> cbsz << cbsz) + (number(instruction, "abid") if cbsz else 0)
+        shared_block = (np.arange(blocks) >> cbsz << cbsz) + (modifier_value(instruction, "abid") if cbsz else 0)
         places = [(lane[shared_block], position), (_B_LANES[blgp][lane], position)]
     return [_input(operand, name, target, *place) for operand, name, place in zip(operands, names, places, strict=True)]
 
@@ -93,7 +104,7 @@ def bind_mfma(instruction: Instruction, target: str) -> Effect:
     size, depth, blocks = shape.m, shape.k, shape.blocks
     inputs = _inputs(instruction, target, shape)
     if shape.scaled:
-        low, high = numbers(instruction, "op_sel"), numbers(instruction, "op_sel_hi")
+        low, high = modifier_values(instruction, "op_sel"), modifier_values(instruction, "op_sel_hi")
         scales = instruction.operands[4:]
         inputs = [_scaled(inputs[n], scales[n], low[n] + 2 * high[n], size, depth, target) for n in (0, 1)]
     (a, b), places, dtype = inputs, _output_places(size, blocks), np.dtype(f"{shape.result_format[0]}4")

@@ -68,7 +68,7 @@ def scalar_writer(first: int, count: int) -> Callable[[WaveState, int], None]:
 
 
 def row_of(operand: Operand) -> int:
-    """The row of State.v at which a vector operand starts."""
+    """The row of WaveState.v at which a vector operand starts."""
     if operand.register < VGPR:
         raise UnsupportedError(f"{operand.text} in place of a vector register")
     return operand.register - VGPR
@@ -106,7 +106,7 @@ def lane_writer(operand: Operand) -> Writer:
     return write
 
 
-def number(instruction: Instruction, modifier: str, default: int = 0) -> int:
+def modifier_value(instruction: Instruction, modifier: str, default: int = 0) -> int:
     """The value of a modifier such as offset:16."""
     text = instruction.modifiers.get(modifier)
     try:
@@ -115,7 +115,7 @@ def number(instruction: Instruction, modifier: str, default: int = 0) -> int:
         raise UnsupportedError(f"{modifier}:{text}") from None
 
 
-def numbers(instruction: Instruction, modifier: str, default: int = 0) -> Sequence[int]:
+def modifier_values(instruction: Instruction, modifier: str, default: int = 0) -> Sequence[int]:
     """The four values of a modifier such as op_sel:[0,1], padded with `default`."""
     given = [int(digits) for digits in re.findall(r"\d+", instruction.modifiers.get(modifier, ""))]
     return given + [default] * (4 - len(given))

@@ -15,8 +15,8 @@ from cusim.emulator.semantics.operands import (
     is_register,
     lane_reader,
     lane_writer,
-    number,
-    numbers,
+    modifier_value,
+    modifier_values,
     row_of,
     scalar_reader,
     scalar_writer,
@@ -68,7 +68,7 @@ def _source(instruction: Instruction, position: int, letter: str, operand: Opera
     read = lane_reader(operand, bits)
     if position == 0 and is_dpp(instruction):
         read = dpp_reader(instruction, read)
-    high_half = bits == 16 and numbers(instruction, "op_sel")[position]
+    high_half = bits == 16 and modifier_values(instruction, "op_sel")[position]
     selector = instruction.modifiers.get(f"src{position}_sel", "WORD_1" if high_half else "DWORD")
     return _typed(_part(read, selector, operand.sign_extend), letter, operand.absolute, operand.negate)
 
@@ -118,7 +118,7 @@ def _result(instruction: Instruction, letter: str, operand: Operand) -> Writer:
         return _mask_writer(operand, instruction.opcode.startswith("v_cmpx"))
     dtype, modifiers = _TYPES[letter], instruction.modifiers
     if instruction.opcode in KEEP_OTHER_HALF:
-        half = numbers(instruction, "op_sel")[len(instruction.operands) - 1]
+        half = modifier_values(instruction, "op_sel")[len(instruction.operands) - 1]
         store = _part_writer(operand, f"WORD_{half}", "UNUSED_PRESERVE")
     else:
         store = _part_writer(operand, modifiers.get("dst_sel", "DWORD"), modifiers.get("dst_unused", "UNUSED_PRESERVE"))
@@ -135,7 +135,7 @@ def _result(instruction: Instruction, letter: str, operand: Operand) -> Writer:
 
 def _with_output_modifiers(instruction: Instruction, op: VectorOp) -> Callable[..., Any]:
     """mul, div and clamp: floats clamp to [0, 1], and integers saturate."""
-    factor = number(instruction, "mul", 1) / number(instruction, "div", 1)
+    factor = modifier_value(instruction, "mul", 1) / modifier_value(instruction, "div", 1)
     clamps, compute = "clamp" in instruction.modifiers, op.compute
     if factor == 1 and not clamps:
         return compute
@@ -186,15 +186,15 @@ def bind_packed(instruction: Instruction, _: str) -> Effect:
     op = OPERATIONS[instruction.opcode.replace("v_pk_", "v_")]
     result, letters = op.signature.split(":")
     compute, dtype = _with_output_modifiers(instruction, op), _TYPES[result]
-    write, selects = lane_writer(instruction.operands[0]), numbers(instruction, "op_sel")
+    write, selects = lane_writer(instruction.operands[0]), modifier_values(instruction, "op_sel")
     if instruction.opcode == "v_pk_mov_b32":
         low, high = ([_half(instruction.operands[1 + n], "u", selects[n], False)] for n in (0, 1))
     else:
         low, high = (
             [_half(instruction.operands[1 + n], x, select[n], bool(negate[n])) for n, x in enumerate(letters)]
             for select, negate in [
-                (selects, numbers(instruction, "neg_lo")),
-                (numbers(instruction, "op_sel_hi", 1), numbers(instruction, "neg_hi")),
+                (selects, modifier_values(instruction, "neg_lo")),
+                (modifier_values(instruction, "op_sel_hi", 1), modifier_values(instruction, "neg_hi")),
             ]
         )
 
@@ -210,7 +210,7 @@ def bind_packed(instruction: Instruction, _: str) -> Effect:
 def bind_mixed(instruction: Instruction, _: str) -> Effect:
     """An fma whose sources are each f32, or the f16 half that op_sel picks."""
     destination, *operands = instruction.operands
-    is_half, selects = numbers(instruction, "op_sel_hi"), numbers(instruction, "op_sel")
+    is_half, selects = modifier_values(instruction, "op_sel_hi"), modifier_values(instruction, "op_sel")
     sources = [
         _typed(
             _part(lane_reader(operand, 16), f"WORD_{selects[n]}", False) if is_half[n] else lane_reader(operand),

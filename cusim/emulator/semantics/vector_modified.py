@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cusim.emulator.semantics.formats import encode, values_of
-from cusim.emulator.semantics.operands import number, numbers
+from cusim.emulator.semantics.operands import modifier_value, modifier_values
 from cusim.emulator.semantics.registers import Lanes
 from cusim.emulator.semantics.vector_table import VectorOp
 from cusim.isa.instruction import Instruction
@@ -15,7 +15,7 @@ from cusim.isa.matrix import FORMAT_BITS
 
 
 def _bitop3(x: str, instruction: Instruction, _: str) -> VectorOp:
-    truth = number(instruction, "bitop3")
+    truth = modifier_value(instruction, "bitop3")
 
     def compute(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
         result = np.zeros_like(a)
@@ -34,7 +34,7 @@ def _power_of_two(scale: Lanes) -> Lanes:
 
 def _widen(narrow: str, wide: str, count: int, scaled: bool, instruction: Instruction, target: str) -> VectorOp:
     """`count` neighbouring numbers of a dword. op_sel picks them; the forms with no scale use src0_sel."""
-    bits, select = FORMAT_BITS[narrow], numbers(instruction, "op_sel")
+    bits, select = FORMAT_BITS[narrow], modifier_values(instruction, "op_sel")
     start = (select[0] + 2 * select[1]) * count * bits % 32
 
     def compute(packed: Lanes, *scale: Lanes) -> Any:
@@ -52,7 +52,7 @@ def _widen(narrow: str, wide: str, count: int, scaled: bool, instruction: Instru
 
 def _narrow(narrow: str, wide: str, scaled: bool, instruction: Instruction, target: str) -> VectorOp:
     """Two numbers into the part of the destination that op_sel picks."""
-    bits, select = FORMAT_BITS[narrow], numbers(instruction, "op_sel")
+    bits, select = FORMAT_BITS[narrow], modifier_values(instruction, "op_sel")
     sources = ("ff" if wide == "f32" else "u") + ("u" if scaled else "")
     start = 8 * (select[2] + 2 * select[3]) if bits == 4 else 16 * select[len(sources)]
     kept = np.uint32(~((1 << 2 * bits) - 1 << start) & 0xFFFF_FFFF)

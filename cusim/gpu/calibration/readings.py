@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated
 
 import msgspec
-import tomli_w
 from msgspec import Meta, Struct
 
 from cusim.errors import InputError
@@ -12,6 +11,7 @@ from cusim.files import write_text
 from cusim.gpu.calibration.measure import Reading
 from cusim.gpu.device import Identity
 from cusim.tomlfile import read_toml
+from cusim.tomlwrite import toml_text
 
 FORMAT = 1
 
@@ -28,8 +28,8 @@ class Readings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
 
 def write_readings(readings: Readings, path: Path) -> None:
     """Replace `path` with a readings file."""
-    heading = "# Measured by `cusim calibrate`. To derive a machine file from it: cusim calibrate --from THIS_FILE\n"
-    write_text(path, heading + tomli_w.dumps({"format": FORMAT, **msgspec.to_builtins(readings)}))
+    heading = "Measured by `cusim calibrate`. To derive a machine file from it: cusim calibrate --from THIS_FILE"
+    write_text(path, toml_text({"format": FORMAT, **msgspec.to_builtins(readings)}, heading))
 
 
 def read_readings(path: Path) -> Readings:

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 
 from cusim.check.source_copies import SourceCopies
 from cusim.isa.decode import decode
-from cusim.isa.instruction import LDS_KINDS, M0, Instruction, Kind
+from cusim.isa.hazards import MOST_WITHOUT_MFMA, may_start_hazard
+from cusim.isa.instruction import Instruction
 from cusim.isa.waitcnt import counts_text
 from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
 from cusim.workload import Workload
 from cusim.workload.splice import splice
-
-_WAIT_STATES = 5  # the most that the ISA guides ask for between two instructions of which neither is an MFMA
-_NO_HAZARD = LDS_KINDS | {Kind.LOAD, Kind.LOAD_LDS, Kind.MFMA, Kind.WAIT, Kind.BARRIER, Kind.NOP, Kind.PRIORITY}
 
 
 class KernelSubject:
@@ -55,12 +53,6 @@ class KernelSubject:
         The checker knows only the wait states round an MFMA, so where another could be needed nothing is deleted.
         """
         code = self.original.workload.code
-        before = (each for index in spot.indexes for each in code[max(index - _WAIT_STATES, 0) : index])
+        before = (each for index in spot.indexes for each in code[max(index - MOST_WITHOUT_MFMA, 0) : index])
         nop = Edit("replace", spot, ("s_nop 0",))
-        return [nop] if any(map(_may_need_wait_states, before)) else [Edit("delete", spot), nop]
-
-
-def _may_need_wait_states(instruction: Instruction) -> bool:
-    if instruction.kind in (Kind.SALU, Kind.SMEM, Kind.BRANCH):
-        return M0 in instruction.writes or "setreg" in instruction.opcode
-    return instruction.kind not in _NO_HAZARD
+        return [nop] if any(map(may_start_hazard, before)) else [Edit("delete", spot), nop]

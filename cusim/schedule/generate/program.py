@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cusim.errors import InputError
+from cusim.isa.hazards import MOST_WAIT_STATES
 from cusim.isa.instruction import LONGEST_NOP
 from cusim.schedule.generate.statements import CppLine, block, indented, rolled
 from cusim.schedule.generate.unused import UnusedLoads
@@ -14,7 +15,7 @@ from cusim.schedule.plan.registers import address_of
 from cusim.schedule.targets.nvidia import is_fenced
 from cusim.schedule.targets.target import NVIDIA
 
-_SETTLE = 'PAUSE("s_nop 15\\n\\ts_nop 3");  // the most wait states that any MFMA needs'
+_SETTLE = f'PAUSE("s_nop 15\\n\\ts_nop {MOST_WAIT_STATES - 17}");  // the most wait states that any MFMA needs'
 
 
 class Workarounds(NamedTuple):

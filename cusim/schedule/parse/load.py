@@ -12,8 +12,9 @@ from cusim.files import shipped
 from cusim.machine.load import TARGET_GPUS, gpu_names
 from cusim.schedule.parse.scenario import Scenario, split_dimensions
 from cusim.schedule.parse.settings import SECTIONS, Settings
-from cusim.schedule.parse.write import FORMAT, table_text
+from cusim.schedule.parse.write import FORMAT
 from cusim.tomlfile import Keys, TomlFile, parse_toml, read_toml
+from cusim.tomlwrite import toml_text
 
 # What the key of a `--set` may start with. `size` stands for m, n and k together.
 SCENARIO_KEYS = frozenset({*Settings.__struct_fields__, "size"})
@@ -47,7 +48,7 @@ def load_scenario(name_or_path: str | Path, overrides: Mapping[str, object] | No
 
 def scenario_from_dict(table: Mapping[str, Any], name: str = "scenario") -> Scenario:
     """A scenario from the keys of a file. Its lines are those of `scenario_text`."""
-    return _checked(name, parse_toml(table_text(table), name, "scenario", FORMAT))
+    return _checked(name, parse_toml(toml_text({"format": FORMAT, **table}), name, "scenario", FORMAT))
 
 
 def with_overrides(scenario: Scenario, overrides: Mapping[str, object]) -> Scenario:
