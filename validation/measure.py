@@ -13,6 +13,7 @@ from cusim.gpu.build import build_kernel
 from cusim.gpu.choose import open_gpu
 from cusim.gpu.trial import run_trial
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
 
@@ -100,7 +101,7 @@ def measure(folder: Path) -> bool:
 def run_small() -> bool:
     cases = [settings | {"size": "256x256x576"} for _, settings in (CASES | HELD_OUT).values()]
     distinct = [settings for number, settings in enumerate(cases) if settings not in cases[:number]] + EDGES
-    plans = [load_plan(name, gpu="h100", settings=settings)[0] for settings in distinct for name in SCHEDULES]
+    plans = [load_plan(name, Options(gpu="h100", settings=settings)) for settings in distinct for name in SCHEDULES]
     with open_gpu("nvidia") as device:  # one launch each, as racecheck is too slow for a timed run
         results = [run_trial(device, build_kernel(plan)).correct for plan in plans]
     print(f"{len(results)} kernels: {'all right' if all(results) else 'some WRONG'}")

@@ -8,6 +8,7 @@ from pathlib import Path
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.machine.load import load_machine
 from cusim.predict.chip import ChipEstimate, Demand, demand_of, estimate
+from cusim.predict.options import Options
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.plan.resolve import plan
@@ -35,7 +36,7 @@ class Case:
 
     def predict(self) -> ChipEstimate:
         """What `cusim run` estimates, given the hit rates where they are published and never the clock."""
-        return estimate(self.demand(), load_machine(self.gpu).chip, l2_hit=self.l2_hit, llc_hit=self.llc_hit)
+        return estimate(self.demand(), load_machine(self.gpu).chip, Options(l2_hit=self.l2_hit, llc_hit=self.llc_hit))
 
 
 def published() -> list[Case]:

@@ -17,6 +17,7 @@ from benchmarks.chip.cases import Case, published
 from cusim.files import write_text
 from cusim.machine.load import load_machine, machine_file
 from cusim.predict.chip import Demand, estimate
+from cusim.predict.options import Options
 
 # From AMD's CDNA3 and CDNA4 white papers.
 WATTS = {"mi300x": 750, "mi325x": 1000, "mi350x": 1000, "mi355x": 1400}
@@ -86,7 +87,7 @@ def fit_round_trips(cases: list[Case], exponent: float, dense: dict[str, dict[st
         chip = load_machine(case.gpu).chip
         chip = replace(chip, dense_mhz=dense[case.gpu], clock_exponent=exponent, **round_trips(steps))
         demand = dataclasses.replace(case.demand(), cycles_at=partial(interpolated, case.demand()))
-        return math.log(estimate(demand, chip, l2_hit=case.l2_hit, llc_hit=case.llc_hit).tflops / case.tflops)
+        return math.log(estimate(demand, chip, Options(l2_hit=case.l2_hit, llc_hit=case.llc_hit)).tflops / case.tflops)
 
     machine = load_machine(cases[0].gpu)
     bounds = ([1000 * machine.memory.l2_latency / machine.chip.peak_mhz, 0, 0], np.inf)  # nor is L2 faster than idle

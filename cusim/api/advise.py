@@ -5,9 +5,9 @@ from typing import Any
 
 from cusim.api.display import Displayed
 from cusim.check.verdict import verdict_on
-from cusim.engine.memory import memory_setting
 from cusim.optimize.advice.study import Study, study
-from cusim.predict.inputs import Arguments, InputPath, Settings, load_input
+from cusim.predict.inputs import load_input
+from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.advice import advice_blocks, advice_dict
 from cusim.report.tables import Block
 
@@ -54,9 +54,16 @@ def advise(
 
     The options are those of `run` and `check`. No file is written. `progress` hears what share of the work is done.
     """
-    setting = memory_setting(memory)
-    workload, machine = load_input(
-        source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+    options = Options(
+        gpu=gpu,
+        waves=waves,
+        settings=settings,
+        kernel=kernel,
+        args=args,
+        lds=lds,
+        unknown_cost=unknown_cost,
+        memory=memory,
+        seed=seed,
     )
-    verdict = verdict_on(workload, machine, waive)
-    return Advice(study(source, settings, workload, machine, verdict, setting, seed, progress))
+    workload, machine = load_input(source, options)
+    return Advice(study(source, options, workload, machine, verdict_on(workload, machine, waive), progress))

@@ -12,7 +12,8 @@ from cusim.gpu.build import Built, build_kernel, listing_suffix
 from cusim.gpu.compile import CompilerError
 from cusim.gpu.verify_compiled import ScheduleLostError
 from cusim.isa.opcodes import is_nvidia
-from cusim.predict.inputs import InputPath, Settings, load_plan
+from cusim.predict.inputs import load_plan
+from cusim.predict.options import InputPath, Options, Settings
 from cusim.report.tables import Block, Facts
 from cusim.words import counted
 
@@ -110,7 +111,7 @@ def build(
     """
     folder = Path(out)
     require_writable(folder, folder=True)
-    plan, _ = load_plan(source, gpu=gpu, waves=waves, settings=settings)
+    plan = load_plan(source, Options(gpu=gpu, waves=waves, settings=settings))
     stem = plan.name.rpartition("/")[2]
     rejected: dict[str, str] = {}
     try:

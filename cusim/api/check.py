@@ -7,7 +7,8 @@ from cusim.api.display import Displayed
 from cusim.check.findings import Verdict
 from cusim.check.verdict import verdict_on
 from cusim.machine.description import Machine
-from cusim.predict.inputs import Arguments, InputPath, Settings, load_input
+from cusim.predict.inputs import load_input
+from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.tables import Block
 from cusim.workload import Workload
@@ -61,7 +62,8 @@ def check(
 
     The verdict comes from ordering alone, so it holds at any timing. Each of `waive` is TYPE, LINE or TYPE:LINE.
     """
-    workload, machine = load_input(
-        source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+    options = Options(
+        gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
+    workload, machine = load_input(source, options)
     return Check(verdict_on(workload, machine, waive), workload, machine)

@@ -1,17 +1,13 @@
 """Several schedules or kernels side by side."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from cusim.api.display import Drawn
 from cusim.api.result import Result
-from cusim.api.run import predict
-from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
-from cusim.predict.chip import check_assumptions
-from cusim.predict.inputs import Arguments, Input, InputPath, Settings, load_input, names_scenario, split_settings
+from cusim.predict.options import Arguments, InputPath, Options, Settings
+from cusim.predict.prediction import predict_each
 from cusim.report.compare import compare_blocks
 from cusim.report.plot import Runs
 from cusim.report.tables import Block
@@ -64,24 +60,19 @@ def compare(
     llc_hit: float | None = None,
 ) -> Comparison:
     """`run` each source. Where scenarios and compiled kernels are mixed, each takes the options that apply to it."""
-    memory_setting(memory)
-    check_assumptions(clock_mhz, l2_hit, llc_hit)
-    mixed = len({names_scenario(source) for source in sources}) > 1
-
-    def load(source: InputPath) -> Input:
-        if mixed and names_scenario(source):
-            return load_input(source, gpu=gpu, settings=settings)
-        own = split_settings(settings)[1] if mixed else settings
-        return load_input(
-            source, gpu=gpu, waves=waves, settings=own, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
-        )
-
-    inputs = [load(source) for source in sources]  # all of them first, so that a mistake in the last shows at once
-    uses = Counter(each.workload.name for each in inputs)
-    for index, (source, (workload, machine)) in enumerate(zip(sources, inputs, strict=True)):
-        if uses[workload.name] > 1:
-            inputs[index] = Input(replace(workload, name=str(source)), machine)
-    return Comparison(
-        predict(each, memory, seed=seed, skip=skip, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit)
-        for each in inputs
+    options = Options(
+        gpu=gpu,
+        waves=waves,
+        settings=settings,
+        kernel=kernel,
+        args=args,
+        lds=lds,
+        unknown_cost=unknown_cost,
+        memory=memory,
+        seed=seed,
+        skip=skip,
+        clock_mhz=clock_mhz,
+        l2_hit=l2_hit,
+        llc_hit=llc_hit,
     )
+    return Comparison(Result(*each) for each in predict_each(sources, options))

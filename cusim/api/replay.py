@@ -5,22 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cusim.analysis.difference import difference
-from cusim.analysis.summary import summarize
 from cusim.api.display import Displayed, Drawn
 from cusim.api.result import Result
-from cusim.api.trace import open_trace, traced_workload
-from cusim.engine.memory import memory_setting
-from cusim.engine.simulate import simulate
 from cusim.errors import InputError
-from cusim.machine.description import Machine
-from cusim.predict.inputs import InputPath, Settings
+from cusim.predict.options import InputPath, Options, Settings
+from cusim.predict.replay import ReplayOutcome, open_trace, relative_error, replay_trace
 from cusim.report.accuracy import accuracy_blocks
 from cusim.report.keys import difference_keys
 from cusim.report.plot import Runs
-from cusim.report.replay import ReplayOutcome, relative_error, replay_blocks
+from cusim.report.replay import replay_blocks
 from cusim.report.tables import Block
-from cusim.traces.measured import measured_timeline
 from cusim.traces.trace import Trace
 from cusim.traces.write import write_trace
 
@@ -122,9 +116,12 @@ def replay(
 
     With `memory="l2"` the differences are taken over the fastest tenth of the iterations, where memory was quiet.
     """
-    setting = memory_setting(memory)
-    recorded, machine = open_trace(path, gpu=gpu, settings=settings, engine=engine, kernel=kernel)
-    return _replay(recorded, machine, setting, waves, unknown_cost, seed)
+    options = Options(
+        gpu=gpu, waves=waves, settings=settings, kernel=kernel, unknown_cost=unknown_cost, memory=memory, seed=seed
+    )
+    recorded, machine = open_trace(path, engine, options)
+    pair, real, model = replay_trace(recorded, machine, options)
+    return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)
 
 
 def accuracy(
@@ -140,32 +137,21 @@ def accuracy(
     progress: Callable[[str], None] | None = None,
 ) -> Accuracy:
     """`replay` each trace, one at a time, and keep the figures. `progress` is told of each as it starts."""
-    setting = memory_setting(memory)
+    options = Options(
+        gpu=gpu, waves=waves, settings=settings, kernel=kernel, unknown_cost=unknown_cost, memory=memory, seed=seed
+    )
     pairs, skipped = [], {}
     for number, path in enumerate(paths, start=1):
         if progress:
             progress(f"Replaying {path} ({number} of {len(paths)})")
-        recorded, machine = open_trace(path, gpu=gpu, settings=settings, engine=engine, kernel=kernel)
+        recorded, machine = open_trace(path, engine, options)
         if recorded.waves:
-            pairs.append(_replay(recorded, machine, setting, waves, unknown_cost, seed)._pair)
+            pairs.append(replay_trace(recorded, machine, options)[0])
         else:
             skipped[str(path)] = "it has no wave files"
     if not pairs:
         raise InputError("there is nothing to replay. Give at least one trace with wave files (se*_wv*.json)")
     return Accuracy(tuple(pairs), skipped)
-
-
-def _replay(
-    recorded: Trace, machine: Machine, memory: str | int, waves: int | None, unknown_cost: int | None, seed: int
-) -> Replay:
-    workload = traced_workload(recorded, machine, waves, unknown_cost)
-    real = measured_timeline(recorded, workload, machine)
-    model = simulate(workload, machine, memory, seed=seed, skip=False)
-    measured = summarize(real)
-    predicted = summarize(model, conflicts=measured.conflicts)
-    apart = difference(real, model, fastest=memory == "l2")
-    pair = ReplayOutcome(measured, predicted, apart)
-    return Replay(Result(pair.measured, real), Result(pair.predicted, model), pair, recorded)
 
 
 def _keys(pair: ReplayOutcome) -> dict[str, Any]:

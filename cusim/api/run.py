@@ -1,13 +1,9 @@
 """Predicting one schedule or kernel."""
 
-from cusim.analysis.iterations import loop_of
-from cusim.analysis.summary import summarize
 from cusim.api.result import Result
-from cusim.engine.memory import memory_setting
-from cusim.engine.simulate import fill_unit, simulate
-from cusim.predict.chip import check_assumptions, estimate_chip
-from cusim.predict.inputs import Arguments, Input, InputPath, Settings, load_input
-from cusim.timeline import Timeline
+from cusim.predict.inputs import load_input
+from cusim.predict.options import Arguments, InputPath, Options, Settings
+from cusim.predict.prediction import predict
 
 
 def run(
@@ -34,26 +30,19 @@ def run(
     `kernel`, `args`, `lds` and `unknown_cost` are for compiled code. Without `skip`, every iteration is simulated.
     The estimate of TFLOPS assumes a clock and cache hit rates (0 to 1), which `clock_mhz`, `l2_hit` and `llc_hit` set.
     """
-    ranged = memory_setting(memory) == "loaded"
-    check_assumptions(clock_mhz, l2_hit, llc_hit)
-    loaded = load_input(
-        source, gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
+    options = Options(
+        gpu=gpu,
+        waves=waves,
+        settings=settings,
+        kernel=kernel,
+        args=args,
+        lds=lds,
+        unknown_cost=unknown_cost,
+        memory=memory,
+        seed=seed,
+        skip=skip,
+        clock_mhz=clock_mhz,
+        l2_hit=l2_hit,
+        llc_hit=llc_hit,
     )
-    return predict(
-        loaded, memory, seed=seed, skip=skip, ranged=ranged, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit
-    )
-
-
-def predict(
-    loaded: Input, memory: str | int, *, seed: int = 0, skip: bool = True, ranged: bool = False, **chip: float | None
-) -> Result:
-    """Fill a compute unit with copies of a workgroup, and run it. `chip` is what the whole-chip estimate assumes."""
-    workload, machine = fill_unit(*loaded), loaded.machine
-    ends = {end: _cycles(simulate(workload, machine, end, seed=seed)) for end in ("l2", "hbm")} if ranged else None
-    timeline = simulate(workload, machine, memory, seed=seed, skip=skip)
-    return Result(summarize(timeline), timeline, estimate_chip(timeline, **chip), ends)
-
-
-def _cycles(timeline: Timeline) -> float:
-    loop = loop_of(timeline)
-    return loop.cycles_per_iteration if loop else timeline.cycles
+    return Result(*predict(load_input(source, options), options, ranged=options.memory == "loaded"))

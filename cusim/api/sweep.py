@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cusim.api.display import Displayed
-from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
-from cusim.optimize.cluster import cluster_workers
-from cusim.optimize.sweep.grid import Axes, axes_of, points_of
-from cusim.optimize.sweep.journal import Journal
-from cusim.optimize.sweep.points import INPUT, Points, evaluate
-from cusim.optimize.workers import job_count, local_workers
-from cusim.predict.chip import check_assumptions
-from cusim.predict.inputs import Arguments, InputPath, Settings
+from cusim.optimize.sweep.grid import Axes
+from cusim.optimize.sweep.rows import Row
+from cusim.optimize.sweep.run import run_sweep
+from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.plot import PICTURES, check_plot_path
-from cusim.report.sweep import COLUMNS, Row, plot_kind, sweep_blocks, write_table
+from cusim.report.sweep import plot_kind, sweep_blocks, write_table
 from cusim.report.tables import Block
 
 if TYPE_CHECKING:
@@ -100,41 +96,19 @@ def sweep(
     points are kept in the file `resume`, and one found there is not run again unless something that it depends on has
     changed. `progress` hears how many points are done, and how many there are.
     """
-    check_assumptions(clock_mhz, l2_hit, llc_hit)
-    memory, workers = memory_setting(memory), job_count(jobs)
-    if scheduler is not None and jobs is not None:
-        raise InputError("--jobs is for this computer's cores. With --scheduler, the cluster's workers set the pace.")
-    axes = sweep_axes(sources, vary)
-    options: dict[str, Any] = {"gpu": gpu, "waves": waves, "memory": memory, "seed": seed, "skip": skip}
-    options |= {"kernel": kernel, "args": args, "lds": lds, "unknown_cost": unknown_cost}
-    options |= {"clock_mhz": clock_mhz, "l2_hit": l2_hit, "llc_hit": llc_hit}
-    grid, maker = points_of(axes), Points({str(each): each for each in sources}, axes, settings or {}, dict(options))
-    points = [maker.at(values) for values in grid]
-    names = [point.digest for point in points]
-
-    journal = Journal(None if resume is None else Path(resume))
-    kept = {name for name, row in journal.rows.items() if tuple(row) == COLUMNS}
-    left = [number for number, name in enumerate(names) if name not in kept]
-    reused = len(grid) - len(left)
-    progress(reused, len(grid))
-    with local_workers(min(workers, len(left))) if scheduler is None else cluster_workers(scheduler) as running:
-        for done, (number, row) in enumerate(running.finish(evaluate, (points[each] for each in left)), 1):
-            journal.add(names[left[number]], row)
-            progress(reused + done, len(grid))
-    rows = [{**values, **journal.rows[name]} for values, name in zip(grid, names, strict=True)]
-
-    gpus = {point.subject.machine.name for point in points}
-    title = ("Sweep" if INPUT in axes else str(sources[0])) + (f" on {gpus.pop()}" if len(gpus) == 1 else "")
-    return Sweep(axes, rows, reused, f"{title}, simulated" + ("" if "memory" in axes else f" with memory {memory}"))
-
-
-def sweep_axes(sources: Sequence[InputPath], vary: Mapping[str, object]) -> Axes:
-    """The axes of a sweep. Several sources are one more, which changes slowest."""
-    if not sources:
-        raise InputError("there is nothing to sweep. Give a scenario or a kernel, as in `cusim sweep pingpong`")
-    if not vary:
-        raise InputError("there is nothing to vary. Give a key and its values, as in --vary stages=1,2,3")
-    if INPUT in vary:
-        raise InputError(f"--vary {INPUT}: name the inputs themselves, as in `cusim sweep pingpong lockstep`")
-    names = list(dict.fromkeys(map(str, sources)))
-    return axes_of({INPUT: names, **vary} if len(names) > 1 else vary)
+    options = Options(
+        gpu=gpu,
+        waves=waves,
+        settings=settings,
+        kernel=kernel,
+        args=args,
+        lds=lds,
+        unknown_cost=unknown_cost,
+        memory=memory,
+        seed=seed,
+        skip=skip,
+        clock_mhz=clock_mhz,
+        l2_hit=l2_hit,
+        llc_hit=llc_hit,
+    )
+    return Sweep(*run_sweep(sources, vary, options, jobs, scheduler, resume, progress))

@@ -21,7 +21,7 @@ def _warn_of_copies(given: str | list[str] | None) -> str | list[str] | None:
 
 def _check_memory(given: str | None) -> None:
     if given is not None:
-        from cusim.engine.memory import memory_setting
+        from cusim.memory.setting import memory_setting
 
         memory_setting(given)
 

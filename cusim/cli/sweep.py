@@ -130,7 +130,7 @@ def _check_outputs(
     sources: list[str], varied: dict[str, str], out: list[Path], plot: Path | None, metric: str | None, kind: str | None
 ) -> None:
     """Refuse now what would otherwise fail after the last point."""
-    from cusim.api.sweep import sweep_axes
+    from cusim.optimize.sweep.run import sweep_axes
     from cusim.report.plot import PICTURES, check_plot_path
     from cusim.report.sweep import check_metric, check_table_path, plot_kind
 

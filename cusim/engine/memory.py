@@ -5,25 +5,8 @@ from collections import deque
 from cusim.engine.gate import Gate
 from cusim.engine.operations import PricedStep
 from cusim.engine.usage import Usage
-from cusim.errors import InputError, suggestion
 from cusim.machine.description import Machine
 from cusim.memory.latency import levels
-
-SETTINGS = ("l2", "loaded", "hbm")
-_LONGEST_LATENCY = 1_000_000
-
-
-def memory_setting(memory: str | int) -> str | int:
-    """`l2`, `loaded`, `hbm` or a latency in cycles, from what a user wrote."""
-    text = str(memory).strip().lower()
-    if text in SETTINGS:
-        return text
-    if text.isdecimal() and len(text) < 10 and int(text) <= _LONGEST_LATENCY:
-        return int(text)
-    raise InputError(
-        f"unknown memory setting '{memory}'. {suggestion(text, SETTINGS)} "
-        f"A latency of 0 to {_LONGEST_LATENCY:,} cycles also serves."
-    )
 
 
 class MemoryPipe:

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from cusim import limits
-from cusim.engine.memory import memory_setting
 from cusim.engine.operations import TAG_SHIFT, Port
 from cusim.engine.skip import Skipper
 from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import RECORD
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
+from cusim.memory.setting import memory_setting
 from cusim.timeline import Busy, Timeline, WaveTimeline
 from cusim.workload import Workload
 

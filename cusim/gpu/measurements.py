@@ -7,12 +7,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
 from cusim.files import write_text
 from cusim.gpu.device import Identity
 from cusim.gpu.trial import Outcome
 from cusim.machine.description import Machine
+from cusim.memory.setting import memory_setting
 from cusim.schedule.parse.load import scenario_from_dict
 from cusim.schedule.plan.operations import Plan
 from cusim.schedule.plan.resolve import plan

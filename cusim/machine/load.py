@@ -49,6 +49,8 @@ def load_machine(gpu: str | Path) -> Machine:
 
 def with_values(machine: Machine, values: Mapping[str, object]) -> Machine:
     """A copy with parameters replaced, each by its dotted name. A value may be text, as on a command line."""
+    if not values:
+        return machine
     data = msgspec.to_builtins(machine)
     known = parameters(machine)
     for name, value in values.items():

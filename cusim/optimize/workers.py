@@ -1,21 +1,18 @@
 """Calling one function on many tasks, on the cores of this computer.
 
-Workers are plain child processes that talk over pipes. Unlike those of `multiprocessing` they do not import the
-caller's script again, they never see the terminal's Ctrl-C, and they end by themselves if their parent is killed.
+Unlike those of `multiprocessing`, loky's workers do not import the caller's script again, and it reports one that dies.
 """
 
 import gc
 import os
-import pickle
-import subprocess
-import sys
-import traceback
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager
 from itertools import islice
-from queue import SimpleQueue
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from cusim import limits
 from cusim.errors import CusimError, InputError
@@ -53,14 +50,13 @@ def local_workers(jobs: int) -> Iterator[Workers]:
     if jobs <= 1:
         yield _Inline()
         return
-    with ThreadPoolExecutor(jobs) as threads:
-        processes = _Processes(threads)
-        try:
-            for _ in range(jobs):
-                processes.add()
-            yield processes
-        finally:
-            processes.stop()
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(jobs, initializer=_start, initargs=(os.getpid(),), env={"OPENBLAS_NUM_THREADS": "1"})
+    try:
+        yield _Processes(pool, jobs)
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 class _Inline:
@@ -69,72 +65,33 @@ class _Inline:
 
 
 class _Processes:
-    def __init__(self, threads: ThreadPoolExecutor) -> None:
-        self._threads = threads
-        self._all: list[subprocess.Popen[bytes]] = []
-        self._idle: SimpleQueue[subprocess.Popen[bytes]] = SimpleQueue()
-
-    def add(self) -> None:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
-        )
-        self._all.append(process)
-        self._idle.put(process)
-
-    def stop(self) -> None:
-        for process in self._all:
-            process.kill()
-        self._threads.shutdown(cancel_futures=True)
-        for process in self._all:
-            with suppress(OSError), process:  # closes the pipes, of which one may hold half a task
-                pass
+    def __init__(self, pool: Executor, jobs: int) -> None:
+        self._pool, self._jobs = pool, jobs
 
     def finish(self, function: Callable[[Task], Answer], tasks: Iterable[Task]) -> Iterator[tuple[int, Answer]]:
         waiting = enumerate(tasks)
         running: dict[Future[Answer], int] = {}
-        while True:
-            for number, task in islice(waiting, len(self._all) - len(running)):
-                running[self._threads.submit(self._call, function, task)] = number
-            if not running:
-                return
-            for future in sorted(wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())):
-                yield running.pop(future), future.result()
-
-    def _call(self, function: Callable[[Any], Any], task: object) -> Any:
-        process = self._idle.get()
-        assert process.stdin
-        assert process.stdout
         try:
-            pickle.dump((function, task), process.stdin)
-            process.stdin.flush()
-            answer, error = pickle.load(process.stdout)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            raise WorkerLostError(
-                f"a worker process ended with code {process.wait()}. If memory ran out, use fewer --jobs."
-            ) from None
-        finally:
-            self._idle.put(process)
-        if error:
-            raise error
-        return answer
+            while True:
+                for number, task in islice(waiting, 2 * self._jobs - len(running)):
+                    running[self._pool.submit(function, task)] = number
+                if not running:
+                    return
+                ended = wait(running, return_when=FIRST_COMPLETED).done
+                for future in sorted(ended, key=lambda each: bool(each.exception())):  # answers before errors
+                    yield running.pop(future), future.result()
+        except BrokenExecutor:
+            raise WorkerLostError("a worker process was killed. If memory ran out, use fewer --jobs.") from None
 
 
-def serve() -> None:
-    """The life of a worker: answer tasks until a pipe closes."""
+def _start(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends by itself if the parent is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
     gc.set_threshold(100_000)
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), open(os.dup(1), "wb") as answers:
-        os.dup2(2, 1)  # so that a stray print cannot pass for an answer
-        while True:
-            function, task = pickle.load(sys.stdin.buffer)
-            reply: tuple[object, Exception | None]
-            try:
-                reply = function(task), None
-            except Exception as error:
-                error.add_note(traceback.format_exc())
-                reply = None, error
-            pickle.dump(reply, answers)
-            answers.flush()

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from cusim.analysis.spans import Spans, total
 from cusim.engine.simulate import simulate
-from cusim.errors import InputError
 from cusim.isa.instruction import MEMORY_KINDS
 from cusim.machine.description import Chip
 from cusim.machine.occupancy import occupancy
+from cusim.predict.options import Options
 from cusim.timeline import Timeline
 from cusim.workload import Problem
 
-_FASTEST_MHZ = 100_000
 _SETTLING_STEPS = 100  # each multiplies the error of the clock by `clock_exponent` or less
 _MOST_SIMULATIONS = 3
 _SAME_CLOCK = 0.03  # clocks this near to each other need no simulation each
@@ -60,23 +59,11 @@ class ChipEstimate:
     limit: str  # "units", or the level whose bandwidth sets the time
 
 
-def check_assumptions(clock_mhz: float | None, l2_hit: float | None, llc_hit: float | None) -> None:
-    """Refuse a clock or a hit rate that cannot be."""
-    if clock_mhz is not None and not 10 <= clock_mhz <= _FASTEST_MHZ:
-        raise InputError(f"a clock of {clock_mhz:g} MHz is out of range. Give it in MHz, such as 1700.")
-    for level, hit in (("L2", l2_hit), ("last-level cache", llc_hit)):
-        if hit is not None and not 0 <= hit <= 1:
-            raise InputError(f"a hit rate of {100 * hit:g}% in the {level} cannot be. It lies between 0% and 100%.")
-
-
-def estimate_chip(
-    timeline: Timeline, *, clock_mhz: float | None = None, l2_hit: float | None = None, llc_hit: float | None = None
-) -> ChipEstimate | None:
+def estimate_chip(timeline: Timeline, options: Options) -> ChipEstimate | None:
     """The whole launch, or None if its size is unknown. What is not given is assumed, and stands in the result."""
-    check_assumptions(clock_mhz, l2_hit, llc_hit)
     if (demand := demand_of(timeline)) is None:
         return None
-    return estimate(demand, timeline.machine.chip, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit)
+    return estimate(demand, timeline.machine.chip, options)
 
 
 def demand_of(timeline: Timeline) -> Demand | None:
@@ -103,19 +90,13 @@ def demand_of(timeline: Timeline) -> Demand | None:
     )
 
 
-def estimate(
-    demand: Demand,
-    chip: Chip,
-    *,
-    clock_mhz: float | None = None,
-    l2_hit: float | None = None,
-    llc_hit: float | None = None,
-) -> ChipEstimate:
+def estimate(demand: Demand, chip: Chip, options: Options) -> ChipEstimate:
     """The time that `chip` takes over `demand`.
 
     Memory keeps its own time, so a higher clock or more misses make it slower in cycles. Only the engine can tell how
     much of that a schedule hides, and so the unit is simulated again, with that round trip and share of the bandwidth.
     """
+    clock_mhz, l2_hit, llc_hit = options.clock_mhz, options.l2_hit, options.llc_hit
     usual_l2, usual_llc = usual_hit_rates(demand, chip)
     hits = usual_l2 if l2_hit is None else l2_hit, usual_llc if llc_hit is None else llc_hit
     simulated: dict[float, float] = {}  # cycles, by the clock

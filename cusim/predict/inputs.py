@@ -1,7 +1,6 @@
 """From what a user names and sets to a workload and a machine."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -9,16 +8,15 @@ from typing import TYPE_CHECKING, NamedTuple
 from cusim import limits
 from cusim.errors import InputError, suggestion
 from cusim.files import read_text
+from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, with_values
+from cusim.predict.options import MACHINE_TABLES, InputPath, Options
 from cusim.workload import Workload
 
 if TYPE_CHECKING:
+    from cusim.schedule.parse.scenario import Scenario
     from cusim.schedule.plan.operations import Plan
-
-InputPath = str | Path  # a built-in scenario's name, or a file
-Settings = Mapping[str, object]
-Arguments = Mapping[str | int, int | float]
 
 _TRACE_SUFFIXES = (".xz", ".gz", ".tgz", ".bz2", ".tar", ".zip", ".csv")
 
@@ -28,61 +26,76 @@ class Input(NamedTuple):
     machine: Machine
 
 
-def load_input(
-    source: InputPath,
-    *,
-    gpu: InputPath | None = None,
-    waves: int | None = None,
-    settings: Settings | None = None,
-    kernel: str | None = None,
-    args: Arguments | None = None,
-    lds: int | None = None,
-    unknown_cost: int | None = None,
-) -> Input:
-    """A scenario, an assembly file or a code object, with the options that every command shares."""
+class SourceFile(NamedTuple):
+    """A scenario or kernel as it was read, and its GPU. Nothing after this opens a file."""
+
+    code: "Scenario | Kernel"
+    machine: Machine
+
+
+def load_input(source: InputPath, options: Options) -> Input:
+    """A scenario, an assembly file or a code object."""
+    read = read_source(source, options)
+    if options.kernel_flags and not isinstance(read.code, Kernel):
+        message = f"{options.kernel_flags[0]} is for assembly and code objects. Change a scenario with --set"
+        raise InputError(message, source)
+    return resolve(read, options)
+
+
+def load_plan(source: InputPath, options: Options) -> "Plan":
+    """A scenario, resolved for its GPU."""
+    require_scenario(source)
+    return _plan(*_read_scenario(source, options), options.waves)
+
+
+def read_source(source: InputPath, options: Options) -> SourceFile:
+    """The input and its GPU, both under the settings."""
     if names_scenario(source):
-        from cusim.schedule.lower import lower
-
-        plan, machine = load_plan(source, gpu=gpu, waves=waves, settings=settings)
-        given = {"--kernel": kernel, "--arg": args or None, "--lds": lds, "--unknown-cost": unknown_cost}
-        if unused := [flag for flag, value in given.items() if value is not None]:
-            raise InputError(f"{unused[0]} is for assembly and code objects. Change a scenario with --set", source)
-        return Input(lower(plan), machine)
-
-    from cusim.emulator.paths.compiled import kernel_workload
+        return SourceFile(*_read_scenario(source, options))
     from cusim.isa.read import read_kernel
 
-    path = Path(source)
+    path, gpu = Path(source), options.gpu
     if path.is_dir() or path.suffix.lower() in _TRACE_SUFFIXES:
         raise InputError("is not a scenario or a kernel. For a thread trace, use `cusim trace` or `cusim replay`", path)
     target = None if gpu is None else load_machine(gpu).target
-    code = read_kernel(path, kernel=kernel, target=target, unknown_cost=unknown_cost)
-    machine = machine_with(code.target if gpu is None else gpu, settings)
-    return Input(kernel_workload(code, machine, waves=waves, args=args, lds=lds), machine)
+    code = read_kernel(path, kernel=options.kernel, target=target, unknown_cost=options.unknown_cost)
+    return SourceFile(code, machine_with(code.target if gpu is None else gpu, options))
 
 
-def load_plan(
-    source: InputPath, *, gpu: InputPath | None = None, waves: int | None = None, settings: Settings | None = None
-) -> tuple["Plan", Machine]:
-    """A scenario, resolved for its GPU."""
+def resolve(read: SourceFile, options: Options) -> Input:
+    """Lower a scenario, or find a kernel's paths."""
+    code, machine = read
+    if isinstance(code, Kernel):
+        from cusim.emulator.paths.compiled import kernel_workload
+
+        return Input(kernel_workload(code, machine, waves=options.waves, args=options.args, lds=options.lds), machine)
+    from cusim.schedule.lower import lower
+
+    return Input(lower(_plan(code, machine, options.waves)), machine)
+
+
+def _read_scenario(source: InputPath, options: Options) -> tuple["Scenario", Machine]:
     from cusim.schedule.parse.load import SCENARIO_KEYS, load_scenario
+
+    for key in options.scenario_settings:
+        if (first := key.partition(".")[0]) not in SCENARIO_KEYS:
+            raise InputError(f"--set {key}: unknown key. {suggestion(first, {*SCENARIO_KEYS, *MACHINE_TABLES})}")
+    scenario = load_scenario(source, options.scenario_settings)
+    machine = load_machine(scenario.gpu if options.gpu is None else options.gpu)
+    return scenario, with_values(machine, options.machine_settings)
+
+
+def _plan(scenario: "Scenario", machine: Machine, waves: int | None) -> "Plan":
     from cusim.schedule.plan.resolve import plan
 
-    require_scenario(source)
-    own, changes = split_settings(settings)
-    for key in own:
-        if (first := key.partition(".")[0]) not in SCENARIO_KEYS:
-            raise InputError(f"--set {key}: unknown key. {suggestion(first, {*SCENARIO_KEYS, *_machine_tables()})}")
-    scenario = load_scenario(source, own)
-    machine = machine_with(scenario.gpu if gpu is None else gpu, changes)
     resolved = plan(scenario, machine)
-    if waves is not None and waves != resolved.resources.waves:
+    if waves not in (None, resolved.resources.waves):
         raise InputError(
             f"has {resolved.resources.waves} waves, not the {waves} of --waves. "
             "A scenario's waves follow from its `wave_grid` and roles; change those with --set",
-            source,
+            scenario.file,
         )
-    return resolved, machine
+    return resolved
 
 
 def names_scenario(source: InputPath) -> bool:
@@ -115,33 +128,13 @@ def _has_roles(path: Path) -> bool:
     return False
 
 
-def split_settings(settings: Settings | None) -> tuple[dict[str, object], dict[str, object]]:
-    """The scenario's and the machine's, with NumPy's numbers as Python's."""
-    if not isinstance(settings, Mapping | None):
-        raise InputError('settings are a dict, as in settings={"k": 4096, "lds.latency": 80}')
-    own: dict[str, object] = {}
-    machine: dict[str, object] = {}
-    for key, value in (settings or {}).items():
-        (machine if is_machine_key(key) else own)[key] = value.tolist() if hasattr(value, "tolist") else value
-    return own, machine
-
-
-def machine_with(gpu: InputPath, settings: Settings | None) -> Machine:
-    """A GPU with some of its parameters replaced."""
+def machine_with(gpu: InputPath, options: Options) -> Machine:
+    """A GPU under the settings, for an input that has no keys of its own."""
     machine = load_machine(gpu)
-    foreign, changes = split_settings(settings)
-    for key in foreign:
+    for key in options.scenario_settings:
         if "." not in key:
             raise InputError(
                 f"--set {key}: only a scenario has such a key. Here --set takes the machine's parameters, such as "
                 "lds.latency; a kernel's arguments go in --arg"
             )
-    return with_values(machine, foreign | changes) if settings else machine
-
-
-def is_machine_key(key: str) -> bool:
-    return key.partition(".")[0] in _machine_tables()
-
-
-def _machine_tables() -> set[str]:
-    return set(Machine.__struct_fields__) - {"name", "target", "provenance"}
+    return with_values(machine, options.scenario_settings | options.machine_settings)

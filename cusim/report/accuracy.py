@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from statistics import mean, median
 
-from cusim.report.replay import ReplayOutcome, compared, relative_error
+from cusim.predict.replay import ReplayOutcome, relative_error
+from cusim.report.replay import compared
 from cusim.report.run import evidence
 from cusim.report.tables import Block, Facts, Table, percent
 from cusim.words import counted

@@ -1,28 +1,9 @@
 """What `cusim calibrate` prints."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from cusim.gpu.calibration.run import Agreement, Parameter
 from cusim.report.tables import Block, Table, number, signed_percent
-
-
-class Parameter(NamedTuple):
-    """A number that calibration set. `before` is the value of the machine that it started from."""
-
-    name: str
-    value: float
-    before: float | None
-    unit: str
-    source: str
-
-
-class Agreement(NamedTuple):
-    """The cycles for one trip of a microbenchmark: on the device, and in the engine with the new machine."""
-
-    name: str
-    measured: float
-    simulated: float
-    used: bool  # it set a parameter; the others only check the result
 
 
 def calibration_blocks(

@@ -1,41 +1,14 @@
 """A prediction beside its measurement."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from cusim.analysis.difference import Difference
 from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES
-from cusim.analysis.summary import Summary
+from cusim.predict.replay import ReplayOutcome, relative_error
 from cusim.report.run import TOP, assumptions_block, brief, evidence, period
 from cusim.report.tables import Block, Facts, Table, number, percent, signed_percent
 
 _SMALLEST_SHARE = 0.005
-
-
-class ReplayOutcome(NamedTuple):
-    """What a replay found, without its timelines."""
-
-    measured: Summary
-    predicted: Summary
-    difference: Difference
-
-    @property
-    def cycles(self) -> tuple[float, float]:
-        """Measured and predicted: of an iteration, or of the whole run if there is no loop."""
-        if self.measured.loop and self.predicted.loop:
-            return self.measured.loop.cycles_per_iteration, self.predicted.loop.cycles_per_iteration
-        return self.measured.cycles, self.predicted.cycles
-
-    @property
-    def floors(self) -> tuple[float | None, float | None]:
-        real, model = self.measured.loop, self.predicted.loop
-        return (real.p5, model.p5) if real and model else (None, None)
-
-
-def relative_error(measured: float | None, predicted: float | None) -> float | None:
-    return predicted / measured - 1 if measured and predicted is not None else None
 
 
 def replay_blocks(pair: ReplayOutcome, *, lines: bool = False) -> list[Block]:

@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from cusim.optimize.sweep.grid import Axes, Value
+from cusim.optimize.sweep.rows import METRICS, Row
 from cusim.report.drawing import FAINT, INK, SERIES, house_style, new_figure, plain
-from cusim.report.sweep import LINES, METRICS, Row, check_metric, plot_keys, plot_kind, value_text
+from cusim.report.sweep import LINES, check_metric, plot_keys, plot_kind, value_text
 
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "osD^vP*"
 _MOST_TICKS = 16

@@ -1,26 +1,16 @@
 """The report of a search for schedules."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from cusim.optimize.tune.builds import Builds
 from cusim.optimize.tune.climb import Found
-from cusim.optimize.tune.design import Design, Gemm
+from cusim.optimize.tune.design import Gemm
 from cusim.optimize.tune.score import Score
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import Block, Facts, Table, number, signed_percent
 from cusim.words import counted
-
-
-@dataclass
-class Builds:
-    """What came of compiling the best designs."""
-
-    skipped: str | None  # why none is compiled
-    compiler: str | None = None
-    remarks: dict[Design, tuple[str, ...]] = field(default_factory=dict)
-    refusals: list[str] = field(default_factory=list)
 
 
 def candidate_keys(score: Score, builds: Builds) -> dict[str, Any]:
@@ -44,11 +34,11 @@ def candidate_keys(score: Score, builds: Builds) -> dict[str, Any]:
     }
 
 
-def heading(gemm: Gemm, score: Score, rank: int, changes: Mapping[str, object]) -> list[str]:
+def heading(gemm: Gemm, score: Score, rank: int) -> list[str]:
     """The lines of the comment at the top of a tuned scenario."""
-    changed = "".join(f", {key}={value}" for key, value in changes.items())
+    changed = "".join(f", {key}={value}" for key, value in gemm.options.machine_settings.items())
     return [
-        f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.memory}{changed}).",
+        f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.options.memory}{changed}).",
         f"Predicted, not measured: {score.chip.tflops:,.1f} TFLOPS at {score.chip.clock_mhz:,.0f} MHz.",
     ]
 
@@ -66,7 +56,9 @@ def tuning_blocks(
         figures = [number(score.cycles_per_iteration), number(1e6 * score.chip.seconds, 1), number(keys["tflops"], 1)]
         rows.append([str(files[rank] if files else rank + 1), *(str(keys[name]) for name in names), *figures])
     best = found.scores[0].chip
-    blocks: list[Block] = [Table(headers, rows, "lllll", f"{_problem(gemm)}, simulated with memory {gemm.memory}")]
+    blocks: list[Block] = [
+        Table(headers, rows, "lllll", f"{_problem(gemm)}, simulated with memory {gemm.options.memory}")
+    ]
     for row, score in zip(rows, found.scores, strict=True):
         blocks += [f"{row[0]}: {remark}" for remark in builds.remarks.get(score.design, ())]
     if baseline:

@@ -9,6 +9,7 @@ from cusim.analysis.summary import summarize
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import Kind
 from cusim.predict.inputs import load_input
+from cusim.predict.options import Options
 from cusim.timeline import State
 from tests.analysis.handmade import BARRIER, END, MFMA, READ, VALU, WAIT, timeline, wave
 
@@ -94,7 +95,7 @@ def cycle_by_cycle(run):
 
 
 def simulated(name, memory, rounds=1, **settings):
-    workload, machine = load_input(name, settings=settings)
+    workload, machine = load_input(name, Options(settings=settings))
     return simulate(fill_unit(workload, machine, rounds), machine, memory)
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import cusim
-from cusim.api import tune as tune_module
 from cusim.gpu.compile import find_cuda_tool
 from cusim.gpu.verify_compiled import ScheduleLostError
+from cusim.optimize.tune import builds as tune_module
 from tests.cli.invoke import invoke
 
 SMALL = {"size": "512x512x512", "tiles": ["64x64x64"], "effort": 0.02, "jobs": 1}
@@ -22,7 +22,7 @@ def _scratch(tmp_path, monkeypatch):
 
 def test_it_beats_the_best_built_in_schedule_without_reading_one(monkeypatch):
     best = max(cusim.run(name).tflops for name in ("pingpong", "interleave"))
-    monkeypatch.setattr("cusim.api.tune.load_scenario", None)
+    monkeypatch.setattr("cusim.optimize.tune.problem.load_scenario", None)
     tuned = cusim.tune(effort=0.08, keep=1, build=False, jobs=1, out=".")
     assert tuned.tflops >= best
     assert cusim.run("tuned-1.toml").tflops == tuned.tflops

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cusim.analysis.iterations import loop_of
-from cusim.engine.memory import memory_setting
 from cusim.errors import InputError
+from cusim.memory.setting import memory_setting
 from cusim.timeline import State
 from cusim.workload import Access
 from tests.engine.programs import LOAD, PLAIN, Loop, issues, run

@@ -5,6 +5,7 @@ import pytest
 import cusim
 from cusim.isa.read import read_kernel
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 from cusim.schedule.parse.load import builtin_scenarios
 from tests.cli.invoke import invoke
 from tests.gpu.products import wrong_elements
@@ -23,7 +24,7 @@ def test_it_checks_clean_and_simulates_within_5_percent_of_its_scenario(name, tm
     scenario = cusim.run(name, memory="l2").to_dict()
     kernel = cusim.run(built.code_object, gpu=scenario["gpu"], memory="l2").to_dict()
     steps_per_trip = kernel["mfma_per_iteration"] / scenario["mfma_per_iteration"]
-    assert steps_per_trip == load_plan(name)[0].unroll
+    assert steps_per_trip == load_plan(name, Options()).unroll
     assert kernel["cycles_per_iteration"] / steps_per_trip == pytest.approx(scenario["cycles_per_iteration"], rel=0.05)
     assert kernel["bank_conflicts"] == []
 
@@ -31,6 +32,6 @@ def test_it_checks_clean_and_simulates_within_5_percent_of_its_scenario(name, tm
 @pytest.mark.parametrize("name", sorted(builtin_scenarios().keys() - {"attention"}))
 def test_it_gives_the_right_product(name, tmp_path):
     """One workgroup and five K steps: whole trips and steps left over, with two stages or three."""
-    tile = load_plan(name)[0].tile
+    tile = load_plan(name, Options()).tile
     built = cusim.build(name, tmp_path, settings={"m": tile.m, "n": tile.n, "k": 5 * tile.k})
     assert wrong_elements(read_kernel(built.code_object), built.to_dict()) == 0

@@ -6,6 +6,7 @@ import pytest
 
 from cusim.gpu.trial import product_fault
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 from cusim.schedule.generate.source import generate
 
 M, N, K = 48, 40, 8192
@@ -13,7 +14,7 @@ M, N, K = 48, 40, 8192
 
 @pytest.fixture(scope="module")
 def product():
-    source = generate(load_plan("pingpong", settings={"size": f"{M}x{N}x{K}"})[0])
+    source = generate(load_plan("pingpong", Options(settings={"size": f"{M}x{N}x{K}"})))
     generator = np.random.default_rng(1)
     a, b = (generator.standard_normal((rows, K)).astype(ml_dtypes.bfloat16) for rows in (M, N))
 

@@ -8,6 +8,7 @@ import pytest
 from cusim.gpu.build import build_kernel, verified
 from cusim.gpu.verify_compiled import ScheduleLostError
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 
 SMALL = {"tile": "128x128x64", "m": 128, "n": 128, "k": 384}
 MFMA = r"\tv_mfma[^\n]*\n"
@@ -16,7 +17,7 @@ MFMA = r"\tv_mfma[^\n]*\n"
 @pytest.fixture(scope="module")
 def verify(clang):
     """Checks a small ping-pong's assembly with the first match of a pattern in its loop replaced."""
-    plan, _ = load_plan("pingpong", settings=SMALL)
+    plan = load_plan("pingpong", Options(settings=SMALL))
     built = build_kernel(plan)
     assert built.remarks == ()
     head, mark, loop = built.compiled.assembly.partition("Inner Loop Header")

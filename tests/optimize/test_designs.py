@@ -13,6 +13,7 @@ from cusim.optimize.tune.compose import scenario_table
 from cusim.optimize.tune.design import Design, Family, Frame, Gemm
 from cusim.optimize.tune.score import Trial, planned, rough, score
 from cusim.optimize.tune.space import Space
+from cusim.predict.options import Options
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import scenario_from_dict
 from cusim.schedule.plan.operations import Shape, Wait
@@ -24,7 +25,11 @@ TILES = [Shape(64, 64, 64), Shape(64, 128, 32), Shape(96, 64, 64)]
 
 @cache
 def space_of(gpu, memory="l2"):
-    return Space(Gemm(Shape(1024, 1024, 1024), "bf16", "bf16", load_machine(gpu), gpu, memory), list(Family), TILES)
+    return Space(
+        Gemm(Shape(1024, 1024, 1024), "bf16", "bf16", load_machine(gpu), gpu, Options(memory=memory)),
+        list(Family),
+        TILES,
+    )
 
 
 def wander(space, family, count):
@@ -55,7 +60,7 @@ def test_designs_are_right_and_race_free(gpu, family):
     ("gpu", "memory"), [("mi355x", "loaded"), ("mi355x", "hbm"), ("mi300x", "l2"), ("h100", "loaded")]
 )
 def test_no_design_beats_the_bound_that_prunes_its_frame(gpu, memory):
-    space = space_of(gpu, memory)
+    space = space_of(gpu, Options(memory=memory))
     designs = [design for family in (Family.INTERLEAVE, Family.PINGPONG) for design in wander(space, family, 3)]
     scores = [found for design in designs if (found := score((design, space.gemm)))]
     assert len(scores) >= 4

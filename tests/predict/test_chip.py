@@ -10,6 +10,7 @@ from cusim.errors import InputError
 from cusim.machine.description import Chip
 from cusim.machine.load import load_machine
 from cusim.predict.chip import Demand, demand_of, estimate, estimate_chip, sustained_mhz
+from cusim.predict.options import Options
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import as_text
 from cusim.workload import Problem
@@ -25,6 +26,10 @@ DEMAND = Demand(
 KNOWN_MISSES = {"hk-t2-4p8c": 0.12, "hk-bf16-gfx942-16384": 0.18}
 
 
+def estimated(demand, chip, **given):
+    return estimate(demand, chip, Options(**given))
+
+
 def launched(timeline, workgroups, lds_bytes=100_000):
     """The timeline's workgroup as one of a grid, with as many on the unit as its LDS allows."""
     resources = replace(timeline.workload.resources, lds_bytes=lds_bytes)
@@ -33,18 +38,18 @@ def launched(timeline, workgroups, lds_bytes=100_000):
 
 
 def test_time_is_cycles_over_the_clock_plus_the_launch():
-    result = estimate(DEMAND, changed(CHIP, launch_us=10))
+    result = estimated(DEMAND, changed(CHIP, launch_us=10))
     assert result.seconds == pytest.approx(510e-6)
     assert result.tflops == pytest.approx(1 / 510e-6)
     assert (result.clock_mhz, result.clock_basis, result.limit) == (2000, "peak", "units")
 
 
 def test_a_denser_schedule_loses_clock():
-    assert estimate(DEMAND, POWERED).clock_mhz == pytest.approx(1000 / 0.8)
-    dense = estimate(replace(DEMAND, cycles=6.4e5), POWERED)
+    assert estimated(DEMAND, POWERED).clock_mhz == pytest.approx(1000 / 0.8)
+    dense = estimated(replace(DEMAND, cycles=6.4e5), POWERED)
     assert (dense.clock_mhz, dense.clock_basis) == (pytest.approx(1000), "sustained")
-    assert dense.tflops / estimate(DEMAND, POWERED).tflops == pytest.approx(1.25)  # for 1.56 times fewer cycles
-    assert estimate(replace(DEMAND, cycles=1e7), POWERED).clock_mhz == 2000
+    assert dense.tflops / estimated(DEMAND, POWERED).tflops == pytest.approx(1.25)  # for 1.56 times fewer cycles
+    assert estimated(replace(DEMAND, cycles=1e7), POWERED).clock_mhz == 2000
 
 
 def test_a_type_with_no_clock_of_its_own_takes_its_twin_or_the_lowest():
@@ -52,27 +57,27 @@ def test_a_type_with_no_clock_of_its_own_takes_its_twin_or_the_lowest():
 
 
 def test_a_given_clock_is_kept():
-    result = estimate(DEMAND, POWERED, clock_mhz=2500)
+    result = estimated(DEMAND, POWERED, clock_mhz=2500)
     assert (result.clock_mhz, result.clock_basis, result.seconds) == (2500, "given", pytest.approx(400e-6))
 
 
 def test_the_unit_is_simulated_with_the_memory_that_the_hit_rates_and_the_clock_imply():
     chip, asked = changed(CHIP, l2_ns=200, llc_ns=600, hbm_ns=2000, llc_tb_per_s=10), []
     demand = replace(DEMAND, cycles_at=lambda *memory: asked.append(memory) or 2e6)
-    result = estimate(demand, chip, l2_hit=0.5, llc_hit=0.5)
+    result = estimated(demand, chip, l2_hit=0.5, llc_hit=0.5)
     # Half from L2 and a quarter from each of the others is 750 ns. HBM fills at 4 TB/s, which ten units share.
     assert (result.round_trip_ns, result.unit_gb_per_s, result.cycles) == (750, 400, 2e6)
     assert asked == [(1500, 200)]
-    assert estimate(replace(demand, memory="500"), chip).cycles == 1e6
+    assert estimated(replace(demand, memory="500"), chip).cycles == 1e6
     assert len(asked) == 1
 
 
 def test_the_loaded_run_is_a_floor():
-    assert estimate(DEMAND, changed(CHIP, l2_ns=100)).cycles == 1e6
+    assert estimated(DEMAND, changed(CHIP, l2_ns=100)).cycles == 1e6
 
 
 def test_clock_and_latency_settle_together():
-    result = estimate(DEMAND, changed(POWERED, l2_ns=1000))
+    result = estimated(DEMAND, changed(POWERED, l2_ns=1000))
     # A microsecond is as many cycles as the clock has MHz, so f = 1000 * (1000 * f / 640,000) ** 0.5 = 1562.5.
     assert result.clock_mhz == pytest.approx(1562.5, rel=0.1)
     assert result.cycles == pytest.approx(1000 * result.clock_mhz, rel=0.03)
@@ -87,7 +92,7 @@ def test_clock_and_latency_settle_together():
     ],
 )
 def test_each_level_caps_the_chip(limits, hits, level, seconds):
-    result = estimate(DEMAND, changed(CHIP, **limits), l2_hit=hits[0], llc_hit=hits[1])
+    result = estimated(DEMAND, changed(CHIP, **limits), l2_hit=hits[0], llc_hit=hits[1])
     assert (result.limit, result.seconds) == (level, pytest.approx(seconds))
     assert "the bandwidth of the chip's" in as_text([chip_facts(result)])
 
@@ -97,7 +102,7 @@ def test_usual_hit_rates_follow_the_size_and_the_memory_setting():
 
     def hits(unique_bytes, memory="loaded"):
         problem = replace(DEMAND.problem, unique_bytes=unique_bytes)
-        result = estimate(replace(DEMAND, problem=problem, memory=memory), chip)
+        result = estimated(replace(DEMAND, problem=problem, memory=memory), chip)
         return result.l2_hit, result.llc_hit
 
     assert hits(10**7) == (0.75, 0.9)
@@ -136,17 +141,17 @@ def test_a_slower_memory_lengthens_a_schedule_that_waits_for_it():
 
 
 def test_no_size_gives_no_estimate():
-    assert estimate_chip(pingpong()) is None
+    assert estimate_chip(pingpong(), Options()) is None
 
 
 @pytest.mark.parametrize("given", [{"clock_mhz": 1.7}, {"clock_mhz": float("nan")}, {"l2_hit": 75}, {"llc_hit": -1}])
 def test_impossible_assumptions_are_refused(given):
     with pytest.raises(InputError):
-        estimate_chip(pingpong(), **given)
+        Options(**given)
 
 
 def test_the_report_always_gives_the_clock_and_the_hit_rates():
-    result = estimate(DEMAND, POWERED, l2_hit=0.8, llc_hit=0.5)
+    result = estimated(DEMAND, POWERED, l2_hit=0.8, llc_hit=0.5)
     text = as_text([chip_facts(result)])
     assert "1,250 MHz" in text
     assert "80.0% in L2, 50.0% of the rest" in text

@@ -9,6 +9,7 @@ from cusim.gpu.compile import find_cuda_tool
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 from cusim.schedule.generate.source import generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Fetch, Origin
@@ -49,7 +50,7 @@ def kernel_text(plan):
 
 @pytest.mark.parametrize("name", ["pingpong", "interleave", "producer-consumer"])
 def test_each_fetch_has_a_cursor_that_moves_once_in_a_trip(name):
-    plan = load_plan(name, gpu="h100")[0]
+    plan = load_plan(name, Options(gpu="h100"))
     fetches = sum(isinstance(each, Fetch) for each in plan.programs[0].loop[0])
     text = kernel_text(plan)
     assert (text.count(f"Cursor cursors[{fetches}];"), text.count(f"REPEAT(i, {fetches}) advance(")) == (1, 1)
@@ -59,7 +60,7 @@ def test_each_fetch_has_a_cursor_that_moves_once_in_a_trip(name):
 
 @pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
 def test_the_cursors_of_a_loop_with_one_trip_stay_in_registers():
-    plan = load_plan("producer-consumer", gpu="h100", settings={"k": 256})[0]
+    plan = load_plan("producer-consumer", Options(gpu="h100", settings={"k": 256}))
     assert plan.steps // plan.unroll == 1
     assert not re.search(r"\bSTL\b|\bst\.local", build_kernel(plan).compiled.assembly)
 
@@ -68,7 +69,7 @@ def test_the_cursors_of_a_loop_with_one_trip_stay_in_registers():
 @pytest.mark.parametrize(("size", "tile"), [("16x4096x4096", "128x192x64"), ("257x63x160", "128x64x32")])
 def test_a_matrix_smaller_than_the_tile_keeps_every_mfma_and_spills_nothing(size, tile):
     def built(size):
-        plan = load_plan("pingpong", gpu="h100", settings={"size": size, "tile": tile})[0]
+        plan = load_plan("pingpong", Options(gpu="h100", settings={"size": size, "tile": tile}))
         return build_kernel(plan).compiled.assembly
 
     small, whole = built(size), built(f"768x768x{size.rpartition('x')[2]}")
@@ -79,12 +80,12 @@ def test_a_matrix_smaller_than_the_tile_keeps_every_mfma_and_spills_nothing(size
 @pytest.mark.skipif(not find_cuda_tool("nvcc"), reason="needs nvcc")
 @pytest.mark.parametrize(("stages", "races"), [(2, True), (3, False)])
 def test_a_build_says_if_the_scenario_races(stages, races):
-    plan = load_plan("producer-consumer", gpu="h100", settings={"tile": "128x64x32", "stages": stages})[0]
+    plan = load_plan("producer-consumer", Options(gpu="h100", settings={"tile": "128x64x32", "stages": stages}))
     assert any("has races" in remark for remark in build_kernel(plan).remarks) == races
 
 
 def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():
-    text = kernel_text(load_plan("producer-consumer", gpu="h100")[0]).split("// consumer")[1]
+    text = kernel_text(load_plan("producer-consumer", Options(gpu="h100"))).split("// consumer")[1]
     second_step = re.sub(r"//.*", "", text.split("const auto step1")[1])
     calls = re.findall(r"stay_in_order|lds_read|mma", second_step.split("mma")[0])
     assert (calls[0], calls[1], calls[-1]) == ("stay_in_order", "lds_read", "stay_in_order")

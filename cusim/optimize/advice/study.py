@@ -19,7 +19,8 @@ from cusim.optimize.advice.rank import Ranking, rank
 from cusim.optimize.advice.scenario import ScenarioSubject
 from cusim.optimize.advice.speedup_bounds import SpeedupBound, speedup_bounds
 from cusim.optimize.advice.trials import Trials
-from cusim.predict.inputs import InputPath, Settings, names_scenario, split_settings
+from cusim.predict.inputs import names_scenario
+from cusim.predict.options import InputPath, Options
 from cusim.schedule.parse.load import builtin_scenarios, load_scenario
 from cusim.workload import Workload
 
@@ -39,17 +40,15 @@ class Study(NamedTuple):
 
 def study(
     source: InputPath,
-    settings: Settings | None,
+    options: Options,
     workload: Workload,
     machine: Machine,
     verdict: Verdict,
-    memory: str | int,
-    seed: int,
     progress: Callable[[float], None],
 ) -> Study:
     """`workload` is the unchanged input with the lines of its file, and `verdict` the checker's under any waivers."""
-    subject, form = _editable(source, settings, workload, machine)
-    trials = Trials(subject, machine, memory, seed)
+    subject, form = _editable(source, options, workload, machine)
+    trials = Trials(subject, machine, options.memory, options.seed)
     hot = HotLoop(subject.original, trials.timeline)
     findings = sum(finding.fault != Fault.UNCHECKED for finding in verdict.findings)
     ranking = Ranking() if findings else rank(trials, hot, lambda share: progress(share * _RANKING_SHARE))
@@ -60,11 +59,9 @@ def study(
     return Study(summary, form, trials.now.cycles, findings, ranking, bounds, list(code_warnings(hot)), notes)
 
 
-def _editable(
-    source: InputPath, settings: Settings | None, workload: Workload, machine: Machine
-) -> tuple[Subject, InputForm]:
+def _editable(source: InputPath, options: Options, workload: Workload, machine: Machine) -> tuple[Subject, InputForm]:
     if names_scenario(source):
         form = InputForm.BUILT_IN if Path(workload.file) in builtin_scenarios().values() else InputForm.SCENARIO
-        return ScenarioSubject(load_scenario(source, split_settings(settings)[0]), machine), form
+        return ScenarioSubject(load_scenario(source, options.scenario_settings), machine), form
     binary = is_binary(read_bytes(Path(source), limits.ASSEMBLY_BYTES))
     return KernelSubject(workload), InputForm.CODE_OBJECT if binary else InputForm.ASSEMBLY

@@ -102,7 +102,7 @@ class Bounds:
         row = max(tile.k * self.gemm.element_bytes, machine.memory.least_line or machine.memory.line)
         lines = (tile.m + tile.n) * row
         least = steps * max(*busy, lines / memory.rate)
-        if self.gemm.memory == "loaded":
+        if self.gemm.options.memory == "loaded":
             shared = lines / machine.memory.loaded_rate
             least = max(least, steps * shared - machine.memory.demand_window)  # a burst may run ahead of the rate
             memory = self._under_load(frame, memory, shared / max(*busy, shared))
@@ -118,7 +118,9 @@ class Bounds:
     def microseconds(self, frame: Frame, cycles: float) -> float:
         """The time of a launch whose busiest unit takes so many cycles, at the clock that this allows."""
         gemm = self.gemm
-        return cycles / (gemm.clock_mhz or sustained_mhz(self.machine.chip, gemm.dtype, self._matrix(frame) / cycles))
+        return cycles / (
+            gemm.options.clock_mhz or sustained_mhz(self.machine.chip, gemm.dtype, self._matrix(frame) / cycles)
+        )
 
     def _matrix(self, frame: Frame) -> float:
         """The cycles for which the mean matrix pipe of the chip is busy."""
@@ -147,10 +149,12 @@ class Bounds:
     def _chip_memory(self, frame: Frame) -> SteadyMemory:
         """The setting's own latency and rate; under load, those that the caches' hit rates imply."""
         gemm, memory, tile, units = self.gemm, self.machine.memory, frame.tile, self.machine.chip.units
-        if gemm.memory == "hbm":
+        if gemm.options.memory == "hbm":
             return SteadyMemory(memory.hbm_latency, memory.hbm_rate)
-        if gemm.memory != "loaded":
-            return SteadyMemory(gemm.memory if isinstance(gemm.memory, int) else memory.l2_latency, memory.l2_rate)
+        if gemm.options.memory != "loaded":
+            return SteadyMemory(
+                gemm.options.memory if isinstance(gemm.options.memory, int) else memory.l2_latency, memory.l2_rate
+            )
         if tile[:2] not in self._memories:
             problem = gemm_problem(gemm.size, tile, gemm.dtype, gemm.output)
             k, grid, output = gemm.size.k, problem.workgroups, ELEMENT_BYTES[gemm.output]
@@ -158,7 +162,7 @@ class Bounds:
             matrix = self._matrix(frame)
             cycles = matrix * units / grid * math.ceil(grid / units)
             demand = Demand(problem, "loaded", grid / units, cycles, lambda *_: cycles, matrix, traffic)
-            launch = estimate(demand, self.machine.chip, **gemm.assumed)
+            launch = estimate(demand, self.machine.chip, gemm.options)
             ghz = launch.clock_mhz / 1000
             rate = min((launch.unit_gb_per_s or math.inf) / ghz, memory.l2_rate)
             self._memories[tile[:2]] = SteadyMemory(round((launch.round_trip_ns or 0) * ghz), rate)

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from cusim.machine.description import Machine
+from cusim.predict.options import Options
 from cusim.schedule.parse.settings import ELEMENT_BYTES
 from cusim.schedule.plan.operations import Shape
 
@@ -33,20 +34,11 @@ class Gemm(NamedTuple):
     output: str
     machine: Machine
     gpu: str
-    memory: str | int = "loaded"
-    seed: int = 0
-    clock_mhz: float | None = None
-    l2_hit: float | None = None
-    llc_hit: float | None = None
+    options: Options
 
     @property
     def element_bytes(self) -> int:
         return ELEMENT_BYTES[self.dtype]
-
-    @property
-    def assumed(self) -> dict[str, float | None]:
-        """The keywords of the whole-chip estimate."""
-        return {"clock_mhz": self.clock_mhz, "l2_hit": self.l2_hit, "llc_hit": self.llc_hit}
 
 
 class Frame(NamedTuple):
@@ -97,5 +89,5 @@ class Design(NamedTuple):
 
     @property
     def tiling_key(self) -> tuple[object, ...]:
-        """Equal for designs with the same tile, stages, MFMA shape and parts, whatever their order of work."""
+        """Equal for designs that differ only in the order of their work, or in the grid of as many waves."""
         return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b

@@ -105,7 +105,7 @@ def score(task: tuple[Design, Gemm]) -> Score | None:
     resolved = planned(design, gemm)
     if resolved is None or not is_clean(workload := lower(resolved), gemm.machine):
         return None
-    timeline = simulate(fill_unit(workload, gemm.machine), gemm.machine, gemm.memory, seed=gemm.seed)
-    chip, loop = estimate_chip(timeline, **gemm.assumed), loop_of(timeline)
+    timeline = simulate(fill_unit(workload, gemm.machine), gemm.machine, gemm.options.memory, seed=gemm.options.seed)
+    chip, loop = estimate_chip(timeline, gemm.options), loop_of(timeline)
     assert chip
     return Score(design, chip, loop.cycles_per_iteration if loop else None, resolved.resources)

@@ -16,6 +16,7 @@ from cusim.optimize.advice.packed import unpacked
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.optimize.advice.trials import Timing, Trials
 from cusim.predict.inputs import load_input
+from cusim.predict.options import Options
 from tests.emulator.programs import execute, workload
 from tests.optimize.advice.planted import ALONE, ASSEMBLY, line_of, write
 
@@ -111,7 +112,7 @@ def test_an_instruction_that_may_be_a_wait_state_is_not_deleted():
     ],
 )
 def test_a_gain_has_to_stand_out_from_the_noise(tmp_path, monkeypatch, savings, whole, real):
-    found, machine = load_input(write(tmp_path / "kernel.s", ASSEMBLY), **ALONE)
+    found, machine = load_input(write(tmp_path / "kernel.s", ASSEMBLY), Options(**ALONE))
     trials = Trials(KernelSubject(found), machine, "loaded", 0)
 
     def timing(change, seed):

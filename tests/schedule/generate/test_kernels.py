@@ -14,6 +14,7 @@ from cusim.gpu.compile import compile_kernel
 from cusim.gpu.verify_compiled import SpillError, verify_amd
 from cusim.isa.read import parse_kernel, read_kernel
 from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
 from cusim.schedule.generate.source import generate
 from tests.gpu.products import wrong_elements
 
@@ -120,7 +121,7 @@ def test_a_sketch_is_labelled_and_stays_inside_its_buffers(clang, tmp_path):
 
 
 def test_the_same_source_gives_the_same_code_object(clang, own):
-    source = generate(load_plan(own)[0])
+    source = generate(load_plan(own, Options()))
     first, second = (compile_kernel(source.text, source.target, exact_block=True) for _ in range(2))
     assert first == second
     assert parse_kernel(first.assembly).workgroup_size == (256, 1, 1)
@@ -128,13 +129,13 @@ def test_the_same_source_gives_the_same_code_object(clang, own):
 
 def test_offsets_past_32_bits_are_refused():
     with pytest.raises(InputError, match="2 GiB"):
-        generate(load_plan("pingpong", settings={"k": 1 << 22})[0])
+        generate(load_plan("pingpong", Options(settings={"k": 1 << 22})))
 
 
 def test_amd_opcodes_are_refused_for_nvidia(own):
     loop = ["wait", "barrier", "fetch A B +1", "read A B", "multiply A B", "4 v_exp_f32"]
     with pytest.raises(InputError, match="v_exp_f32"):
-        generate(load_plan(own, gpu="h100", settings={"mfma": "16x8", "roles.all.loop": loop})[0])
+        generate(load_plan(own, Options(gpu="h100", settings={"mfma": "16x8", "roles.all.loop": loop})))
 
 
 def test_the_wait_for_the_clock_stays_out_of_a_short_loop(clang, tmp_path):
