@@ -97,7 +97,11 @@ def _verbatim_examples(text: str) -> str:
 
 def _version(wanted: bool) -> None:
     if wanted:
-        print(f"cusim {cusim.__version__}", flush=True)
+        from importlib.util import find_spec
+
+        simd = find_spec("cusim.engine.simd")
+        engine = "interpreted" if simd and str(simd.origin).endswith(".py") else "compiled"
+        print(f"cusim {cusim.__version__} ({engine} engine)", flush=True)
         raise typer.Exit
 
 

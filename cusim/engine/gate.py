@@ -1,6 +1,11 @@
 """Fair arbitration among the SIMDs that share an issue path and the queue behind it."""
 
-from collections import deque
+
+class Claim:
+    """A refused SIMD will come back at `start`, and will have finished at `end`."""
+
+    def __init__(self, simd: int, start: int, end: int) -> None:
+        self.simd, self.start, self.end = simd, start, end
 
 
 class Gate:
@@ -9,44 +14,47 @@ class Gate:
     SIMDs take their turns in a fixed order, so without this the lowest would starve the others.
     """
 
-    __slots__ = ("_period", "claims", "free", "queue")
-
     def __init__(self, period: int, depth: int) -> None:
         self.free = 0
         # When each of the last instructions gives up its place in the queue; the oldest decides if there is room.
-        self.queue = deque([0] * depth, depth)
-        self.claims: dict[int, tuple[int, int]] = {}  # SIMD: when it will come back, and when it will have finished
+        self.queue = [0] * depth
+        self.claims: list[Claim] = []
         self._period = period
+
+    def enqueue(self, leaves: int) -> None:
+        self.queue.pop(0)
+        self.queue.append(leaves)
 
     def ask(self, simd: int, now: int, turn: int, cycles: int) -> int:
         """The first turn from `turn` on in which a SIMD may take the path for `cycles`. A later one is held for it."""
-        claims, queue = self.claims, self.queue
-        wanted = turn
-        if self.free > turn:
-            turn = self.free
-        ahead = 0
-        for other, (start, end) in claims.items():
-            if other == simd:
+        claims, wanted = self.claims, turn
+        turn = max(turn, self.free)
+        place = ahead = 0
+        for claim in claims:
+            if claim.simd == simd:
                 break
-            if start >= now:  # a claim lapses if its SIMD does not come back for it
+            place += 1
+            if claim.start >= now:  # a claim lapses if its SIMD does not come back for it
                 ahead += 1
-                if end > turn:
-                    turn = end
-        room = queue[ahead] if ahead < len(queue) else queue[-1]
-        if room > turn:
-            turn = room
+                turn = max(turn, claim.end)
+        turn = max(turn, self.queue[ahead if ahead < len(self.queue) else -1])
         if turn > wanted:
             turn += -turn % self._period
-            claims[simd] = (turn, turn + cycles)
-        elif turn == now:
-            claims.pop(simd, None)
+            if place == len(claims):
+                claims.append(Claim(simd, 0, 0))
+            claims[place].start, claims[place].end = turn, turn + cycles
+        elif turn == now and place < len(claims):
+            claims.pop(place)
         return turn
 
     def keep(self, simd: int, turn: int) -> None:
-        """Put a SIMD that will ask again in `turn` ahead of all others."""
+        """Put a SIMD that has just been admitted, and will ask again in `turn`, ahead of all others."""
         turn = max(turn, self.queue[0] + -self.queue[0] % self._period)
-        self.claims = {simd: (turn, turn + self._period)} | self.claims
+        own = [claim for claim in self.claims if claim.simd == simd] or [Claim(simd, turn, turn + self._period)]
+        self.claims = own + [claim for claim in self.claims if claim.simd != simd]
 
     def state(self, now: int) -> tuple[object, ...]:
-        claims = tuple((simd, start >= now and (start - now, end - now)) for simd, (start, end) in self.claims.items())
-        return claims, tuple(max(time - now, 0) for time in (self.free, *self.queue))
+        claims = [
+            (each.simd, each.start - now, each.end - now) if each.start >= now else each.simd for each in self.claims
+        ]
+        return tuple(claims), max(self.free - now, 0), tuple([max(time - now, 0) for time in self.queue])

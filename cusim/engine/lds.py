@@ -41,7 +41,7 @@ class LdsUnit:
         if operation.reply:
             # Data leaves while later phases are still being read, so the two overlap.
             end = bus.reply.book(end - operation.overlap, operation.reply, wave)
-        bus.inbound.queue.append(end + self._release)
+        bus.inbound.enqueue(end + self._release)
         return end + self._latency
 
     def hand_on(self, bus: LdsBus, operation: PricedStep, now: int, room: int, multiplying: bool) -> int:
@@ -52,7 +52,7 @@ class LdsUnit:
             left += operation.matrix_block
             bus.reply.free = max(bus.reply.free, now + operation.matrix_send)
         self.banks.free = left
-        bus.inbound.queue.append(left + self._release)
+        bus.inbound.enqueue(left + self._release)
         return left
 
     def flush(self, now: int) -> None:

@@ -43,7 +43,7 @@ class MemoryPipe:
             arrival, size = in_flight.popleft()
             start, self._bytes = max(start, arrival), self._bytes - size
         self._active = self.address.book(start, operation.address, wave)
-        self.gate.queue.append(start)
+        self.gate.enqueue(start)
         arrival = start + memory.l1_latency
         if missed:
             level = self._levels[operation.source]

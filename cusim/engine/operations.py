@@ -1,6 +1,7 @@
 """Instructions priced for one machine, so that the run itself looks nothing up."""
 
 from enum import IntEnum
+from typing import Final
 
 import numpy as np
 
@@ -11,20 +12,17 @@ from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.workload import NO_ACCESS, Access, Segment, Workload
 
-
-class Port(IntEnum):
-    """How an instruction issues. From LDS on it touches something that the SIMDs share."""
-
-    INTERNAL = 0  # retires inside the wave, with no arbitration
-    MATRIX = 1
-    VECTOR = 2
-    SCALAR = 3
-    BRANCH = 4
-    LDS = 5
-    SCALAR_LOAD = 6
-    MEMORY = 7
-    BARRIER = 8
-    END = 9
+# The ports: how an instruction issues. From LDS on, it touches something that the SIMDs share.
+INTERNAL: Final = 0  # retires inside the wave, with no arbitration
+MATRIX: Final = 1
+VECTOR: Final = 2
+SCALAR: Final = 3
+BRANCH: Final = 4
+LDS: Final = 5
+SCALAR_LOAD: Final = 6
+MEMORY: Final = 7
+BARRIER: Final = 8
+END: Final = 9
 
 
 class CacheLevel(IntEnum):
@@ -35,53 +33,21 @@ class CacheLevel(IntEnum):
     PRIVATE = 2  # scratch, which never leaves L2
 
 
-_PORTS = (
-    dict.fromkeys(VECTOR_KINDS, Port.VECTOR)
-    | dict.fromkeys(LDS_KINDS, Port.LDS)
-    | dict.fromkeys(MEMORY_KINDS, Port.MEMORY)
-    | {Kind.MFMA: Port.MATRIX, Kind.SALU: Port.SCALAR, Kind.SMEM: Port.SCALAR_LOAD, Kind.BRANCH: Port.BRANCH}
-    | {Kind.BARRIER: Port.BARRIER, Kind.END: Port.END}
+_PORTS: Final = (
+    dict.fromkeys(VECTOR_KINDS, VECTOR)
+    | dict.fromkeys(LDS_KINDS, LDS)
+    | dict.fromkeys(MEMORY_KINDS, MEMORY)
+    | {Kind.MFMA: MATRIX, Kind.SALU: SCALAR, Kind.SMEM: SCALAR_LOAD, Kind.BRANCH: BRANCH}
+    | {Kind.BARRIER: BARRIER, Kind.END: END}
 )
-_UNKNOWN = Access()
-_LONGEST_WORD = 8  # bytes; a longer MFMA is two instructions, of which the first loads its scales
+_UNKNOWN: Final = Access()
+_LONGEST_WORD: Final = 8  # bytes; a longer MFMA is two instructions, of which the first loads its scales
 # A record packs an operation's number above two states of four bits each.
-TAG_SHIFT = 8
+TAG_SHIFT: Final = 8
 
 
 class PricedStep:
     """One instruction with one access. Costs are cycles."""
-
-    __slots__ = (
-        "access",
-        "address",
-        "banks",
-        "busy",
-        "crosses",
-        "finishes",
-        "hbm_bytes",
-        "hold",
-        "index",
-        "instruction",
-        "kind",
-        "latency",
-        "matrix",
-        "matrix_block",
-        "matrix_delay",
-        "matrix_send",
-        "missed",
-        "overlap",
-        "poll",
-        "port",
-        "prefix",
-        "queued",
-        "reply",
-        "signal",
-        "source",
-        "streak",
-        "tag",
-        "to_memory",
-        "to_scalar",
-    )
 
     def __init__(
         self, number: int, index: int, access: int, workload: Workload, machine: Machine, address: int
@@ -91,12 +57,16 @@ class PricedStep:
         self.tag = number << TAG_SHIFT
         self.index, self.access, self.instruction = index, access, instruction
         self.kind = instruction.kind
-        self.port = int(_PORTS.get(self.kind, Port.INTERNAL))
+        self.port = _PORTS.get(self.kind, INTERNAL)
         self.poll, self.signal = touched.poll, touched.signal
-        self.hold = machine.issue.period  # for which the issuing wave can do nothing else
+        self.issue_cycles = machine.issue.period  # before this wave can issue again
         self.busy = 0  # on its ALU, matrix pipe or inbound bus; for a nop, the time before it retires
         self.latency = self.prefix = 0
-        self.source = CacheLevel.SHARED
+        self.valu_after = self.packed_after = self.memory_after = 0  # the shadows of an MFMA
+        self.vmcnt, self.lgkmcnt = instruction.vmcnt, instruction.lgkmcnt
+        self.stall, self.writes = instruction.stall, list(instruction.writes) if machine.issue.scoreboard else []
+        self.uses = list(instruction.reads + instruction.writes) if machine.issue.scoreboard else []
+        self.source: int = CacheLevel.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
         self.banks = self.reply = self.overlap = self.matrix_delay = self.matrix_block = self.matrix_send = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
@@ -112,7 +82,7 @@ class PricedStep:
             self._price_memory(instruction, touched, machine)
         elif self.kind in LDS_KINDS or self.queued:
             self._price_lds_bus(instruction, machine)
-            self.port = int(Port.LDS)
+            self.port = LDS
             self.banks = bank_cycles(machine.lds, instruction.form, touched.lds, touched.size)[0]
             self.overlap = min(self.reply, self.banks)
         elif self.kind is Kind.NOP:
@@ -120,7 +90,7 @@ class PricedStep:
         elif self.kind is Kind.SLEEP:
             self.busy = round_up(instruction.immediate * machine.issue.sleep, machine.issue.period)
         elif self.kind is Kind.OPAQUE:
-            self.hold = max(self.hold, round_up(instruction.immediate, machine.issue.period))
+            self.issue_cycles = max(self.issue_cycles, round_up(instruction.immediate, machine.issue.period))
 
     def _price_vector(self, instruction: Instruction, machine: Machine, file: str) -> None:
         issue = machine.issue
@@ -131,9 +101,10 @@ class PricedStep:
             if group is None:
                 message = f"{machine.name} has no {instruction.opcode}. Choose a GPU that has it with --gpu."
                 raise InputError(message, file or None, instruction.line)
-            self.matrix = group
+            self.valu_after, self.packed_after = group.valu_after, group.packed_after
+            self.memory_after = group.memory_after
             self.busy, self.latency = group.cycles, max(group.latency, group.cycles)
-            self.hold = max(self.hold, round_up(group.hold, issue.period))
+            self.issue_cycles = max(self.issue_cycles, round_up(group.hold, issue.period))
             if instruction.size > _LONGEST_WORD:
                 self.prefix = round_up(issue.scale_prefix, issue.period)
             return
@@ -147,7 +118,7 @@ class PricedStep:
         form = lds_form(machine.lds, instruction.form)
         self.busy, self.reply = form.send, form.reply
         self.matrix_delay, self.matrix_block, self.matrix_send = form.matrix_delay, form.matrix_block, form.matrix_send
-        self.hold = round_up(max(self.hold, form.send, form.hold), machine.issue.period)
+        self.issue_cycles = round_up(max(self.issue_cycles, form.send, form.hold), machine.issue.period)
 
     def _price_memory(self, instruction: Instruction, touched: Access, machine: Machine) -> None:
         memory, lds = machine.memory, machine.lds
@@ -168,7 +139,7 @@ class PricedStep:
             each = max(size // max(lines, 1), least or memory.least_line or memory.line)
             return max(lines - touched.reused, 0) * min(each, memory.line)
 
-        self.missed = missed(memory.streaming_least_line if self.source is CacheLevel.STREAM else memory.least_line)
+        self.missed = missed(memory.streaming_least_line if self.source == CacheLevel.STREAM else memory.least_line)
         self.hbm_bytes = missed(memory.streaming_least_line) * touched.hbm_share
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
@@ -200,13 +171,13 @@ class PricedCode:
             operation = PricedStep(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
             self._made[index, access] = operation
             self.all.append(operation)
-            if operation.port == Port.MATRIX and self._streams(operation):
+            if operation.port == MATRIX and self._streams(operation):
                 operation.streak = self._streaks[index]
         return operation
 
     def _streams(self, mfma: PricedStep) -> bool:
         issue = self.machine.issue
-        slowest = max(issue.fetch_interval, mfma.hold)
+        slowest = max(issue.fetch_interval, mfma.issue_cycles)
         return not (issue.scoreboard or issue.single or mfma.prefix or mfma.busy % issue.period or mfma.busy < slowest)
 
     def path(self, segment: Segment) -> list[PricedStep]:

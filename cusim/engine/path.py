@@ -1,6 +1,6 @@
 """A wave's place in its path."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -17,6 +17,7 @@ class PathCursor:
         self.segment = 0
         self.repeat = 0
         self.steps: list[PricedStep] = []
+        self._begun = 0  # segments
         self._operations = operations
         self._on_repeat = on_repeat
 
@@ -30,15 +31,15 @@ class PathCursor:
         """Trips of the hot loop in one repeat of this segment."""
         return max(int(np.count_nonzero(self.segments[self.segment].steps == self.head)), 1)
 
-    def laps(self) -> Iterator[list[PricedStep]]:
-        """The operations of each repeat of each segment."""
-        for self.segment, segment in enumerate(self.segments):  # noqa: B020
-            self.steps = self._operations.path(segment)
-            self.repeat = 0
-            while self.repeat < segment.repeats:
-                if self.repeat:
-                    self._on_repeat(self)
-                yield self.steps
-                if not self.remaining:
-                    break
-                self.repeat += 1
+    def next_lap(self) -> list[PricedStep]:
+        """The steps of the next repeat of this segment, or else of the next segment. There are none at the end."""
+        if self.steps and self.remaining:
+            self.repeat += 1
+            self._on_repeat(self)
+        elif self._begun < len(self.segments):
+            self.segment, self.repeat = self._begun, 0
+            self._begun += 1
+            self.steps = self._operations.path(self.segments[self.segment])
+        else:
+            return []
+        return self.steps

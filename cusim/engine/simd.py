@@ -1,38 +1,46 @@
 """One SIMD: a SimPy process that gives its waves their turns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from operator import attrgetter
-from typing import Protocol
+from typing import Final
 
 import simpy
 
 from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
-from cusim.engine.operations import PricedStep
-from cusim.engine.wave import END, LDS, MATRIX, MEMORY, NEVER, ResidentWave
+from cusim.engine.operations import BARRIER, BRANCH, END, LDS, MATRIX, MEMORY, SCALAR, SCALAR_LOAD, VECTOR, PricedStep
+from cusim.engine.wave import NEVER, ResidentWave
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.timeline import State
 
-_ARBITRATION, _MATRIX_BUSY, _VALU_BUSY = int(State.ARBITRATION), int(State.MATRIX_BUSY), int(State.VALU_BUSY)
-_LDS_QUEUE, _MEMORY_QUEUE = int(State.LDS_QUEUE), int(State.MEMORY_QUEUE)
-_PACKED, _SMEM, _LOAD_LDS = Kind.PACKED, Kind.SMEM, Kind.LOAD_LDS
-_GROUP = attrgetter("group")
-_COUNTED = 64  # no counter tells more accesses apart
+_ARBITRATION: Final = int(State.ARBITRATION)
+_MATRIX_BUSY: Final = int(State.MATRIX_BUSY)
+_VALU_BUSY: Final = int(State.VALU_BUSY)
+_LDS_QUEUE: Final = int(State.LDS_QUEUE)
+_MEMORY_QUEUE: Final = int(State.MEMORY_QUEUE)
+_GROUP: Final = attrgetter("group")
+_COUNTED: Final = 64  # no counter tells more accesses apart
 
 
-class Surroundings(Protocol):
-    """What a SIMD needs of its compute unit."""
+class Surroundings(ABC):
+    """What the SIMDs of a compute unit share."""
 
-    env: simpy.Environment
-    machine: Machine
-    lds: LdsUnit
-    memory: MemoryPipe
-    pause: Callable[[], None] | None
+    def __init__(self, machine: Machine, memory: MemoryPipe) -> None:
+        self.machine, self.memory = machine, memory
+        self.env = simpy.Environment()
+        self.clock = 0  # in SIMD turns. SimPy's lags behind it while one SIMD goes on and no other is due
+        self.lds = LdsUnit(machine)
+        self.pause: Callable[[], None] | None = None  # called once, at the start of the next turn of any SIMD
+        self.simds: list[Simd] = []
 
+    @abstractmethod
     def arrive(self, wave: ResidentWave, now: int) -> None: ...
+    @abstractmethod
     def end(self, wave: ResidentWave, now: int) -> None: ...
+    @abstractmethod
     def poll(self, wave: ResidentWave) -> None: ...
 
 
@@ -49,7 +57,7 @@ class Simd:
         self.number, self.unit = number, unit
         self.waves: list[ResidentWave] = []  # in the order in which they win
         self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
-        self.next_turn = NEVER
+        self.next_turn = 0  # the cycle that it is in, or waits for
         self.matrix_at = 0
         self._stolen = 0  # cycles of the register file that accesses take from the next MFMA
         self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
@@ -77,23 +85,21 @@ class Simd:
             self.process.interrupt()
 
     def _run(self) -> Generator[simpy.Event, None, None]:
-        unit, env, number = self.unit, self.unit.env, self.number
-        turns = unit.machine.unit.simds
-        issuers = (self._matrix, self._vector, self._scalar, self._branch, self._lds, self._scalar, self._memory)
-        ports = (self._end, *issuers, self._barrier, self._end)
+        unit = self.unit
         while True:
             now = NEVER
             for wave in self.waves:
-                if wave.at < now:
-                    now = wave.at
+                now = min(now, wave.at)
             self.next_turn = now
             synced = self.exposed or unit.pause is not None
             if synced:
-                try:
-                    yield env.event() if now == NEVER else simpy.Timeout(env, now * turns + number - env.now)
-                except simpy.Interrupt:
-                    continue
-                if unit.pause:
+                if now == NEVER or self._is_early(now):
+                    try:
+                        yield unit.env.event() if now == NEVER else self._timeout(now)
+                    except simpy.Interrupt:
+                        continue
+                unit.clock = now * len(unit.simds) + self.number
+                if unit.pause is not None:
                     unit.pause()
             for wave in self.waves:
                 if wave.at > now:
@@ -101,26 +107,60 @@ class Simd:
                 port = END if wave.finished else wave.operation.port
                 if port >= LDS and not synced:
                     synced = True
-                    yield simpy.Timeout(env, now * turns + number - env.now)
+                    if self._is_early(now):
+                        yield self._timeout(now)
                 if self._single and port <= MEMORY:
-                    self._alone(ports[port], wave, now)
+                    self._issue_alone(port, wave, now)
                 else:
-                    ports[port](wave, wave.operation, now)
+                    self._issue(port, wave, wave.operation, now)
                 if wave.reranked:
                     wave.reranked = False
                     self.rank()
 
-    def _alone(self, issue: Callable[[ResidentWave, PricedStep, int], None], wave: ResidentWave, now: int) -> None:
+    def _is_early(self, now: int) -> bool:
+        """Whether another SIMD is due before this one's turn in cycle `now`. If none is, waiting needs no event."""
+        for other in self.unit.simds:
+            if other.next_turn < now or (other.next_turn == now and other.number < self.number):
+                return True
+        return False
+
+    def _timeout(self, now: int) -> simpy.Timeout:
+        env = self.unit.env
+        return simpy.Timeout(env, now * len(self.unit.simds) + self.number - env.now)
+
+    def _issue(self, port: int, wave: ResidentWave, operation: PricedStep, now: int) -> None:
+        if port == MATRIX:
+            self._matrix(wave, operation, now)
+        elif port == VECTOR:
+            self._vector(wave, operation, now)
+        elif port == LDS:
+            self._lds(wave, operation, now)
+        elif port == MEMORY:
+            self._memory(wave, operation, now)
+        elif port in (SCALAR, SCALAR_LOAD):
+            self._scalar(wave, operation, now)
+        elif port == BRANCH:
+            self._branch(wave, operation, now)
+        elif port == BARRIER:
+            wave.at, wave.stall = NEVER, State.BARRIER
+            self.unit.arrive(wave, now)
+        elif wave.finished:
+            self.unit.end(wave, now)
+        else:  # s_endpgm first waits for all counters
+            wave.retire(wave.drained(now, 0, 0), 0)
+
+    def _issue_alone(self, port: int, wave: ResidentWave, now: int) -> None:
         """Try a turn on a SIMD that issues one instruction at a time."""
         if self._any_at > now:
             self._refuse(wave, self._any_at, _ARBITRATION)
             return
         records = len(wave.log)
-        issue(wave, wave.operation, now)
+        self._issue(port, wave, wave.operation, now)
         if len(wave.log) > records:
             self._any_at = now + self._period
             if self._fair and self.waves[-1] is not wave:
-                self.waves = [*(other for other in self.waves if other is not wave), wave]
+                others = [other for other in self.waves if other is not wave]
+                self.waves = [*others, wave]
                 if self._by_workgroup:
                     self.waves.sort(key=_GROUP)
 
@@ -146,18 +186,17 @@ class Simd:
         start = now + operation.prefix if now == wave.ready else now
         self.matrix_at = end = start + operation.busy + self._stolen
         self._stolen = 0
-        group = operation.matrix
         self._vector_at = held = start + self._period
-        self._valu_after = start + group.valu_after
-        self._packed_after = start + group.packed_after
-        self._memory_after = start + group.memory_after
+        self._valu_after = start + operation.valu_after
+        self._packed_after = start + operation.packed_after
+        self._memory_after = start + operation.memory_after
         wave.retire(now, start + operation.latency, held)
         if wave.operation.port == MATRIX and wave.at < end and not wave.finished:
             wave.at, wave.stall = end + -end % self._period, _MATRIX_BUSY
         return None
 
     def _vector(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
-        shadow = self._packed_after if operation.kind is _PACKED else self._valu_after
+        shadow = self._packed_after if operation.kind is Kind.PACKED else self._valu_after
         if shadow > now:
             return self._refuse(wave, shadow, _MATRIX_BUSY)
         if self._vector_at > now:
@@ -175,7 +214,7 @@ class Simd:
             return self._refuse(wave, self._scalar_at, _ARBITRATION)
         self._scalar_at = now + self._period
         complete = 0
-        if operation.kind is _SMEM:
+        if operation.kind is Kind.SMEM:
             complete = self.unit.memory.serve_scalar(operation, now)
             wave.scalar += [complete] * (1 if operation.instruction.width <= 4 else 2)
         else:
@@ -210,7 +249,7 @@ class Simd:
             self.unit.poll(wave)
         wave.retire(now, complete)
         # Behind another SIMD's claim a refusal is certain, so the wave joins the line without spending a turn on it.
-        if gate.claims and wave.operation.port == LDS and wave.at == now + operation.hold and not wave.finished:
+        if gate.claims and wave.operation.port == LDS and wave.at == now + operation.issue_cycles and not wave.finished:
             turn = gate.ask(self.number, now, wave.at, wave.operation.busy)
             if turn > wave.at:
                 wave.at, wave.stall = turn, _LDS_QUEUE
@@ -236,7 +275,7 @@ class Simd:
             self._stolen += operation.matrix_delay
         if operation.banks:
             self.unit.lds.expect(complete - operation.banks, operation.banks, wave.number)
-        if operation.kind is _LOAD_LDS or not self._scoreboard:
+        if operation.kind is Kind.LOAD_LDS or not self._scoreboard:
             pending.append(complete)
             if len(pending) > 2 * limit:
                 del pending[:limit]
@@ -244,16 +283,6 @@ class Simd:
         if self._clauses and wave.operation.port == MEMORY and wave.at == now + self._period and not wave.finished:
             pipe.gate.keep(self.number, wave.at)
         return None
-
-    def _barrier(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
-        wave.at, wave.stall = NEVER, State.BARRIER
-        self.unit.arrive(wave, now)
-
-    def _end(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
-        if wave.finished:
-            return self.unit.end(wave, now)
-        # s_endpgm first waits for all counters.
-        return wave.retire(wave.drained(now, 0, 0), 0)
 
     def state(self, now: int) -> tuple[object, ...]:
         ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at + self._matrix_tail)

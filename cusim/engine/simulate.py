@@ -4,9 +4,10 @@ import operator
 from dataclasses import replace
 
 import numpy as np
+from librt.strings import BytesWriter
 
 from cusim import limits
-from cusim.engine.operations import TAG_SHIFT, Port
+from cusim.engine.operations import MATRIX, TAG_SHIFT
 from cusim.engine.skip import Skipper
 from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import RECORD
@@ -52,23 +53,23 @@ def _wave_timelines(unit: ComputeUnit) -> tuple[WaveTimeline, ...]:
     operations = unit.operations.all
     code = np.array([operation.index for operation in operations], np.int32)
     access = np.array([operation.access for operation in operations], np.int32)
-    hold = np.array([operation.hold for operation in operations], np.int64)
+    hold = np.array([operation.issue_cycles for operation in operations], np.int64)
     timelines = []
     for wave, running in zip(unit.workload.waves(), unit.waves, strict=True):
-        tags, ready, issue, complete = np.frombuffer(running.log, np.int64).reshape(-1, RECORD).T
+        tags, ready, issue, complete = np.frombuffer(running.log.getvalue(), "<i8").reshape(-1, RECORD).T
         number = tags >> TAG_SHIFT
         gap, stall = (tags >> 4 & 15).astype(np.uint8), (tags & 15).astype(np.uint8)
         place = (running.group, running.index, running.simd, running.slot, running.begin)
         times = (ready.copy(), issue.copy(), issue + hold[number], complete.copy())
         timelines.append(WaveTimeline(wave, *place, code[number], access[number], *times, gap, stall))
-        del tags, ready, issue, complete, running.log
+        running.log = BytesWriter()  # a long run has no room for each log twice
     return tuple(timelines)
 
 
 def _matrix_pipes(unit: ComputeUnit, waves: tuple[WaveTimeline, ...]) -> dict[str, Busy]:
     busy, latency = np.zeros((2, len(unit.workload.code)), np.int64)
     for operation in unit.operations.all:
-        if operation.port == Port.MATRIX:
+        if operation.port == MATRIX:
             busy[operation.index], latency[operation.index] = operation.busy, operation.latency
     rows = [[np.zeros((3, 0), np.int64)] for _ in unit.simds]
     for number, wave in enumerate(waves):

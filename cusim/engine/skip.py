@@ -65,7 +65,7 @@ class Skipper:
             self._loop, self._marks, self._seen, self._done = loop, [], {}, False
         if self._done:
             return
-        now, turn = divmod(int(unit.env.now), len(unit.simds))
+        now, turn = divmod(unit.clock, len(unit.simds))
         horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix_at for simd in unit.simds))
         mark = Mark(now, horizon, [wave.path.repeat for wave in waves])
         self._marks.append(mark)

@@ -3,14 +3,12 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Final
 
-import simpy
-
-from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
 from cusim.engine.operations import PricedCode
 from cusim.engine.path import PathCursor
-from cusim.engine.simd import Simd
+from cusim.engine.simd import Simd, Surroundings
 from cusim.engine.wave import NEVER, ResidentWave
 from cusim.errors import DeadlockError, InputError
 from cusim.machine.description import Machine
@@ -18,7 +16,7 @@ from cusim.machine.occupancy import occupancy, round_up
 from cusim.timeline import State
 from cusim.workload import Workload
 
-_POLLS_BETWEEN_CHECKS = 10_000
+_POLLS_BETWEEN_CHECKS: Final = 10_000
 
 
 @dataclass
@@ -31,20 +29,17 @@ class ResidentWorkgroup:
     counted: int = 0  # when the barrier has counted all of them
 
 
-class ComputeUnit:
+class ComputeUnit(Surroundings):
     """Runs the workgroups of a workload in order, each as soon as there is room."""
 
     def __init__(self, workload: Workload, machine: Machine, memory: str | int, seed: int) -> None:
-        self.workload, self.machine = workload, machine
-        self.env = simpy.Environment()
+        super().__init__(machine, MemoryPipe(machine, memory, seed, workload.footprint))
+        self.workload = workload
         self.operations = PricedCode(workload, machine)
-        self.lds = LdsUnit(machine)
-        self.memory = MemoryPipe(machine, memory, seed, workload.footprint)
         self.simds = [Simd(number, self) for number in range(machine.unit.simds)]
         self.waves: list[ResidentWave] = []
         self.resident: dict[int, ResidentWorkgroup] = {}
         self.on_repeat: Callable[[PathCursor], None] = lambda path: None
-        self.pause: Callable[[], None] | None = None  # called once, at the start of the next turn of any SIMD
         self._waiting = deque(range(len(workload.groups)))
         self._capacity = occupancy(workload.resources, machine).workgroups if workload.resources else NEVER
         self._taken: set[tuple[int, int]] = set()

@@ -1,74 +1,45 @@
 """A resident wave: its instruction buffer, interlocks and counters."""
 
-from collections.abc import Iterator
-from itertools import islice
-from operator import length_hint
-from struct import Struct
+from typing import Final
 
-from cusim.engine.operations import Port, PricedCode, PricedStep
+from librt.strings import BytesWriter, write_i64_le
+
+from cusim.engine.operations import (
+    BRANCH,
+    INTERNAL,
+    LDS,
+    MATRIX,
+    MEMORY,
+    SCALAR,
+    SCALAR_LOAD,
+    VECTOR,
+    PricedCode,
+    PricedStep,
+)
 from cusim.engine.path import PathCursor
 from cusim.isa.instruction import REGISTERS, Kind
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.timeline import State
 
-NEVER = 1 << 62
-RECORD = 4  # numbers for each instruction in a log: tag and states, ready, issue, complete
-_pack = Struct(f"{RECORD}q").pack
+NEVER: Final = 1 << 54  # later than any cycle, and still a machine word when multiplied by the SIMDs
+RECORD: Final = 4  # numbers for each instruction in a log: tag and states, ready, issue, complete
 
-# Plain integers, because an enum member costs a look-up on each use in the inner loop.
-INTERNAL, MATRIX, VECTOR, SCALAR, BRANCH, LDS, SCALAR_LOAD, MEMORY, BARRIER, END = map(int, Port)
-_FETCH, _INTERLOCK, _POLL = State.FETCH << 4, State.INTERLOCK << 4, int(State.POLL)
-_MATRIX_BUSY = int(State.MATRIX_BUSY)
-_WAIT, _PRIORITY = Kind.WAIT, Kind.PRIORITY
+_FETCH: Final = int(State.FETCH) << 4
+_INTERLOCK: Final = int(State.INTERLOCK) << 4
+_POLL: Final = int(State.POLL)
+_MATRIX_BUSY: Final = int(State.MATRIX_BUSY)
 
 
 class ResidentWave:
     """`operation` is the next to need a turn. It was first ready at `ready`, and tries again at `at`."""
-
-    __slots__ = (
-        "_branch_at",
-        "_detour",
-        "_fetch_interval",
-        "_fetch_latency",
-        "_fetched",
-        "_fetched_next",
-        "_laps",
-        "_memory_at",
-        "_operands_at",
-        "_period",
-        "_registers",
-        "_resume",
-        "_scalar_at",
-        "_sources",
-        "_steps",
-        "at",
-        "begin",
-        "finished",
-        "gap",
-        "group",
-        "index",
-        "lds",
-        "log",
-        "memory",
-        "number",
-        "operation",
-        "path",
-        "priority",
-        "ready",
-        "reranked",
-        "scalar",
-        "simd",
-        "slot",
-        "stall",
-    )
 
     def __init__(self, path: PathCursor, machine: Machine, number: int, group: int, index: int) -> None:
         self.path, self.number, self.group, self.index = path, number, group, index
         self.simd = self.slot = self.begin = 0
         self.priority = 0
         self.reranked = self.finished = False
-        self.log = bytearray()
+        self.log = BytesWriter()
         self.at = self.ready = NEVER
         self.gap = self.stall = 0
         # When each outstanding access completes, in issue order.
@@ -82,16 +53,16 @@ class ResidentWave:
         self._fetched = self._fetched_next = 0  # arrivals of the current block of code and of the next
         self._operands_at = self._memory_at = self._scalar_at = self._branch_at = 0
         self._registers = [0] * REGISTERS if issue.scoreboard else None
-        self._sources = [0] * REGISTERS
-        self._laps = path.laps()
-        self._steps: Iterator[PricedStep] = iter(())
-        self._resume: Iterator[PricedStep] | None = None
+        self._sources = [0] * REGISTERS * issue.scoreboard  # the State in which a wave waits for each register
+        self._steps: list[PricedStep] = []
+        self._next = 0  # index into `_steps`
+        self._resume: tuple[list[PricedStep], int] | None = None  # those two, while a failed poll is retried
         self._detour = False
         self.operation: PricedStep
 
     def start(self, now: int) -> None:
         self.begin = self.at = self.ready = now
-        first = self._next_lap()
+        first = self._advance()
         if first is None:
             self.finished = True
         elif first.port == INTERNAL:
@@ -108,8 +79,8 @@ class ResidentWave:
         """Run a failed trip of the current poll, and then the poll again."""
         assert self.operation.poll
         if self._resume is None:
-            self._resume = self._steps
-        self._steps = iter([*map(operations.get, self.operation.poll.retry), self.operation])
+            self._resume = self._steps, self._next
+        self._steps, self._next = [*map(operations.get, self.operation.poll.retry), self.operation], 0
         self._detour = True
 
     def retire(self, now: int, complete: int, held: int = 0) -> None:
@@ -117,13 +88,13 @@ class ResidentWave:
         operation = self.operation
         while True:
             states = _POLL << 4 | _POLL if self._detour else self.gap | self.stall
-            ready = now + operation.hold
-            self.log += _pack(operation.tag | states, self.ready, now, complete or ready)
+            ready = now + operation.issue_cycles
+            self._record(operation.tag | states, self.ready, now, complete or ready)
             if operation.to_memory:
                 self._operands_at = now + operation.to_memory
             if operation.to_scalar:
                 self._scalar_at = now + operation.to_scalar
-            following = next(self._steps, None) or self._next_lap()
+            following = self._advance()
             if operation.finishes:
                 self._fetched = arrival = self._fetched_next
                 arrival += self._fetch_interval
@@ -156,16 +127,17 @@ class ResidentWave:
 
     def stream(self, now: int, most: int) -> int:
         """Issue up to `most` MFMAs of a streak back to back from now, and return when the one after them issues."""
-        operation, log = self.operation, self.log
-        busy, hold, latency = operation.busy, operation.hold, operation.latency
+        operation = self.operation
+        busy, hold, latency = operation.busy, operation.issue_cycles, operation.latency
         if self._fetched_next > now + busy or self._detour:
             return now
         states, ready = self.gap | self.stall, self.ready
-        for following in islice(self._steps, min(most, operation.streak)):
-            log += _pack(operation.tag | states, ready, now, now + latency)
+        first, self._next = self._next, min(self._next + min(most, operation.streak), len(self._steps))
+        for index in range(first, self._next):
+            self._record(operation.tag | states, ready, now, now + latency)
             if operation.finishes:
                 self._fetched, self._fetched_next = self._fetched_next, now + self._fetch_latency
-            operation, states, ready, now = following, _MATRIX_BUSY, now + hold, now + busy
+            operation, states, ready, now = self._steps[index], _MATRIX_BUSY, now + hold, now + busy
         self.operation, self.ready, self.gap, self.stall = operation, ready, states & 0xF0, states & 0x0F
         return now
 
@@ -173,12 +145,12 @@ class ResidentWave:
         """All that decides this wave's future, with times counted from `now`, apart from its count of repeats."""
 
         def ahead(*times: int) -> tuple[int, ...]:
-            return tuple(max(time - now, -self._fetch_interval) for time in times)
+            return tuple([max(time - now, -self._fetch_interval) for time in times])
 
         def pending(times: list[int]) -> tuple[int, ...]:
             return tuple(time - now for time in times if time > now)
 
-        place = (self.path.segment, length_hint(self._steps), self._resume and length_hint(self._resume))
+        place = (self.path.segment, len(self._steps) - self._next, self._resume and self._resume[1])
         gates = ahead(self._operands_at, self._memory_at, self._scalar_at, self._branch_at)
         board = ahead(*self._registers) if self._registers else ()
         turn = None if self.at == NEVER else self.at - now
@@ -189,13 +161,22 @@ class ResidentWave:
         """The latest time that this wave has committed to."""
         return max(self.ready, *self.memory[-1:], *self.lds[-1:], *self.scalar[-1:], 0)
 
-    def _next_lap(self) -> PricedStep | None:
-        if self._resume is not None:
-            self._steps, self._resume = self._resume, None
-            if operation := next(self._steps, None):
-                return operation
-        self._steps = iter(next(self._laps, ()))
-        return next(self._steps, None)
+    def _record(self, tag: int, ready: int, issue: int, complete: int) -> None:
+        write_i64_le(self.log, tag)
+        write_i64_le(self.log, ready)
+        write_i64_le(self.log, issue)
+        write_i64_le(self.log, complete)
+
+    def _advance(self) -> PricedStep | None:
+        if self._next == len(self._steps) and self._resume is not None:
+            self._steps, self._next = self._resume
+            self._resume = None
+        if self._next == len(self._steps):
+            self._steps, self._next = self.path.next_lap(), 0
+            if not self._steps:
+                return None
+        self._next += 1
+        return self._steps[self._next - 1]
 
     def poll_succeeded(self) -> None:
         self._detour = False
@@ -221,22 +202,23 @@ class ResidentWave:
         """Hold `operation` for the stall that the instruction before it encodes, and for its registers."""
         if complete:
             source = _SOURCES.get(issued.port, State.WAIT_SCALAR)
-            for register in issued.instruction.writes:
+            for register in issued.writes:
                 registers[register], self._sources[register] = complete, source
-        if now + issued.instruction.stall > self.ready:
-            self.at = self.ready = round_up(now + issued.instruction.stall, self._period)
+        if now + issued.stall > self.ready:
+            self.at = self.ready = now + issued.stall + -(now + issued.stall) % self._period
             self.gap = _INTERLOCK
-        instruction = self.operation.instruction
-        latest = max(instruction.reads + instruction.writes, key=registers.__getitem__, default=None)
-        if latest is not None and registers[latest] > self.ready:
-            self.at = self.ready = round_up(registers[latest], self._period)
-            self.gap = self._sources[latest] << 4
+        latest = self.ready
+        for register in self.operation.uses:
+            if registers[register] > latest:
+                latest, self.gap = registers[register], self._sources[register] << 4
+        if latest > self.ready:
+            self.at = self.ready = latest + -latest % self._period
 
     def _internal(self, operation: PricedStep, now: int) -> int:
         """When an instruction that needs no turn retires."""
-        if operation.kind is _WAIT:
-            return self.drained(now, operation.instruction.vmcnt, operation.instruction.lgkmcnt)
-        if operation.kind is _PRIORITY:
+        if operation.kind is Kind.WAIT:
+            return self.drained(now, operation.vmcnt, operation.lgkmcnt)
+        if operation.kind is Kind.PRIORITY:
             self.priority, self.reranked = operation.instruction.immediate & 3, True
         self.stall = State.SLEEP
         return now + operation.busy
@@ -258,4 +240,4 @@ class ResidentWave:
         return until + -until % self._period
 
 
-_SOURCES = {MATRIX: State.INTERLOCK, VECTOR: State.INTERLOCK, LDS: State.WAIT_LDS, MEMORY: State.WAIT_MEMORY}
+_SOURCES: Final = {MATRIX: State.INTERLOCK, VECTOR: State.INTERLOCK, LDS: State.WAIT_LDS, MEMORY: State.WAIT_MEMORY}

@@ -26,7 +26,7 @@ def test_every_command_is_listed_and_its_help_has_an_example(command):
 
 
 def test_the_version_is_the_package_s():
-    assert invoke("--version").out == f"cusim {version('cusim')}\n"
+    assert invoke("--version").out == f"cusim {version('cusim')} (interpreted engine)\n"
 
 
 @pytest.mark.parametrize(

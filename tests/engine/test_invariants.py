@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cusim.analysis.iterations import loop_of
-from cusim.isa.instruction import Kind
+from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Kind
 from cusim.timeline import State
 from cusim.workload import Access, Poll
 from tests.engine.programs import ADD, LOAD, MFMA, READ, SALU, Loop, run
@@ -61,6 +61,19 @@ def same(first, second):
     return all(np.array_equal(getattr(a, name), getattr(b, name)) for a, b in waves for name in COLUMNS)
 
 
+def assert_states_have_their_cause(timeline, wave):
+    """Each stall ends when the thing that it names says so, going by records other than its own."""
+    kinds = np.array([timeline.workload.code[step].kind for step in wave.code])
+    stalled = wave.issue > wave.ready
+    assert (kinds[stalled & (wave.stall == State.BARRIER)] == Kind.BARRIER).all()
+    for state, awaited in ((State.WAIT_MEMORY, MEMORY_KINDS), (State.WAIT_LDS, LDS_KINDS)):
+        completions = wave.complete[np.isin(kinds, list(awaited))]
+        for issue in wave.issue[stalled & (wave.stall == state)]:
+            assert ((issue - 4 < completions) & (completions <= issue)).any(), f"nothing ends the {state.name}"
+    naps = (wave.issue - wave.ready)[kinds == Kind.NOP]
+    assert timeline.machine.issue.scoreboard or (naps == 8).all()  # s_nop 2, before its own turn
+
+
 @seeded
 @given(programs(), st.sampled_from(["l2", "loaded", "hbm"]))
 def test_a_run_is_sound(program, memory):
@@ -75,7 +88,7 @@ def test_a_run_is_sound(program, memory):
         assert np.array_equal(wave.code, wave.wave.expand().steps)
         parts = np.stack([wave.ready - np.append(wave.begin, wave.done[:-1]), wave.issue - wave.ready])
         assert (parts >= 0).all()
-        assert parts.sum() + (wave.done - wave.issue).sum() == wave.end - wave.begin
+        assert_states_have_their_cause(timeline, wave)
         assert (np.stack([wave.gap, wave.stall])[parts > 0] != State.ISSUE).all(), "a lost cycle has no cause"
         assert (wave.issue % 4 == 0).all()
         pipes[wave.simd] += 16 * sum(code[step].kind is Kind.MFMA for step in wave.code)

@@ -10,15 +10,15 @@ from cusim.engine.simulate import simulate
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
 from cusim.schedule.plan.operations import Origin
-from cusim.schedule.targets.nvidia import made
+from cusim.schedule.targets.nvidia import emit
 from cusim.workload import NO_ACCESS, Access, Problem, Segment, Wave, Workload
 
 HERE = Origin("", 1)
-MFMA = made(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA)
-READ = made(HERE, "ldmatrix_x4", Kind.LDS_READ, width=16)
-FETCH = made(HERE, "cp_async", Kind.LOAD_LDS, width=16)
-BARRIER = made(HERE, "bar_sync", Kind.BARRIER)
-ADD = made(HERE, "iadd", Kind.VALU)
+MFMA = emit(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA)
+READ = emit(HERE, "ldmatrix_x4", Kind.LDS_READ, width=16)
+FETCH = emit(HERE, "cp_async", Kind.LOAD_LDS, width=16)
+BARRIER = emit(HERE, "bar_sync", Kind.BARRIER)
+ADD = emit(HERE, "iadd", Kind.VALU)
 ROUND = {"issue.barrier": 16, "issue.barrier_arrival": 2, "matrix.m16n8k16.cycles": 6, "issue.valu": 2}
 STEADY = {f"memory__{key}": 0 for key in ("loaded_spread", "hbm_spread", "queueing", "hbm_queueing")}
 IDLE = [[ADD]] * 3  # so that the next wave lands on the first one's SIMD
@@ -49,7 +49,7 @@ def test_waves_take_turns_at_the_matrix_pipe_only_if_the_machine_is_fair():
 
 
 def test_a_result_is_usable_after_its_latency():
-    chained = made(HERE, "iadd", Kind.VALU, (VGPR,), (VGPR,))
+    chained = emit(HERE, "iadd", Kind.VALU, (VGPR,), (VGPR,))
     assert run([chained, chained, ADD], issue__valu_latency=5)[0].issue.tolist() == [0, 5, 7]
 
 
@@ -130,7 +130,7 @@ def test_with_no_queue_at_hbm_an_operand_with_one_reader_always_comes_from_there
 def round_trips(footprint, memory="loaded", **values):
     sizes = {"memory__warm_bytes": 1000, "memory__cold_bytes": 2000, "memory__in_flight": 512}
     latencies = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "memory__cold_latency": 800}
-    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=0)] * 40
+    code = [FETCH, emit(HERE, "cp_async_wait", Kind.WAIT, vmcnt=0)] * 40
     wave = run(code, memory=memory, footprint=footprint, **(STEADY | sizes | latencies | values))[0]
     return (wave.complete - wave.issue)[::2] - 1
 
@@ -155,7 +155,7 @@ def pace(ahead, hbm_share=1, lines=4, footprint=2000, span=(720, 1200)):
     near = {"l2_latency": 300, "loaded_latency": 300, "warm_bytes": 1000, "cold_bytes": 2000}
     values = STEADY | {f"memory__{key}": value for key, value in (hbm | near).items()}
     first, last = span
-    code = [FETCH, made(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * (last + 1)
+    code = [FETCH, emit(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * (last + 1)
     wave = run(code, access=Access(lines=lines, hbm_share=hbm_share), memory="loaded", footprint=footprint, **values)[0]
     return (wave.complete[2 * last] - wave.complete[2 * first]) / (last - first)
 
