@@ -19,7 +19,7 @@ from mypyc.build import mypycify
 from setuptools import setup
 
 options = ["--config-file=", "--follow-imports=silent", "--ignore-missing-imports"]
-extensions = mypycify(options + {files}, opt_level="2", debug_level="0", group_name="cusim.engine.compiled")
+extensions = mypycify(options + {files}, opt_level="1", debug_level="0", group_name="cusim.engine.compiled")
 setup(name="engine", packages=[], ext_modules=extensions)
 """
 

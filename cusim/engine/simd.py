@@ -1,11 +1,9 @@
-"""One SIMD: a SimPy process that gives its waves their turns."""
+"""One SIMD, which gives its waves their turns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Final
-
-import simpy
 
 from cusim.engine.lds import LdsUnit
 from cusim.engine.memory import MemoryPipe
@@ -30,11 +28,9 @@ class Surroundings(ABC):
 
     def __init__(self, machine: Machine, memory: MemoryPipe) -> None:
         self.machine, self.memory = machine, memory
-        self.env = simpy.Environment()
-        self.clock = 0  # in SIMD turns. SimPy's lags behind it while one SIMD goes on and no other is due
         self.lds = LdsUnit(machine)
-        self.pause: Callable[[], None] | None = None  # called once, at the start of the next turn of any SIMD
-        self.simds: list[Simd] = []
+        # Called once, with the cycle and the SIMD, at the start of the next turn of any SIMD.
+        self.pause: Callable[[int, int], None] | None = None
 
     @abstractmethod
     def arrive(self, wave: ResidentWave, now: int) -> None: ...
@@ -47,8 +43,8 @@ class Surroundings(ABC):
 class Simd:
     """Issues by priority, then age.
 
-    SimPy's clock counts in SIMD turns within a cycle, so the order among SIMDs is explicit. A SIMD runs ahead of that
-    clock while nothing outside can change what its waves do, and waits for it before it touches anything shared.
+    It runs ahead of the unit's clock while nothing outside can change what its waves do, and waits for the clock before
+    it touches anything shared.
     """
 
     def __init__(self, number: int, unit: Surroundings) -> None:
@@ -57,7 +53,9 @@ class Simd:
         self.number, self.unit = number, unit
         self.waves: list[ResidentWave] = []  # in the order in which they win
         self.exposed = True  # another SIMD can release a barrier or start a workgroup without this one
-        self.next_turn = 0  # the cycle that it is in, or waits for
+        self.next_turn = 0  # the cycle that it waits for
+        self._due = False  # whether it takes a turn in that cycle, or only looks at its waves
+        self._unserved: list[ResidentWave] | None = None  # the rest of a turn that had to wait for the clock
         self.matrix_at = 0
         self._stolen = 0  # cycles of the register file that accesses take from the next MFMA
         self.bus = unit.lds.buses[number // machine.lds.simds_per_bus]
@@ -73,42 +71,36 @@ class Simd:
         # The next turn in which each can issue. `_after` times are the ends of an MFMA's shadow.
         self._vector_at = self._scalar_at = self._branch_at = self._any_at = 0
         self._valu_after = self._packed_after = self._memory_after = 0
-        self.process = unit.env.process(self._run())
 
     def rank(self) -> None:
         self.waves = sorted(self.waves, key=lambda wave: (-wave.priority, 0 if self._fair else wave.number))
 
     def wake(self, at: int) -> None:
         """Tell the SIMD that one of its waves can now go on at `at`."""
-        if at < self.next_turn and self.unit.env.active_process is not self.process:
-            self.next_turn = 0  # one interrupt makes it look at all its waves, and a second would come too late
-            self.process.interrupt()
+        if at < self.next_turn:
+            self.next_turn, self._due = 0, False  # so it looks at its waves again before any other SIMD goes on
 
-    def _run(self) -> Generator[simpy.Event, None, None]:
-        unit = self.unit
+    def proceed(self) -> None:
+        """Take the turn that the clock has come to, and run ahead until `next_turn` needs the clock again."""
+        unit, now, due = self.unit, self.next_turn, self._due
+        if due and unit.pause is not None and not self._unserved:
+            unit.pause(now, self.number)
         while True:
-            now = NEVER
-            for wave in self.waves:
-                now = min(now, wave.at)
-            self.next_turn = now
-            synced = self.exposed or unit.pause is not None
-            if synced:
-                if now == NEVER or self._is_early(now):
-                    try:
-                        yield unit.env.event() if now == NEVER else self._timeout(now)
-                    except simpy.Interrupt:
-                        continue
-                unit.clock = now * len(unit.simds) + self.number
-                if unit.pause is not None:
-                    unit.pause()
-            for wave in self.waves:
+            if not due:
+                now = NEVER
+                for wave in self.waves:
+                    now = min(now, wave.at)
+                if self.exposed or unit.pause is not None:
+                    self.next_turn, self._due = now, True
+                    return
+            waves, self._unserved = self._unserved or self.waves, None
+            for index, wave in enumerate(waves):
                 if wave.at > now:
                     continue
                 port = END if wave.finished else wave.operation.port
-                if port >= LDS and not synced:
-                    synced = True
-                    if self._is_early(now):
-                        yield self._timeout(now)
+                if port >= LDS and not due:
+                    self.next_turn, self._due, self._unserved = now, True, waves[index:]
+                    return
                 if self._single and port <= MEMORY:
                     self._issue_alone(port, wave, now)
                 else:
@@ -116,17 +108,7 @@ class Simd:
                 if wave.reranked:
                     wave.reranked = False
                     self.rank()
-
-    def _is_early(self, now: int) -> bool:
-        """Whether another SIMD is due before this one's turn in cycle `now`. If none is, waiting needs no event."""
-        for other in self.unit.simds:
-            if other.next_turn < now or (other.next_turn == now and other.number < self.number):
-                return True
-        return False
-
-    def _timeout(self, now: int) -> simpy.Timeout:
-        env = self.unit.env
-        return simpy.Timeout(env, now * len(self.unit.simds) + self.number - env.now)
+            due = False
 
     def _issue(self, port: int, wave: ResidentWave, operation: PricedStep, now: int) -> None:
         if port == MATRIX:

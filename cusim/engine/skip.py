@@ -57,7 +57,7 @@ class Skipper:
         if path is next((wave.path for wave in self._live() if wave.path.repeat), None):
             self.unit.pause = self._look
 
-    def _look(self) -> None:
+    def _look(self, now: int, turn: int) -> None:
         unit, waves = self.unit, self._live()
         unit.pause = None
         loop = [(wave.number, wave.path.segment) for wave in waves]
@@ -65,7 +65,6 @@ class Skipper:
             self._loop, self._marks, self._seen, self._done = loop, [], {}, False
         if self._done:
             return
-        now, turn = divmod(unit.clock, len(unit.simds))
         horizon = max(now, *(wave.horizon() for wave in waves), *(simd.matrix_at for simd in unit.simds))
         mark = Mark(now, horizon, [wave.path.repeat for wave in waves])
         self._marks.append(mark)

@@ -1,9 +1,11 @@
 """The compute unit: it starts workgroups, counts arrivals at barriers, and notices when nothing can go on."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Final
+
+import simpy
 
 from cusim.engine.memory import MemoryPipe
 from cusim.engine.operations import PricedCode
@@ -51,10 +53,27 @@ class ComputeUnit(Surroundings):
 
     def run(self) -> None:
         self._dispatch(0)
-        self.env.run()
+        env = simpy.Environment()
+        env.process(self._clock(env))
+        env.run()
         if self.resident:
             raise self._deadlock()
         self.lds.write_arrivals(NEVER)
+
+    def _clock(self, env: simpy.Environment) -> Generator[simpy.Event, None, None]:
+        """One event for each cycle that a SIMD waits for. Within a cycle, the lowest SIMD goes first."""
+        now = 0
+        while True:
+            first = self.simds[0]
+            for simd in self.simds:
+                if simd.next_turn < first.next_turn:
+                    first = simd
+            if first.next_turn == NEVER:
+                return
+            if first.next_turn > now:
+                yield simpy.Timeout(env, first.next_turn - now)
+                now = first.next_turn
+            first.proceed()
 
     def arrive(self, wave: ResidentWave, now: int) -> None:
         group = self.resident[wave.group]

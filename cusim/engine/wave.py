@@ -22,7 +22,7 @@ from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.timeline import State
 
-NEVER: Final = 1 << 54  # later than any cycle, and still a machine word when multiplied by the SIMDs
+NEVER: Final = 1 << 60  # later than any cycle, and still a machine word
 RECORD: Final = 4  # numbers for each instruction in a log: tag and states, ready, issue, complete
 
 _FETCH: Final = int(State.FETCH) << 4
