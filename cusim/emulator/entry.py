@@ -69,6 +69,7 @@ def start_wave(
     for name, first in entry.sgprs.items():
         for register, value in enumerate(values.get(name, ()), first):
             state.s[register] = value
+    state.mode = entry.mode
     state.v[0] = workitem_ids(block, wave) & (1 << 10 * entry.workitem_dimensions) - 1
     state.set_exec(mask_of(wave * LANES + LANE < math.prod(block)))
 

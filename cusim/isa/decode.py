@@ -9,7 +9,7 @@ from cusim.isa.effects import effects
 from cusim.isa.instruction import EXEC, M0, VCC, VGPR, Instruction, Kind, Operand
 from cusim.isa.matrix import matrix_form
 from cusim.isa.opcodes import TARGETS, Opcode, opcodes, split_mnemonic
-from cusim.isa.operands import EXECZ, VCCZ, operand, split_operands
+from cusim.isa.operands import EXECZ, VCCZ, is_dpp, operand, split_operands
 from cusim.isa.size import code_size
 from cusim.isa.waitcnt import wait_counts
 from cusim.words import counted
@@ -94,7 +94,9 @@ def _decode(text: str, target: str) -> Instruction:
     _complete(opcode, row, operands)
     _require_valid(text, opcode, widths, operands, modifiers)
 
-    if suffix == "dpp" or "row_mask" in modifiers or modifiers.get("dst_unused") == "UNUSED_PRESERVE":
+    writes_part = modifiers.get("dst_sel", "DWORD") != "DWORD"
+    preserves = writes_part and modifiers.get("dst_unused", "UNUSED_PRESERVE") == "UNUSED_PRESERVE"
+    if suffix == "dpp" or is_dpp(modifiers) or preserves:
         keeps_destination = row.encoding != "VOPC"
     sources = operands[1:] if kind == Kind.LOAD_LDS and "lds" in modifiers and widths is row.widths else operands
     immediate = operands[0].value if kind in (Kind.NOP, Kind.SLEEP, Kind.PRIORITY) else 0

@@ -46,7 +46,7 @@ _KEEPS_DESTINATION = re.compile(
     r"v_(pk_)?f?mac_.*|v_dot\dc_.*|v_smfmac_.*|v_writelane_b32|v_fma_mix(lo|hi)_f16|v_.*swap_b32"
     r"|v_cvt_(pk|sr)_[fb][pf]8_f32|v_cvt_sr_b?f16_f32|v_ashr_pk_.*"
     r"|v_cvt_scalef32_(sr_)?(pk_)?(fp8|bf8|fp4)_.*|v_cvt_scalef32_f16_.*|v_(mad|fma|div_fixup)_[fiu]16"
-    r"|.*_(read|load)_.*_d16(_hi)?|s_(cmov|cmovk|addk|mulk|bitset\d)_.*"
+    r"|v_cvt_pkaccum_u8_f32|s_(cmov|cmovk|addk|mulk|bitset\d)_.*"
 )
 _IMPLICIT_READS = (
     (r"s_(addc|subb|cselect|cmov|cmovk|cbranch_scc)\w*", (SCC,)),

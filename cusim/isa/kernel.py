@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cusim.isa.instruction import Instruction
+from cusim.isa.mode import UNSTATED_MODE
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,7 @@ class Entry:
     preload_offset: int = 0  # the first of them, in dwords
     workitem_dimensions: int = 1  # v0 holds the work-item's x in bits 0-9, y in 10-19 and z in 20-29
     start: int = 0  # index into Kernel.code; past the header that loads the arguments where firmware cannot preload
+    mode: int = UNSTATED_MODE  # the MODE register: rounding, denormals and clamping
 
 
 @dataclass(frozen=True, slots=True, eq=False)

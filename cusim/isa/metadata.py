@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from cusim import limits
 from cusim.errors import InputError
 from cusim.isa.kernel import Entry
+from cusim.isa.mode import initial_mode
 
 DESCRIPTOR_BYTES = 64
 
@@ -104,6 +105,13 @@ def unpack_descriptor(data: bytes) -> dict[str, int]:
         "kernarg_size": kernarg,
         "accum_offset": 4 * ((rsrc3 & 63) + 1),
         "next_free_vgpr": 8 * ((rsrc1 & 63) + 1),
+        "float_round_mode_32": rsrc1 >> 12 & 3,
+        "float_round_mode_16_64": rsrc1 >> 14 & 3,
+        "float_denorm_mode_32": rsrc1 >> 16 & 3,
+        "float_denorm_mode_16_64": rsrc1 >> 18 & 3,
+        "dx10_clamp": rsrc1 >> 21 & 1,
+        "ieee_mode": rsrc1 >> 23 & 1,
+        "fp16_overflow": rsrc1 >> 26 & 1,
         "user_sgpr_count": rsrc2 >> 1 & 31,
         "user_sgpr_kernarg_preload_length": preload & 127,
         "user_sgpr_kernarg_preload_offset": preload >> 7,
@@ -126,4 +134,11 @@ def entry_state(descriptor: Mapping[str, int], start: int) -> Entry:
         if descriptor.get(f"system_sgpr_{name}", name == "workgroup_id_x"):
             sgprs[name], used = used, used + 1
     dimensions = min(descriptor.get("system_vgpr_workitem_id", 0), 2) + 1
-    return Entry(sgprs, length, descriptor.get("user_sgpr_kernarg_preload_offset", 0), dimensions, start)
+    return Entry(
+        sgprs,
+        length,
+        descriptor.get("user_sgpr_kernarg_preload_offset", 0),
+        dimensions,
+        start,
+        initial_mode(descriptor),
+    )

@@ -62,6 +62,11 @@ def split_operands(text: str) -> tuple[list[Operand], dict[str, str]]:
     return operands, modifiers
 
 
+def is_dpp(modifiers: Iterable[str]) -> bool:
+    """Whether an instruction with these modifiers takes its first source from another lane."""
+    return any(name.startswith(("row_", "wave_", "quad_perm")) for name in modifiers)
+
+
 def register_name(number: int) -> str:
     """How one register is written."""
     for name, (first, count) in _FILES.items():

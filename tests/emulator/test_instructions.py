@@ -100,7 +100,7 @@ def test_six_bit_values_straddle_registers():
 
 
 @pytest.mark.parametrize(
-    "text", ["v_prng_b32 v1, v0", "v_mfma_f64_4x4x4_4b_f64 v[2:3], v[4:5], v[6:7], 0", "s_add_u32 s0, v0, 1"]
+    "text", ["v_cubeid_f32 v1, v0, v0, v0", "v_mfma_f64_4x4x4_4b_f64 v[2:3], v[4:5], v[6:7], 0", "s_add_u32 s0, v0, 1"]
 )
 def test_the_rest_is_refused(text):
     with pytest.raises(UnsupportedError):

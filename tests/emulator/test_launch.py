@@ -115,10 +115,10 @@ def test_atomics_on_one_address_take_turns():
     np.testing.assert_array_equal(found, 5 + np.cumsum(np.arange(64)) - np.arange(64))
 
 
-def test_narrow_loads_extend_or_keep_the_other_half():
+def test_narrow_loads_extend_or_zero_the_other_half():
     data = np.full(256, -2, np.int8)
     assert stored("global_load_sbyte v10, v1, s[4:5] | s_waitcnt vmcnt(0)", data)[0] == 0xFFFF_FFFE
-    assert stored("v_mov_b32 v10, 3 | global_load_ubyte_d16_hi v10, v1, s[4:5] | s_waitcnt 0", data)[0] == 0x00FE_0003
+    assert stored("v_mov_b32 v10, 3 | global_load_ubyte_d16_hi v10, v1, s[4:5] | s_waitcnt 0", data)[0] == 0x00FE_0000
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ def test_narrow_loads_extend_or_keep_the_other_half():
         ("global_load_dword v10, v1, s[4:5] offset:260", "lane 63: bytes 512 to 515 of argument 0, which has 512"),
         ("global_load_dword v10, v1, s[4:5] offset:-4", "lane 0: bytes -4 to -1 of argument 0"),
         ("ds_write_b32 v1, v0 offset:4000", "lane 24: bytes 4,096 to 4,099 of the workgroup's LDS"),
-        ("v_prng_b32 v10, v0", "does not support v_prng_b32"),
+        ("v_cubeid_f32 v10, v0, v0, v0", "does not support v_cubeid_f32"),
     ],
 )
 @pytest.mark.parametrize("completion", ["early", "late"])

@@ -27,18 +27,32 @@ from cusim.emulator.execute.running import COMPLETIONS, Lateness, RunningWave
 from cusim.emulator.execute.transfers import transfer_of
 from cusim.emulator.jumps import EndlessError, endless, indirect_jump
 from cusim.emulator.semantics.effects import decoding, effect_of, refusal
-from cusim.emulator.semantics.indexing import indexed, require_moves_only
+from cusim.emulator.semantics.indexing import indexed, relative_move, require_moves_only
 from cusim.emulator.semantics.registers import UnsupportedError
 from cusim.emulator.semantics.scalar import CONDITIONS
 from cusim.errors import DeadlockError, InputError, suggestion
-from cusim.isa.instruction import LDS_KINDS, M0, MEMORY_KINDS, VGPR, Instruction, Kind
+from cusim.isa.instruction import LDS_KINDS, M0, MEMORY_KINDS, VECTOR_KINDS, VGPR, Instruction, Kind
 from cusim.isa.kernel import Kernel
+from cusim.isa.mode import ROUNDING, SKIP_VECTOR
 from cusim.isa.waitcnt import outstanding_after
 from cusim.machine.load import load_machine
 
 _SPIN_LENGTH = 64  # instructions in the longest loop that may be waiting for another wave
 _LONG_PATH = 20_000  # instructions of one wave, after which it pays to look for an endless loop
-_NO_EFFECT = ("s_nop", "v_nop", "s_sleep", "s_wakeup", "s_setprio", "s_icache_inv", "s_ttracedata", "s_set_gpr_idx_off")
+_NO_EFFECT = (
+    "s_nop",
+    "v_nop",
+    "s_sleep",
+    "s_wakeup",
+    "s_setprio",
+    "s_icache_inv",
+    "s_ttracedata",
+    "s_set_gpr_idx_off",
+    "v_clrexcp",
+    "s_incperflevel",
+    "s_decperflevel",
+)
+_SKIPPABLE = VECTOR_KINDS | LDS_KINDS | MEMORY_KINDS
 _UNSTATED_SCRATCH = 1 << 14  # bytes for each lane, where a listing uses scratch and cannot say how much
 
 
@@ -119,6 +133,8 @@ def _require_fit(kernel: Kernel, grid: Size, block: Size, lds: int | None) -> in
     if math.prod(block) > most or kernel.workgroup_size not in (None, block):
         allowed = kernel.workgroup_size or f"at most {most} work-items"
         raise InputError(f"{kernel.name} was compiled for a block of {allowed}, not {block}", kernel.file)
+    if kernel.entry.mode & ROUNDING:
+        raise InputError(f"{kernel.name} sets a rounding mode. The emulator only rounds to nearest.", kernel.file)
     room = machine.lds.size - kernel.lds_bytes
     if not isinstance(lds, int | np.integer | None) or not 0 <= (lds or 0) <= room:
         raise InputError(f"{kernel.name} can have 0 to {room:,} bytes of dynamic LDS, not {lds!r}", kernel.file)
@@ -138,6 +154,7 @@ class _Runner:
         self._find_endless: EndlessLoopFinder | None = find_endless  # slow, so it is called once
         self._kernel, self._order, self._random = kernel, order, random.Random(order)
         self._steps: list[Step] = [*[self._bind] * len(kernel.code), _end]
+        self._may_skip = any(each.opcode.startswith(("s_setvskip", "s_setreg")) for each in kernel.code)
 
     def run(self, waves: list[RunningWave], workgroup: Size, name: str) -> None:
         stops = dict.fromkeys(waves[::-1] if self._order == "reverse" else waves, Stop.LOOPED)
@@ -194,8 +211,19 @@ class _Runner:
     def _bind(self, wave: RunningWave) -> Stop | None:
         """Decode an instruction when a wave first reaches it, so that only code that runs must be supported."""
         with decoding():
-            step = self._steps[wave.at] = _step(self._kernel, wave.at)
+            step = _step(self._kernel, wave.at)
+        if self._may_skip and self._kernel.code[wave.at].kind in _SKIPPABLE:
+            step = _unless_skipped(step)
+        self._steps[wave.at] = step
         return step(wave)
+
+
+def _unless_skipped(step: Step) -> Step:
+    return lambda wave: None if wave.mode & SKIP_VECTOR else step(wave)
+
+
+def _trap(wave: RunningWave) -> Stop:
+    raise FaultError("aborts the kernel, as a failed assertion does")
 
 
 def _end(wave: RunningWave) -> Stop:
@@ -258,6 +286,10 @@ def _step(kernel: Kernel, index: int) -> Step:
         return _branch(kernel, index)
     if kind in LDS_KINDS or kind in MEMORY_KINDS or kind is Kind.SMEM:
         return transfer_of(instruction)
+    if instruction.opcode == "s_trap":
+        return _trap
+    if instruction.opcode.startswith("s_movrel"):
+        return relative_move(instruction)
     if instruction.opcode == "s_set_gpr_idx_on":
         require_moves_only(kernel.code, index)
     if move := indexed(kernel.code, index):

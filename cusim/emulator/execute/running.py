@@ -67,6 +67,9 @@ class RunningWave(WaveState):
         return self.lds_queue, self.memory_queue, self.scalar_queue
 
 
+Transfer = Callable[[RunningWave], None]  # issues one memory instruction
+
+
 class Scratch(AddressSpace):
     """The lanes' private memory. A lane's addresses count from its entry in `bases`."""
 

@@ -3,21 +3,21 @@
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from cusim.emulator.execute.atomics import atomic_of
 from cusim.emulator.execute.memory import AddressSpace, Bytes
-from cusim.emulator.execute.running import Finish, RunningWave
-from cusim.emulator.semantics.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
-from cusim.emulator.semantics.formats import encode, from_bf16
+from cusim.emulator.execute.running import Finish, RunningWave, Transfer
+from cusim.emulator.execute.scalar_transfers import scalar_transfer_of
+from cusim.emulator.semantics.addresses import DROPPED_LDS, lds_place, memory_place
 from cusim.emulator.semantics.lanes import crossbar
+from cusim.emulator.semantics.modifiers import require_modelled
 from cusim.emulator.semantics.operands import PRIVATE_BASE, SHARED_BASE, rows_of
 from cusim.emulator.semantics.registers import DWORD, LANES, Lanes, UnsupportedError
 from cusim.isa.instruction import LDS_KINDS, Instruction, Kind, Operand
 from cusim.words import counted
-
-Transfer = Callable[[RunningWave], None]
 
 
 class LaneAccess(NamedTuple):
@@ -29,39 +29,13 @@ class LaneAccess(NamedTuple):
     reached: Lanes | None  # which of the addresses are accessed; None for all
 
 
+# The last four choose a cache policy, which changes no result.
+_MODIFIERS = ("offset", "offset0", "offset1", "offen", "idxen", "lds", "sc0", "sc1", "nt", "nv")
 _SIZES = r"(dword(x[234])?|[us]?byte|[us]?short)(_d16(_hi)?)?"
 _PLAIN = re.compile(
     rf"(buffer|global|flat|scratch)_(load|load_lds|store)_{_SIZES}"
     r"|ds_(read|write)(2|2st64|_addtid)?_[biu]\d+(_d16(_hi)?)?|ds_read_b64_tr_b(4|8|16)"
 )
-
-
-def _add_bf16(old: Lanes, data: Lanes) -> Lanes:
-    return encode(from_bf16(old.astype(np.uint32)) + from_bf16(data.astype(np.uint32)), "bf16", "gfx950")
-
-
-# From the name of an atomic without its family and width: the kind of number, and the new value.
-_ATOMICS: dict[str, tuple[str, Callable[..., Any]]] = {
-    "add": ("u", np.add),
-    "sub": ("u", np.subtract),
-    "and": ("u", np.bitwise_and),
-    "or": ("u", np.bitwise_or),
-    "xor": ("u", np.bitwise_xor),
-    "inc": ("u", lambda old, top: np.where(old >= top, 0, old + 1)),
-    "dec": ("u", lambda old, top: np.where((old == 0) | (old > top), top, old - 1)),
-    **dict.fromkeys(("swap", "wrxchg"), ("u", lambda _, new: new)),
-    "cmpswap": ("u", lambda old, new, expected: np.where(old == expected, new, old)),
-    "cmpst": ("u", lambda old, expected, new: np.where(old == expected, new, old)),
-    **dict.fromkeys(("umin", "min"), ("u", np.minimum)),
-    **dict.fromkeys(("umax", "max"), ("u", np.maximum)),
-    **dict.fromkeys(("smin", "min_i"), ("i", np.minimum)),
-    **dict.fromkeys(("smax", "max_i"), ("i", np.maximum)),
-    "add_f": ("f", np.add),
-    "min_f": ("f", np.fmin),
-    "max_f": ("f", np.fmax),
-    "pk_add_f16": ("f2", np.add),
-    "pk_add_bf16": ("u2", _add_bf16),
-}
 
 
 def _in_lds(instruction: Instruction) -> Callable[[RunningWave], LaneAccess]:
@@ -79,20 +53,23 @@ def _in_lds(instruction: Instruction) -> Callable[[RunningWave], LaneAccess]:
 
 def _in_memory(instruction: Instruction) -> Callable[[RunningWave], LaneAccess]:
     place, width, family = memory_place(instruction), instruction.width, instruction.opcode.split("_")[0]
-    by_dword = width > 4 and "atomic" not in instruction.opcode
+    by_dword = width > 4 and "atomic" not in instruction.opcode  # each is checked against the range by itself
+    must_not_swizzle = family == "buffer" and width > 4
 
     def access(wave: RunningWave) -> LaneAccess:
         lanes, bytes_in_range = place.locate(wave)
         memory, addresses, size = wave.memory, lanes[:, None], width
         reached = None if wave.active is None else wave.active[:, None]
         aperture = int(lanes[wave.first_lane]) & ~DWORD if family == "flat" else 0
+        if family == "flat" and len(np.unique(lanes[... if wave.active is None else wave.active] >> 60)) > 1:
+            raise UnsupportedError("lanes that point into different kinds of memory")
         if aperture == SHARED_BASE:
             memory, addresses = wave.lds, addresses - aperture
         elif aperture == PRIVATE_BASE or family == "scratch":
             memory, addresses = wave.scratch, (addresses & DWORD) + wave.scratch.bases
-        if (
-            bytes_in_range is not None and bytes_in_range.min() < width
-        ):  # each dword is checked against the range by itself
+        if must_not_swizzle and wave.s[place.registers[1]] >> 31:
+            raise UnsupportedError("a swizzled buffer, whose dwords do not lie together")
+        if bytes_in_range is not None and bytes_in_range.min() < width:
             size = 4 if by_dword else width
             parts = np.arange(0, width, size)
             in_range = bytes_in_range[:, None] - parts >= size
@@ -138,8 +115,8 @@ def _register_writer(instruction: Instruction) -> Callable[[RunningWave, Lanes |
 
     def receive(wave: RunningWave, active: Lanes | None, loaded: Bytes) -> None:
         dwords = widen(loaded)
-        if "_d16" in opcode:
-            dwords = wave.v[rows] & (0xFFFF_0000 >> shift) | (dwords & 0xFFFF) << shift
+        if "_d16" in opcode:  # with ECC, which these GPUs always have, the other half becomes 0
+            dwords = (dwords & 0xFFFF) << shift
         np.copyto(wave.v[rows], dwords, where=True if active is None else active)
 
     return receive
@@ -196,22 +173,15 @@ def _store(instruction: Instruction) -> Issue:
 
 
 def _atomic(instruction: Instruction) -> Issue:
-    name = re.sub(r"^(ds|\w+_atomic)_|_rtn|(_[bu])?(32|64)$|_x2$", "", instruction.opcode)
-    if name not in _ATOMICS:
-        raise UnsupportedError("")
-    (kind, compute), width = _ATOMICS[name], instruction.width
-    dtype = np.dtype(kind if kind[1:] else f"{kind}{width}")
-    send = _data_reader(instruction, 2 if name.startswith("cmp") else 1)
+    atomic = atomic_of(instruction)
+    send = _data_reader(instruction, atomic.inputs)
     receive = _register_writer(instruction) if instruction.writes else None
 
     def start(wave: RunningWave, access: LaneAccess) -> Finish:
         active, sent = wave.active, send(wave)
-        given = [sent[:, at : at + width].view(dtype) for at in range(0, sent.shape[1], width)]
 
         def finish() -> None:
-            found = access.memory.update(
-                *access[1:], lambda old: compute(old.view(dtype), *given).astype(dtype).view(np.uint8)
-            )
+            found = access.memory.update(*access[1:], lambda old: atomic.apply(old, sent))
             if receive:
                 receive(wave, active, found)
 
@@ -222,22 +192,6 @@ def _atomic(instruction: Instruction) -> Issue:
 
 def _no_data() -> None:
     """Finishes an access that raises a counter and moves nothing."""
-
-
-def _scalar_load(instruction: Instruction) -> Transfer:
-    width, registers = instruction.width, slice(instruction.writes[0], instruction.writes[-1] + 1)
-    address = None if "time" in instruction.opcode else scalar_place(instruction)[1]
-
-    def transfer(wave: RunningWave) -> None:
-        addresses = np.array([address(wave) if address else 0])
-
-        def finish() -> None:  # there is no clock here, so reading it gives 0
-            loaded = wave.memory.read(addresses, width, np.array([address is not None]))
-            wave.s[registers] = loaded.view(np.uint32)[0].tolist()
-
-        wave.issue(wave.scalar_queue, finish, wave.late.memory)
-
-    return transfer
 
 
 def _permute(instruction: Instruction) -> Transfer:
@@ -262,13 +216,14 @@ _ISSUERS = {
 def transfer_of(instruction: Instruction) -> Transfer:
     """Issues a scalar, vector or LDS memory instruction. Raises UnsupportedError."""
     kind, opcode = instruction.kind, instruction.opcode
-    if opcode.startswith(("s_load_", "s_buffer_load_", "s_mem")):
-        return _scalar_load(instruction)
+    require_modelled(instruction, _MODIFIERS)
     if opcode.endswith(("permute_b32", "swizzle_b32")):
         return _permute(instruction)
     if opcode.startswith(("buffer_wbl2", "buffer_inv", "s_dcache")):
         return lambda _: None
-    if kind is Kind.LDS_ATOMIC or ("_atomic_" in opcode and kind is not Kind.SMEM):
+    if kind is Kind.SMEM:
+        return scalar_transfer_of(instruction)
+    if kind is Kind.LDS_ATOMIC or "_atomic_" in opcode:
         start = _atomic(instruction)
     elif _PLAIN.fullmatch(opcode):
         start = _ISSUERS[kind](instruction)

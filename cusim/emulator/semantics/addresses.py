@@ -1,7 +1,7 @@
 """Where each lane of a memory or LDS instruction points."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +19,11 @@ class LdsPlace(NamedTuple):
     register: int
     offsets: Lanes
     size: int  # bytes at each address
+    m0_mask: int = 0xFFFF  # the bits of m0 that count, where that is the register
 
     def addresses(self, wave: WaveState) -> Lanes:
         """Shape (addresses per lane, lanes)."""
-        base = wave.s[M0] if self.register == M0 else wave.v[self.register - VGPR]
+        base = wave.s[M0] & self.m0_mask if self.register == M0 else wave.v[self.register - VGPR]
         addresses: Lanes = base + self.offsets & DWORD
         return addresses
 
@@ -39,9 +40,10 @@ class MemoryPlace(NamedTuple):
 def lds_place(instruction: Instruction) -> LdsPlace:
     opcode, width, offset = instruction.opcode, instruction.width, modifier_value(instruction, "offset")
     if instruction.kind is Kind.LOAD_LDS or "addtid" in opcode:
-        return LdsPlace(M0, offset + LANE[None] * (16 if width > 4 else 4), max(width, 4))
+        mask = 0xFFFF if "addtid" in opcode else 0x3_FFFF
+        return LdsPlace(M0, offset + LANE[None] * (16 if width > 4 else 4), max(width, 4), mask)
     register = VGPR + row_of(instruction.operands[bool(instruction.writes)])
-    if not opcode.startswith(("ds_read2", "ds_write2")):
+    if not opcode.startswith(("ds_read2", "ds_write2", "ds_wrxchg2")):
         return LdsPlace(register, np.array([[offset]]), width)
     step = width // 2 * (64 if "st64" in opcode else 1)
     return LdsPlace(
@@ -53,24 +55,44 @@ def _registers(*operands: Operand) -> tuple[int, ...]:
     return tuple(operand.register + n for operand in operands for n in range(operand.count))
 
 
+def buffer_addresses(
+    descriptor: Sequence[Any], index: Lanes | None, offset: Lanes, scalar_offset: Any
+) -> tuple[Lanes, Lanes]:
+    """The address of each lane of a buffer access, and the bytes from there to the end of its range.
+
+    `descriptor` is its four dwords, and `index` is None without idxen. All are integers or int64 arrays that broadcast,
+    with the lanes last.
+    """
+    low, high, records, flags = descriptor
+    base, stride, data_format = (low | (high & 0xFFFF) << 32) + scalar_offset, high >> 16 & 0x3FFF, flags >> 15 & 15
+    adds_lane, is_swizzled = flags >> 23 & 1, high >> 31
+    # The guide leaves the scalar offset out of the range check, but AMD's own kernels rely on its being counted.
+    in_range = (records - scalar_offset - offset) * (data_format != 0)  # format 0 marks an unbound buffer
+    if index is None and not np.any(adds_lane | is_swizzled):
+        return base + offset, in_range
+    if index is not None:
+        in_range = np.where(stride != 0, DWORD * ((index < records) & (data_format != 0)), in_range)
+    record = (0 if index is None else index) + adds_lane * LANE
+    stride = stride | adds_lane * data_format << 14
+    # Swizzling interleaves the dwords of 8, 16, 32 or 64 neighbouring records.
+    group = 8 << (flags >> 21 & 3)
+    swizzled = (record // group * stride + (offset & ~3)) * group + record % group * 4 + offset % 4
+    return base + np.where(is_swizzled, swizzled, record * stride + offset), np.where(adds_lane, DWORD, in_range)
+
+
 def _buffer_place(instruction: Instruction) -> MemoryPlace:
     *data, vector, descriptor, scalar = instruction.operands
     first, offset, extra = descriptor.register, modifier_value(instruction, "offset"), scalar_reader(scalar)
     if not 0 <= first < VGPR or descriptor.count != 4:
         raise UnsupportedError(f"{descriptor.text} in place of a descriptor")
-    indexed = "idxen" in instruction.modifiers
-    index_row = row_of(vector) if indexed else 0
+    index_row = row_of(vector) if "idxen" in instruction.modifiers else None
+    row = row_of(vector) + (index_row is not None) if "offen" in instruction.modifiers else None
     no_offset = np.zeros(LANES, np.uint32)
-    row = row_of(vector) + indexed if "offen" in instruction.modifiers else None
 
     def locate(wave: WaveState) -> tuple[Lanes, Lanes]:
-        low, high, records = wave.s[first : first + 3]
         offsets = ((no_offset if row is None else wave.v[row]) + (offset & DWORD)).astype(np.int64)
-        base = (low | (high & 0xFFFF) << 32) + extra(wave)  # the range check does not see the scalar offset
-        if not indexed:
-            return base + offsets, records - offsets
-        index = wave.v[index_row].astype(np.int64)
-        return base + offsets + index * (high >> 16 & 0x3FFF), np.where(index < records, DWORD, 0)
+        index = None if index_row is None else wave.v[index_row].astype(np.int64)
+        return buffer_addresses(wave.s[first : first + 4], index, offsets, extra(wave))
 
     return MemoryPlace((first, first + 1, *_registers(vector, scalar)), locate, data[0] if data else None)
 
@@ -103,6 +125,6 @@ def scalar_place(instruction: Instruction) -> tuple[tuple[int, ...], Callable[[W
         offset, read = offset + extra.value, lambda _: 0
 
     def address(wave: WaveState) -> int:
-        return (wave.s[first] | (wave.s[first + 1] & high) << 32) + read(wave) + offset & ~3
+        return (wave.s[first] & ~3 | (wave.s[first + 1] & high) << 32) + (read(wave) & ~3) + (offset & ~3)
 
     return (first, first + 1, *_registers(extra)), address

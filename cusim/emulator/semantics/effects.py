@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from cusim.emulator.semantics import lanes, matrix, scalar, vector
+from cusim.emulator.semantics.modifiers import require_modelled
 from cusim.emulator.semantics.registers import Effect, UnsupportedError
 from cusim.errors import InputError
 from cusim.isa.instruction import Instruction, Kind
@@ -25,6 +26,8 @@ def effect_of(instruction: Instruction, target: str) -> Effect:
     bind = matrix.bind_mfma if instruction.kind is Kind.MFMA else _BINDERS.get(instruction.opcode)
     if bind is None:
         raise UnsupportedError("")
+    if instruction.kind is not Kind.MFMA and instruction.opcode not in vector.BINDERS:
+        require_modelled(instruction, lanes.MODIFIERS.get(instruction.opcode, ()))
     with decoding():
         return bind(instruction, target)
 

@@ -1,11 +1,13 @@
-"""Moves between s_set_gpr_idx_on and s_set_gpr_idx_off, by which compilers index arrays that live in registers."""
+"""Moves whose register numbers come from m0, by which compilers index arrays that live in registers."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cusim.emulator.semantics.registers import UnsupportedError
-from cusim.isa.instruction import AGPR, VGPR, Instruction, Kind
+from cusim.emulator.semantics.operands import scalar_reader, scalar_writer
+from cusim.emulator.semantics.registers import Effect, UnsupportedError, WaveState
+from cusim.isa.instruction import AGPR, M0, VGPR, Instruction, Kind
+from cusim.isa.operands import SGPRS
 
 _OPERANDS = ("DST", "SRC0", "SRC1", "SRC2")
 
@@ -59,3 +61,19 @@ def require_moves_only(code: Sequence[Instruction], start: int) -> None:
     after = next((step.opcode for step in rest if not _may_lie_between(step)), "")
     if after not in ("s_set_gpr_idx_off", "s_set_gpr_idx_on") or "gpr_idx(" not in code[start].text:
         raise UnsupportedError("other vector instructions than v_mov under it")
+
+
+def relative_move(instruction: Instruction) -> Effect:
+    """s_movrels adds m0 to the number of its source, and s_movreld to that of its destination."""
+    destination, source = instruction.operands
+    moves_source, count = instruction.opcode.startswith("s_movrels"), destination.count
+
+    def effect(wave: WaveState) -> None:
+        operand = source if moves_source else destination
+        moved = replace(operand, register=operand.register + wave.s[M0])
+        if moved.register + count > SGPRS:
+            raise UnsupportedError(f"an index of {wave.s[M0]}, which is past the last register")
+        value = scalar_reader(moved if moves_source else source, 32 * count)(wave)
+        scalar_writer((destination if moves_source else moved).register, count)(wave, value)
+
+    return effect

@@ -17,6 +17,7 @@ from cusim.emulator.semantics.operands import (
     scalar_writer,
 )
 from cusim.emulator.semantics.registers import LANE, LANES, Effect, Lanes, UnsupportedError, WaveState
+from cusim.isa import operands
 from cusim.isa.instruction import Instruction
 
 _ROW, _COLUMN = LANE & ~15, LANE & 15
@@ -36,10 +37,11 @@ _DPP: dict[str, Callable[[int], Lanes]] = {
     "row_bcast": lambda n: _ROW - 1 if n == 15 else np.where(LANE >= 32, 31, -1),
     "row_newbcast": lambda n: _ROW + n % 16,
 }
+DPP_MODIFIERS = (*_DPP, "quad_perm", "row_mask", "bank_mask", "bound_ctrl")
 
 
 def is_dpp(instruction: Instruction) -> bool:
-    return any(name in _DPP or name == "quad_perm" for name in instruction.modifiers)
+    return operands.is_dpp(instruction.modifiers)
 
 
 def _in_quads(picks: Lanes) -> Lanes:
@@ -119,10 +121,12 @@ def bind_swap(instruction: Instruction, _: str) -> Effect:
     partner = LANE ^ reach
     first_trades = LANE & reach != 0 if reach else _EVERY
     second_trades = first_trades[partner]
+    zero_fills = "bound_ctrl" in instruction.modifiers and not modifier_value(instruction, "fi")
 
     def effect(wave: WaveState) -> None:
         a, b = wave.v[first], wave.v[second]
-        a, b = np.where(first_trades, b[partner], a), np.where(second_trades, a[partner], b)
+        from_a, from_b = (_gather(wave, each, partner) if zero_fills else each[partner] for each in (a, b))
+        a, b = np.where(first_trades, from_b, a), np.where(second_trades, from_a, b)
         write_first(wave, a)
         write_second(wave, b)
 
@@ -173,7 +177,7 @@ def crossbar(instruction: Instruction) -> Reader:
 
     def scatter(wave: WaveState) -> Lanes:
         result, senders = np.zeros(LANES, np.uint32), _EVERY if wave.active is None else wave.active
-        result[((address(wave) + offset >> 2) % LANES)[senders]] = read(wave)[senders]
+        result[((address(wave) + offset >> 2) % LANES)[senders]] = read(wave)[senders]  # the highest lane wins
         return result
 
     return scatter
@@ -184,6 +188,10 @@ def bind_crossbar(instruction: Instruction, _: str) -> Effect:
     return lambda wave: write(wave, read(wave))
 
 
+MODIFIERS = {
+    **{opcode: ("fi", "bound_ctrl") for opcode, reach in _SWAPS.items() if reach},
+    **dict.fromkeys(("ds_swizzle_b32", "ds_bpermute_b32", "ds_permute_b32"), ("offset",)),
+}
 BINDERS = {
     "v_readfirstlane_b32": bind_readlane,
     "v_readlane_b32": bind_readlane,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cusim.emulator.semantics.formats import values_of
+from cusim.emulator.semantics.modifiers import require_modelled
 from cusim.emulator.semantics.operands import (
     constant,
     is_register,
@@ -16,7 +17,7 @@ from cusim.emulator.semantics.operands import (
     rows_of,
 )
 from cusim.emulator.semantics.registers import LANE, LANES, Effect, Lanes, UnsupportedError, WaveState
-from cusim.isa.instruction import Instruction, Operand
+from cusim.isa.instruction import VGPR, Instruction, Operand
 from cusim.isa.matrix import FORMAT_BITS, MatrixShape, matrix_shape
 
 _SCALE_BLOCK = 32  # values along K that share a scale
@@ -76,7 +77,8 @@ def _input(operand: Operand, name: str, target: str, lane: Lanes, position: Lane
 def _scaled(read: Matrices, scale: Operand, byte: int, size: int, depth: int, target: str) -> Matrices:
     lane = _input_places(size, depth, 1, _SCALE_BLOCK)[0]
     exponents, factors = lane_reader(scale), values_of("e8m0", target).astype(np.float64)
-    return lambda wave: read(wave) * factors.take(exponents(wave) >> 8 * byte & 0xFF).take(lane, mode="clip")
+    at = 8 * byte if scale.register >= VGPR else 23  # a constant or SGPR is an f32, whose exponent is the scale
+    return lambda wave: read(wave) * factors.take(exponents(wave) >> at & 0xFF).take(lane, mode="clip")
 
 
 def _inputs(instruction: Instruction, target: str, shape: MatrixShape) -> list[Matrices]:
@@ -101,6 +103,7 @@ def bind_mfma(instruction: Instruction, target: str) -> Effect:
     shape = matrix_shape(instruction)
     if shape.sparse or FORMAT_BITS[shape.result_format] != 32:
         raise UnsupportedError("")
+    require_modelled(instruction, ("cbsz", "abid", "blgp", *(("op_sel", "op_sel_hi") if shape.scaled else ())))
     size, depth, blocks = shape.m, shape.k, shape.blocks
     inputs = _inputs(instruction, target, shape)
     if shape.scaled:

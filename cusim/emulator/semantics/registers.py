@@ -7,11 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import EXEC, REGISTERS, VGPR
+from cusim.isa.mode import UNSTATED_MODE
 
 LANES = 64
 ALL_LANES = (1 << LANES) - 1
 DWORD = 0xFFFF_FFFF
 LANE = np.arange(LANES)
+# By the letters of a vector operation's signature.
+TYPES: dict[str, np.dtype[Any]] = {
+    letter: np.dtype(code)
+    for letter, code in zip("uifUIFwsh", ("u4", "i4", "f4", "u8", "i8", "f8", "u2", "i2", "f2"), strict=True)
+}
 
 Lanes = NDArray[Any]  # a value for each lane, or one value with shape (1,) for all of them
 
@@ -23,13 +29,13 @@ class UnsupportedError(Exception):
 class WaveState:
     """Scalar registers as integers and vector registers as rows of 64 dwords: v0 is row 0, a0 is row 256."""
 
-    __slots__ = ("active", "s", "saturate", "v")
+    __slots__ = ("active", "mode", "s", "v")
 
     def __init__(self) -> None:
         self.s = [0] * VGPR
         self.v = np.full((REGISTERS - VGPR, LANES), DWORD, np.uint32)  # a NaN in every float format
         self.active: NDArray[np.bool_] | None = None  # EXEC by lane; None while all lanes are active
-        self.saturate = False  # MODE.FP16_OVFL: conversions clamp to the largest number
+        self.mode = UNSTATED_MODE  # the MODE register
         self.set_exec(ALL_LANES)
 
     @property

@@ -1,7 +1,6 @@
 """What scalar ALU instructions and branch conditions compute."""
 
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from cusim.emulator.semantics.operands import ScalarReader, scalar_reader, scalar_writer
 from cusim.emulator.semantics.registers import ALL_LANES, DWORD, Effect, UnsupportedError, WaveState, signed
 from cusim.isa.instruction import EXEC, M0, SCC, VCC, Instruction, Operand
+from cusim.isa.mode import MODE, ROUNDING, SKIP_VECTOR, register_field
 
 
 class ScalarOp(NamedTuple):
@@ -45,6 +45,11 @@ def _field(value: int, control: int, bits: int, sign: bool) -> int:
     return signed(field, width) if sign and width else field
 
 
+def _used_quads(value: int) -> list[int]:
+    """The first bit of each group of four that is not 0."""
+    return [at for at in range(0, 64, 4) if value >> at & 15]
+
+
 _BITWISE: dict[str, Callable[[int, int], int]] = {
     "and": operator.and_,
     "or": operator.or_,
@@ -79,6 +84,9 @@ def _of_width(bits: int) -> dict[str, ScalarOp]:
         f"s_bcnt0_i32_b{bits}": ScalarOp(u, lambda a: bits - a.bit_count(), _nonzero),
         f"s_bcnt1_i32_b{bits}": ScalarOp(u, int.bit_count, _nonzero),
         f"s_ff1_i32_b{bits}": ScalarOp(u, lambda a: (a & -a).bit_length() - 1),
+        f"s_ff0_i32_b{bits}": ScalarOp(u, lambda a: (~a & a + 1 & (1 << bits) - 1).bit_length() - 1),
+        f"s_wqm_b{bits}": ScalarOp(u, lambda a: sum(15 << at for at in _used_quads(a)), nonzero),
+        f"s_quadmask_b{bits}": ScalarOp(u, lambda a: sum(1 << at // 4 for at in _used_quads(a)), nonzero),
         f"s_flbit_i32_b{bits}": ScalarOp(u, lambda a: bits - a.bit_length() if a else -1),
         f"s_bitset0_b{bits}": ScalarOp("u" + old, lambda n, d: d & ~(1 << (n & top))),
         f"s_bitset1_b{bits}": ScalarOp("u" + old, lambda n, d: d | 1 << (n & top)),
@@ -104,13 +112,15 @@ OPERATIONS = {
     "s_mul_hi_i32": ScalarOp("ii", lambda a, b: a * b >> 32),
     "s_min_i32": ScalarOp("ii", min, lambda _, a, b: a < b),
     "s_min_u32": ScalarOp("uu", min, lambda _, a, b: a < b),
-    "s_max_i32": ScalarOp("ii", max, lambda _, a, b: a > b),
-    "s_max_u32": ScalarOp("uu", max, lambda _, a, b: a > b),
+    "s_max_i32": ScalarOp("ii", max, lambda _, a, b: a >= b),
+    "s_max_u32": ScalarOp("uu", max, lambda _, a, b: a >= b),
     "s_abs_i32": ScalarOp("i", abs, _nonzero),
     "s_absdiff_i32": ScalarOp("ii", lambda a, b: abs(signed(a - b, 32)), _nonzero),
     "s_sext_i32_i8": ScalarOp("u", lambda a: signed(a, 8)),
     "s_sext_i32_i16": ScalarOp("u", lambda a: signed(a, 16)),
     "s_flbit_i32": ScalarOp("i", lambda a: 32 - max(a, ~a).bit_length() if max(a, ~a) else -1),
+    "s_flbit_i32_i64": ScalarOp("I", lambda a: 64 - max(a, ~a).bit_length() if max(a, ~a) else -1),
+    "s_bitreplicate_b64_b32": ScalarOp("u", lambda a: 3 * int(f"{a:b}", 4)),
     "s_pack_ll_b32_b16": ScalarOp("uu", lambda a, b: a & 0xFFFF | b << 16),
     "s_pack_lh_b32_b16": ScalarOp("uu", lambda a, b: a & 0xFFFF | b & ~0xFFFF),
     "s_pack_hh_b32_b16": ScalarOp("uu", lambda a, b: a >> 16 | b & ~0xFFFF),
@@ -167,7 +177,7 @@ def _source(letter: str, operand: Operand) -> ScalarReader:
     bits, sign = _SOURCES[letter]
     if operand.register < 0 and letter in "kK" and isinstance(operand.value, int):
         operand = replace(operand, value=operand.value & 0xFFFF)
-    read = scalar_reader(operand, bits)
+    read = scalar_reader(operand, bits, "i64" if letter == "I" else "")
     return (lambda wave: signed(read(wave), sign)) if sign else read
 
 
@@ -219,16 +229,34 @@ def bind_saveexec(instruction: Instruction, _: str) -> Effect:
 
 
 def bind_setreg(instruction: Instruction, _: str) -> Effect:
-    """Of the MODE register, only overflow in conversions is modelled; denormals are always kept."""
-    field = re.search(r"hwreg\(\s*(?:HW_REG_MODE|1)\s*,\s*(\d+)\s*,\s*(\d+)", instruction.text)
-    if field is None or int(field[1]) < 4:  # the low bits choose the rounding
+    """Only the MODE register is modelled, and only rounding to nearest."""
+    register, first_bit, mask = register_field(instruction)
+    source = instruction.operands[-1]
+    if register != MODE:
         raise UnsupportedError("this hardware register")
-    overflow_bit, read = 23 - int(field[1]), scalar_reader(instruction.operands[-1])
-    sets_overflow = 0 <= overflow_bit < int(field[2])
+    if mask & ROUNDING and (not isinstance(source.value, int) or source.value << first_bit & mask & ROUNDING):
+        raise UnsupportedError("another rounding mode")
+    read = scalar_reader(source)
 
     def effect(wave: WaveState) -> None:
-        if sets_overflow:
-            wave.saturate = bool(read(wave) >> overflow_bit & 1)
+        wave.mode = wave.mode & ~mask | read(wave) << first_bit & mask
+
+    return effect
+
+
+def bind_getreg(instruction: Instruction, _: str) -> Effect:
+    register, first_bit, mask = register_field(instruction)
+    if register != MODE:
+        raise UnsupportedError("this hardware register")
+    write = scalar_writer(instruction.operands[0].register, 1)
+    return lambda wave: write(wave, (wave.mode & mask & DWORD) >> first_bit)
+
+
+def bind_setvskip(instruction: Instruction, _: str) -> Effect:
+    bits, position = (scalar_reader(operand) for operand in instruction.operands)
+
+    def effect(wave: WaveState) -> None:
+        wave.mode = wave.mode & ~SKIP_VECTOR | SKIP_VECTOR * (bits(wave) >> (position(wave) & 31) & 1)
 
     return effect
 
@@ -239,13 +267,16 @@ def bind_getpc(instruction: Instruction, _: str) -> Effect:
 
 
 def bind_index(instruction: Instruction, _: str) -> Effect:
-    """Keeps only the index in m0. Which operands it moves is read from the code."""
-    read = scalar_reader(instruction.operands[0])
-    return lambda wave: wave.s.__setitem__(M0, read(wave) & 0xFF)
+    """m0 takes the index in its low byte, and in bits 12-15 the operands that it applies to."""
+    read, names = scalar_reader(instruction.operands[0]), instruction.operands[1]
+    enabled = sum(1 << bit for bit, name in enumerate(("SRC0", "SRC1", "SRC2", "DST")) if name in names.text)
+    return lambda wave: wave.s.__setitem__(M0, wave.s[M0] & ~0xF0FF | enabled << 12 | read(wave) & 0xFF)
 
 
 BINDERS = {
     "s_set_gpr_idx_on": bind_index,
+    "s_getreg_b32": bind_getreg,
+    "s_setvskip": bind_setvskip,
     "s_getpc_b64": bind_getpc,
     **dict.fromkeys(OPERATIONS, bind_operation),
     **dict.fromkeys(COMPARISONS, bind_comparison),

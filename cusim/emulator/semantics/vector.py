@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from cusim.emulator.semantics import vector_modified
-from cusim.emulator.semantics.lanes import dpp_reader, dpp_writer, is_dpp
+from cusim.emulator.semantics.floats import fma
+from cusim.emulator.semantics.lanes import DPP_MODIFIERS, dpp_reader, dpp_writer, is_dpp
+from cusim.emulator.semantics.modifiers import in_each_mode, require_modelled
 from cusim.emulator.semantics.operands import (
     Reader,
     Writer,
@@ -15,23 +17,31 @@ from cusim.emulator.semantics.operands import (
     is_register,
     lane_reader,
     lane_writer,
-    modifier_value,
     modifier_values,
     row_of,
     scalar_reader,
     scalar_writer,
 )
-from cusim.emulator.semantics.registers import DWORD, Effect, Lanes, UnsupportedError, WaveState, lanes_of, mask_of
-from cusim.emulator.semantics.vector_table import KEEP_OTHER_HALF, OPERATIONS, VectorOp, fma
+from cusim.emulator.semantics.registers import (
+    DWORD,
+    TYPES,
+    Effect,
+    Lanes,
+    UnsupportedError,
+    WaveState,
+    lanes_of,
+    mask_of,
+)
+from cusim.emulator.semantics.vector_table import KEEP_OTHER_HALF, OPERATIONS, VectorOp
 from cusim.isa.instruction import VCC, Instruction, Operand
+from cusim.isa.mode import SATURATE
 
-_TYPES: dict[str, np.dtype[Any]] = {
-    letter: np.dtype(code)
-    for letter, code in zip("uifUIFwsh", ("u4", "i4", "f4", "u8", "i8", "f8", "u2", "i2", "f2"), strict=True)
-}
 # SDWA selectors: the first bit and the number of bits.
 _PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {f"BYTE_{n}": (8 * n, 8) for n in range(4)}
 _VCC = Operand("vcc", VCC, 2)
+# These read 16-bit floats out of raw bits, so a float constant there has that format and leaves the high half 0.
+_READS_NARROW_FLOATS = re.compile(r"v_(?:dot2c?_f32|cvt_f32|cvt_scalef32_pk_[bf]\w\d)_(b?f16)")
+_PACKED_MODIFIERS = ("op_sel", "op_sel_hi", "clamp")
 
 
 def _then(read: Reader, change: Callable[[Lanes], Lanes]) -> Reader:
@@ -49,7 +59,7 @@ def _part(read: Reader, selector: str, extend: bool) -> Reader:
 
 def _typed(read: Reader, letter: str, absolute: bool, negate: bool) -> Reader:
     """Raw lanes as the type that `letter` names. abs and neg act on the sign bit, whatever the type."""
-    dtype = _TYPES[letter]
+    dtype = TYPES[letter]
     sign = 1 << 8 * dtype.itemsize - 1
     if dtype.itemsize == 2:
         read = _then(read, lambda a: a.astype(np.uint16))
@@ -60,12 +70,31 @@ def _typed(read: Reader, letter: str, absolute: bool, negate: bool) -> Reader:
     return read if dtype.kind == "u" else lambda wave: read(wave).view(dtype)
 
 
+def _bits_reader(operand: Operand, letter: str) -> Reader:
+    """An operand's raw bits. Only a float of 16 bits gets a float constant in 16 bits."""
+    if letter == "h":
+        return lane_reader(operand, 16)
+    return lane_reader(operand, max(8 * TYPES[letter].itemsize, 32), {"F": "f64", "I": "i64"}.get(letter, ""))
+
+
+def _dot_signs(instruction: Instruction, position: int) -> int:
+    """The sign bits that neg_lo and neg_hi flip in a source of a dot product. Its addend is one float, not a pair."""
+    low, high = (modifier_values(instruction, name)[position] for name in ("neg_lo", "neg_hi"))
+    if position == 2 and high > low:
+        raise UnsupportedError("neg_hi alone on its addend")
+    return low << 31 if position == 2 else low << 15 | high << 31
+
+
 def _source(instruction: Instruction, position: int, letter: str, operand: Operand) -> Reader:
     if letter == "m":
         mask = scalar_reader(operand, 64)
         return lambda wave: lanes_of(mask(wave))
-    bits = 8 * _TYPES[letter].itemsize
-    read = lane_reader(operand, bits)
+    bits = 8 * TYPES[letter].itemsize
+    narrow = _READS_NARROW_FLOATS.fullmatch(instruction.opcode)
+    is_narrow = narrow and position < 1 + instruction.opcode.startswith("v_dot")
+    read = lane_reader(operand, 16, narrow[1]) if narrow and is_narrow else _bits_reader(operand, letter)
+    if signs := _dot_signs(instruction, position):
+        read = _then(read, lambda a: a ^ signs)
     if position == 0 and is_dpp(instruction):
         read = dpp_reader(instruction, read)
     high_half = bits == 16 and modifier_values(instruction, "op_sel")[position]
@@ -78,7 +107,7 @@ def _sources(instruction: Instruction, letters: str, operands: tuple[Operand, ..
     given = iter(enumerate((*operands, _VCC)))  # the short encodings may leave their mask unwritten
     for letter in re.findall("=?.", letters):
         if letter == "o":
-            readers.append(lambda wave: np.array([wave.saturate]))
+            readers.append(lambda wave: np.array([wave.mode & SATURATE]))
         elif letter[0] == "=":
             destination = instruction.operands[0]
             readers.append(_typed(lane_reader(destination, 32 * destination.count), letter[1], False, False))
@@ -116,7 +145,9 @@ def _part_writer(operand: Operand, selector: str, unused: str) -> Writer:
 def _result(instruction: Instruction, letter: str, operand: Operand) -> Writer:
     if letter == "m":
         return _mask_writer(operand, instruction.opcode.startswith("v_cmpx"))
-    dtype, modifiers = _TYPES[letter], instruction.modifiers
+    dtype, modifiers = TYPES[letter], instruction.modifiers
+    if modifiers.get("dst_unused", "UNUSED_PAD") not in ("UNUSED_PAD", "UNUSED_SEXT", "UNUSED_PRESERVE"):
+        raise UnsupportedError(f"dst_unused:{modifiers['dst_unused']}")
     if instruction.opcode in KEEP_OTHER_HALF:
         half = modifier_values(instruction, "op_sel")[len(instruction.operands) - 1]
         store = _part_writer(operand, f"WORD_{half}", "UNUSED_PRESERVE")
@@ -133,46 +164,51 @@ def _result(instruction: Instruction, letter: str, operand: Operand) -> Writer:
     return lambda wave, a: store(wave, a.astype(dtype, copy=False).view(np.uint32))
 
 
-def _with_output_modifiers(instruction: Instruction, op: VectorOp) -> Callable[..., Any]:
-    """mul, div and clamp: floats clamp to [0, 1], and integers saturate."""
-    factor = modifier_value(instruction, "mul", 1) / modifier_value(instruction, "div", 1)
-    clamps, compute = "clamp" in instruction.modifiers, op.compute
-    if factor == 1 and not clamps:
-        return compute
-    if op.signature[1] != ":" or op.signature[0] in "mUI":
-        raise UnsupportedError("its output modifier")
-    dtype = _TYPES[op.signature[0]]
-    if dtype.kind != "f":
-        limits = np.iinfo(dtype)
-        return lambda *values: np.clip(compute(*(a.astype(np.int64) for a in values)), limits.min, limits.max)
-    if clamps:
-        return lambda *values: np.fmin(np.fmax(compute(*values) * factor, 0), 1)
-    return lambda *values: compute(*values) * factor
+def _modelled_modifiers(instruction: Instruction, op: VectorOp) -> list[str]:
+    """The modifiers that the readers and writers of a plain operation act on."""
+    opcode, (results, letters) = instruction.opcode, op.signature.split(":")
+    letters = re.sub("=.|o", "", letters)
+    allowed = ["clamp", "mul", "div", *(DPP_MODIFIERS if is_dpp(instruction) else ())]
+    if opcode.startswith("v_dot"):
+        if instruction.operands[1].negate or instruction.operands[2].negate:
+            raise UnsupportedError("a negated pair")
+        if modifier_values(instruction, "op_sel_hi", 1) == [1] * 4:
+            allowed.append("op_sel_hi")
+        return [*allowed, "neg_lo", "neg_hi"] if opcode.startswith("v_dot2_f32") else allowed
+    # op_sel has a bit for each source and then one for the result. Only those of 16 bits have two halves.
+    halves = [*(letter in "wsh" for letter in letters), opcode in KEEP_OTHER_HALF]
+    selected = [position for position, bit in enumerate(modifier_values(instruction, "op_sel")) if bit]
+    if all(position < len(halves) and halves[position] for position in selected) or "v_cvt_scalef32" in opcode:
+        allowed.append("op_sel")
+    allowed += vector_modified.OWN_MODIFIERS.get(opcode, ())
+    allowed += [f"src{position}_sel" for position in range(len(letters))]
+    return allowed if results == "m" or opcode in KEEP_OTHER_HALF else [*allowed, "dst_sel", "dst_unused"]
 
 
 def bind_operation(instruction: Instruction, target: str) -> Effect:
     op = OPERATIONS.get(instruction.opcode) or vector_modified.OPERATIONS[instruction.opcode](instruction, target)
+    require_modelled(instruction, _modelled_modifiers(instruction, op), operand_modifiers=True)
     results, letters = op.signature.split(":")
     sources = _sources(instruction, letters, instruction.operands[len(results) :])
     writers = [_result(instruction, *pair) for pair in zip(results, instruction.operands, strict=False)]
-    compute, write = _with_output_modifiers(instruction, op), writers[0]
+    in_mode, write = in_each_mode(instruction, op), writers[0]
     if len(writers) > 1:
 
         def effect(wave: WaveState) -> None:
-            for store, value in zip(writers, compute(*[read(wave) for read in sources]), strict=True):
+            for store, value in zip(writers, in_mode(wave.mode)(*[read(wave) for read in sources]), strict=True):
                 store(wave, value)
 
         return effect
     if len(sources) == 2:
         first, second = sources
-        return lambda wave: write(wave, compute(first(wave), second(wave)))
-    return lambda wave: write(wave, compute(*[read(wave) for read in sources]))
+        return lambda wave: write(wave, in_mode(wave.mode)(first(wave), second(wave)))
+    return lambda wave: write(wave, in_mode(wave.mode)(*[read(wave) for read in sources]))
 
 
 def _half(operand: Operand, letter: str, high: int, negate: bool) -> Reader:
     """One half of a packed operand."""
-    if _TYPES[letter].itemsize == 2:
-        read = _part(lane_reader(operand, 16), f"WORD_{high}", False)
+    if TYPES[letter].itemsize == 2:
+        read = _part(_bits_reader(operand, letter), f"WORD_{high}", False)
     elif is_register(operand):
         read = lane_reader(Operand(operand.text, operand.register + high, 1))
     else:
@@ -183,9 +219,14 @@ def _half(operand: Operand, letter: str, high: int, negate: bool) -> Reader:
 
 def bind_packed(instruction: Instruction, _: str) -> Effect:
     """The plain operation of the same name, once for the low halves and once for the high."""
+    if instruction.opcode == "v_pk_fmac_f16":
+        instruction = replace(
+            instruction, opcode="v_pk_fma_f16", operands=(*instruction.operands, instruction.operands[0])
+        )
     op = OPERATIONS[instruction.opcode.replace("v_pk_", "v_")]
     result, letters = op.signature.split(":")
-    compute, dtype = _with_output_modifiers(instruction, op), _TYPES[result]
+    require_modelled(instruction, (*_PACKED_MODIFIERS, *(("neg_lo", "neg_hi") if result in "hf" else ())))
+    in_mode, dtype = in_each_mode(instruction, op), TYPES[result]
     write, selects = lane_writer(instruction.operands[0]), modifier_values(instruction, "op_sel")
     if instruction.opcode == "v_pk_mov_b32":
         low, high = ([_half(instruction.operands[1 + n], "u", selects[n], False)] for n in (0, 1))
@@ -199,7 +240,7 @@ def bind_packed(instruction: Instruction, _: str) -> Effect:
         )
 
     def effect(wave: WaveState) -> None:
-        halves = np.empty((2, 64), dtype)
+        halves, compute = np.empty((2, 64), dtype), in_mode(wave.mode)
         halves[0] = compute(*[read(wave) for read in low])
         halves[1] = compute(*[read(wave) for read in high])
         write(wave, halves.view(np.uint32) if dtype.itemsize == 4 else halves.T.copy().view(np.uint32)[:, 0])
@@ -220,12 +261,13 @@ def bind_mixed(instruction: Instruction, _: str) -> Effect:
         )
         for n, operand in enumerate(operands)
     ]
-    selector, dtype = _MIXED[instruction.opcode], _TYPES["f" if instruction.opcode.endswith("f32") else "h"]
+    selector, dtype = _MIXED[instruction.opcode], TYPES["f" if instruction.opcode.endswith("f32") else "h"]
     store = _part_writer(destination, selector, "UNUSED_PRESERVE")
-    compute = _with_output_modifiers(instruction, VectorOp("f:fff", fma))
+    require_modelled(instruction, _PACKED_MODIFIERS, operand_modifiers=True)
+    in_mode = in_each_mode(instruction, VectorOp("f:" + "".join("fh"[half] for half in is_half[:3]), fma))
 
     def effect(wave: WaveState) -> None:
-        result = compute(*[read(wave) for read in sources]).astype(np.float32).astype(dtype)
+        result = in_mode(wave.mode)(*[read(wave) for read in sources]).astype(np.float32).astype(dtype)
         store(wave, result.view(f"u{dtype.itemsize}").astype(np.uint32))
 
     return effect
@@ -233,7 +275,7 @@ def bind_mixed(instruction: Instruction, _: str) -> Effect:
 
 _MIXED = {"v_fma_mix_f32": "DWORD", "v_fma_mixlo_f16": "WORD_0", "v_fma_mixhi_f16": "WORD_1"}
 _PACKED = (
-    "mov_b32 add_f32 mul_f32 fma_f32 add_f16 mul_f16 fma_f16 min_f16 max_f16 minimum3_f16 maximum3_f16 "
+    "mov_b32 add_f32 mul_f32 fma_f32 add_f16 mul_f16 fma_f16 fmac_f16 min_f16 max_f16 minimum3_f16 maximum3_f16 "
     "add_u16 sub_u16 add_i16 sub_i16 mul_lo_u16 mad_u16 mad_i16 min_u16 max_u16 min_i16 max_i16 "
     "lshlrev_b16 lshrrev_b16 ashrrev_i16"
 )

@@ -29,7 +29,8 @@ def _bitop3(x: str, instruction: Instruction, _: str) -> VectorOp:
 
 def _power_of_two(scale: Lanes) -> Lanes:
     """Scaled conversions look only at the exponent of their scale."""
-    return np.exp2((scale >> 23 & 0xFF) - 127.0)
+    exponent = scale >> 23 & 0xFF
+    return np.where(exponent == 0xFF, np.nan, np.exp2(exponent - 127.0))
 
 
 def _widen(narrow: str, wide: str, count: int, scaled: bool, instruction: Instruction, target: str) -> VectorOp:
@@ -88,4 +89,9 @@ OPERATIONS: dict[str, Callable[[Instruction, str], VectorOp]] = {
             f"v_cvt_scalef32_pk_{name}_{wide}": partial(_narrow, name, wide, True),
         }.items()
     },
+}
+# The modifiers that these functions read for themselves, where those mean something else elsewhere.
+OWN_MODIFIERS = {
+    **dict.fromkeys(("v_bitop3_b32", "v_bitop3_b16"), ("bitop3",)),
+    **dict.fromkeys(("v_cvt_pk_fp8_f32", "v_cvt_pk_bf8_f32"), ("op_sel",)),
 }

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cusim.emulator.semantics import floats
+from cusim.emulator.semantics.floats import fma
 from cusim.emulator.semantics.formats import encode, from_bf16
 from cusim.emulator.semantics.registers import DWORD, LANE, Lanes
 
@@ -39,26 +41,24 @@ def _wide(a: Lanes) -> Lanes:
     return a.astype(np.int64)
 
 
-def fma(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    """a * b + c in double precision, which holds the product of two floats exactly."""
-    return a.astype(np.float64) * b + c
-
-
-def _median(a: Lanes, b: Lanes, c: Lanes) -> Any:
-    return np.fmax(np.fmin(a, b), np.fmin(np.fmax(a, b), c))
-
-
 def _with_carry(total: Lanes) -> tuple[Lanes, Lanes]:
     return total, total >> 32 != 0
 
 
 def _mad_64(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
     total = a.astype(c.dtype) * b.astype(c.dtype) + c
-    return total, total < c
+    if c.dtype.kind == "u":
+        return total, total < c
+    overflows = (total ^ c) & (total ^ total - c) < 0
+    return total, (total < 0) != overflows  # the carry is the sign of the 65-bit sum
 
 
 def _low_24(a: Lanes) -> Lanes:
-    return a << 8 >> 8
+    return a & 0xFF_FFFF
+
+
+def _signed_24(a: Lanes) -> Lanes:
+    return (a & 0xFF_FFFF ^ 0x80_0000) - 0x80_0000
 
 
 def _field(a: Lanes, at: Lanes, width: Lanes) -> Any:
@@ -110,13 +110,6 @@ def _saturated_bytes(a: Lanes, b: Lanes, shift: Lanes, low: int, high: int) -> A
     return np.clip(a >> (shift & 31), low, high) & 0xFF | (np.clip(b >> (shift & 31), low, high) & 0xFF) << 8
 
 
-def _is_class(a: Lanes, classes: Lanes) -> Any:
-    """Bits 0 and 1 are the NaNs, 2-5 run from -infinity to -0, and 6-9 from +0 to +infinity."""
-    size = np.abs(a)
-    rank = (size > 0).astype(np.uint32) + (size >= np.finfo(a.dtype).tiny) + np.isinf(a)
-    return classes >> np.where(np.isnan(a), 1, np.where(np.signbit(a), 5 - rank, 6 + rank)) & 1 != 0
-
-
 def _dot(unpack: Callable[[Lanes], Lanes], bits: int) -> Callable[[Lanes, Lanes, Lanes], Any]:
     return lambda a, b, c: sum((unpack(a >> at) * unpack(b >> at) for at in range(0, 32, bits)), c)
 
@@ -129,31 +122,34 @@ def _float_family(name: str) -> dict[str, VectorOp]:
         "rsq": lambda a: 1 / np.sqrt(a.astype(np.float64)),
         "exp": np.exp2,
         "log": np.log2,
-        "sin": lambda a: np.sin(2 * np.pi * a.astype(np.float64)),
-        "cos": lambda a: np.cos(2 * np.pi * a.astype(np.float64)),
+        "sin": floats.sine,
+        "cos": lambda a: floats.sine(a, 0.25),
         "trunc": np.trunc,
         "floor": np.floor,
         "ceil": np.ceil,
         "rndne": np.rint,
-        "fract": lambda a: a - np.floor(a),
+        "fract": floats.fraction,
         "frexp_mant": lambda a: np.frexp(a)[0],
     }
+    if name == "f32":
+        unary |= {verb: floats.without_denormals(unary[verb]) for verb in ("rcp", "sqrt", "rsq", "exp", "log")}
+    fused = floats.fma_f64 if name == "f64" else fma
     binary: dict[str, Callable[..., Any]] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
     binary["subrev"] = lambda a, b: b - a
     return {
         **{f"v_{verb}_{name}": VectorOp(f"{x}:{x}", compute) for verb, compute in unary.items()},
         **{f"v_{verb}_{name}": VectorOp(f"{x}:{x}{x}", compute) for verb, compute in binary.items()},
-        f"v_fma_{name}": VectorOp(f"{x}:{x}{x}{x}", fma),
-        f"v_fmac_{name}": VectorOp(f"{x}:{x}{x}={x}", fma),
+        f"v_fma_{name}": VectorOp(f"{x}:{x}{x}{x}", fused),
+        f"v_fmac_{name}": VectorOp(f"{x}:{x}{x}={x}", fused),
         f"v_ldexp_{name}": VectorOp(f"{x}:{x}{'s' if x == 'h' else 'i'}", np.ldexp),
         f"v_frexp_exp_i32_{name}": VectorOp(f"i:{x}", lambda a: np.frexp(a)[1]),
-        f"v_minimum3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(np.minimum, values)),
-        f"v_maximum3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(np.maximum, values)),
+        f"v_minimum3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(floats.minimum, values)),
+        f"v_maximum3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(floats.maximum, values)),
         # The last step of a division has both its inputs, so it can give the rounded quotient whatever came before.
         f"v_div_scale_{name}": VectorOp(f"{x}m:{x}{x}{x}", lambda a, _b, _c: (a, np.zeros(1, np.bool_))),
-        f"v_div_fmas_{name}": VectorOp(f"{x}:{x}{x}{x}", fma),
+        f"v_div_fmas_{name}": VectorOp(f"{x}:{x}{x}{x}", fused),
         f"v_div_fixup_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda _, divisor, dividend: dividend / divisor),
-        f"v_cmp_class_{name}": VectorOp(f"m:{x}u", _is_class),
+        **{f"v_{verb}_class_{name}": VectorOp(f"m:{x}u", floats.is_class) for verb in ("cmp", "cmpx")},
     }
 
 
@@ -162,6 +158,8 @@ def _ordered_family(name: str) -> dict[str, VectorOp]:
     relations: dict[str, Callable[..., Any]] = {
         **{relation: getattr(operator, relation) for relation in ("lt", "eq", "le", "gt", "ge", "ne")},
         "lg": lambda a, b: (a < b) | (a > b),
+        "f": lambda *_: np.zeros(1, np.bool_),
+        **dict.fromkeys(("t", "tru"), lambda *_: np.ones(1, np.bool_)),
         "o": lambda a, b: (a == a) & (b == b),
         "u": lambda a, b: (a != a) | (b != b),
     }
@@ -169,11 +167,11 @@ def _ordered_family(name: str) -> dict[str, VectorOp]:
     return {
         **{f"v_cmp_{relation}_{name}": VectorOp(f"m:{x}{x}", holds) for relation, holds in relations.items()},
         **{f"v_cmpx_{relation}_{name}": VectorOp(f"m:{x}{x}", holds) for relation, holds in relations.items()},
-        f"v_min_{name}": VectorOp(f"{x}:{x}{x}", np.fmin),
-        f"v_max_{name}": VectorOp(f"{x}:{x}{x}", np.fmax),
-        f"v_min3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(np.fmin, values)),
-        f"v_max3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(np.fmax, values)),
-        f"v_med3_{name}": VectorOp(f"{x}:{x}{x}{x}", _median),
+        f"v_min_{name}": VectorOp(f"{x}:{x}{x}", floats.smaller),
+        f"v_max_{name}": VectorOp(f"{x}:{x}{x}", floats.larger),
+        f"v_min3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(floats.smaller, values)),
+        f"v_max3_{name}": VectorOp(f"{x}:{x}{x}{x}", lambda *values: reduce(floats.larger, values)),
+        f"v_med3_{name}": VectorOp(f"{x}:{x}{x}{x}", floats.median),
     }
 
 
@@ -198,17 +196,53 @@ def _integer_family(bits: int) -> dict[str, VectorOp]:
 
 
 def _24_bit_family(x: str) -> dict[str, VectorOp]:
+    low = _low_24 if x == "u" else _signed_24
     return {
-        f"v_mul_{x}32_{x}24": VectorOp(f"{x}:{x}{x}", lambda a, b: _low_24(a) * _low_24(b)),
-        f"v_mul_hi_{x}32_{x}24": VectorOp(f"{x}:{x}{x}", lambda a, b: _wide(_low_24(a)) * _low_24(b) >> 32),
-        f"v_mad_{x}32_{x}24": VectorOp(f"{x}:{x}{x}{x}", lambda a, b, c: _low_24(a) * _low_24(b) + c),
+        f"v_mul_{x}32_{x}24": VectorOp(f"{x}:{x}{x}", lambda a, b: low(a) * low(b)),
+        f"v_mul_hi_{x}32_{x}24": VectorOp(f"{x}:{x}{x}", lambda a, b: _wide(low(a)) * low(b) >> 32),
+        f"v_mad_{x}32_{x}24": VectorOp(f"{x}:{x}{x}{x}", lambda a, b, c: low(a) * low(b) + c),
     }
+
+
+def _differences(bits: int, shift: int = 0) -> VectorOp:
+    """The sum of the absolute differences of each field, shifted and added to a third source."""
+    mask = (1 << bits) - 1
+    return VectorOp(
+        "u:uuu",
+        lambda a, b, c: (
+            (sum(np.abs(_wide(a >> at & mask) - (b >> at & mask)) for at in range(0, 32, bits)) << shift) + c
+        ),
+    )
+
+
+def _with_byte(a: Lanes, byte: Lanes, old: Lanes) -> Any:
+    """`old` with one byte replaced by a float, rounded to nearest and saturated."""
+    at = 8 * (byte & 3)
+    return old & ~(0xFF << at) | _to_integer(0, 0xFF)(np.rint(a)) << at
+
+
+def _normalized(is_signed: bool) -> Callable[..., Any]:
+    """One or two floats as 16-bit fractions of 1."""
+    top = 0x7FFF if is_signed else 0xFFFF
+    convert = _to_integer(-top * is_signed, top)
+    return lambda *values: sum(
+        (convert(np.rint(a.astype(np.float64) * top)) & 0xFFFF) << 16 * half for half, a in enumerate(values)
+    )
+
+
+def _pair_of(name: str) -> VectorOp:
+    def compute(saturate: Lanes, a: Lanes, b: Lanes) -> Lanes:
+        low, high = (encode(value, name, "gfx950", name == "f16" and bool(saturate[0])) for value in (a, b))
+        return low | high << 16
+
+    return VectorOp("u:off", compute)
 
 
 def _byte_to_float(at: int) -> VectorOp:
     return VectorOp("f:u", lambda a: a >> at & 0xFF)
 
 
+_TO_I32 = _to_integer(-(2**31), 2**31 - 1)
 _DOT_F16 = _dot(lambda a: a.astype(np.uint16).view(np.float16).astype(np.float64), 16)
 _DOT_BF16 = _dot(lambda a: from_bf16(a).astype(np.float64), 16)
 _DOT_I16 = _dot(lambda a: _wide(a.astype(np.int16)), 16)
@@ -253,7 +287,9 @@ OPERATIONS: dict[str, VectorOp] = {
     "v_lshl_add_u32": VectorOp("u:uuu", lambda a, n, c: (a << (n & 31)) + c),
     "v_add_lshl_u32": VectorOp("u:uuu", lambda a, b, n: a + b << (n & 31)),
     "v_lshl_add_u64": VectorOp("U:UuU", lambda a, n, c: (a << (n & 7)) + c),
-    "v_sad_u32": VectorOp("u:uuu", lambda a, b, c: np.abs(_wide(a) - b) + c),
+    **{f"v_sad_u{bits}": _differences(bits) for bits in (8, 16, 32)},
+    "v_sad_hi_u8": _differences(8, 16),
+    "v_prng_b32": VectorOp("u:u", lambda a: a << 1 ^ (a >> 31) * 197),
     "v_add_co_u32": VectorOp("um:uu", lambda a, b: _with_carry(_wide(a) + b)),
     "v_sub_co_u32": VectorOp("um:uu", lambda a, b: _with_carry(_wide(a) - b)),
     "v_subrev_co_u32": VectorOp("um:uu", lambda a, b: _with_carry(_wide(b) - a)),
@@ -273,7 +309,11 @@ OPERATIONS: dict[str, VectorOp] = {
     # Floats
     "v_fmamk_f32": VectorOp("f:fff", fma),
     "v_fmaak_f32": VectorOp("f:fff", fma),
-    "v_rcp_iflag_f32": VectorOp("f:f", np.reciprocal),
+    "v_rcp_iflag_f32": VectorOp("f:f", floats.without_denormals(np.reciprocal)),
+    "v_exp_legacy_f32": VectorOp("f:f", floats.without_denormals(np.exp2)),
+    "v_log_legacy_f32": VectorOp("f:f", floats.without_denormals(np.log2)),
+    "v_fma_legacy_f16": VectorOp("h:hhh", fma),
+    "v_frexp_exp_i16_f16": VectorOp("s:h", lambda a: np.frexp(a)[1]),
     "v_mul_legacy_f32": VectorOp("f:ff", lambda a, b: np.where((a == 0) | (b == 0), 0, a * b)),
     "v_dot2_f32_f16": VectorOp("f:uuf", _DOT_F16),
     "v_dot2c_f32_f16": VectorOp("f:uu=f", _DOT_F16),
@@ -295,23 +335,32 @@ OPERATIONS: dict[str, VectorOp] = {
         for source in _LETTERS
     },
     **{f"v_cvt_u32_{name}": VectorOp(f"u:{_LETTERS[name]}", _to_integer(0, DWORD)) for name in ("f32", "f64")},
-    "v_cvt_i32_f32": VectorOp("i:f", _to_integer(-(2**31), 2**31 - 1)),
-    "v_cvt_i32_f64": VectorOp("i:F", _to_integer(-(2**31), 2**31 - 1)),
+    "v_cvt_i32_f32": VectorOp("i:f", _TO_I32),
+    "v_cvt_i32_f64": VectorOp("i:F", _TO_I32),
     **{f"v_cvt_f32_ubyte{byte}": _byte_to_float(8 * byte) for byte in range(4)},
     "v_cvt_pk_u16_u32": VectorOp("u:uu", lambda a, b: _saturated_pair(a, b, 0, 0xFFFF)),
     "v_cvt_pk_i16_i32": VectorOp("u:ii", lambda a, b: _saturated_pair(a, b, -0x8000, 0x7FFF)),
     "v_ashr_pk_i8_i32": VectorOp("w:iiu", lambda a, b, n: _saturated_bytes(a, b, n, -0x80, 0x7F)),
     "v_ashr_pk_u8_i32": VectorOp("w:iiu", lambda a, b, n: _saturated_bytes(a, b, n, 0, 0xFF)),
+    "v_sat_pk_u8_i16": VectorOp("w:i", lambda a: _saturated_bytes(a << 16, a, np.array([16]), 0, 0xFF)),
+    "v_cvt_flr_i32_f32": VectorOp("i:f", lambda a: _TO_I32(np.floor(a))),
+    "v_cvt_rpi_i32_f32": VectorOp("i:f", lambda a: _TO_I32(np.floor(a.astype(np.float64) + 0.5))),
+    "v_cvt_off_f32_i4": VectorOp("f:i", lambda a: (a << 28 >> 28) / 16),
+    "v_cvt_pk_u8_f32": VectorOp("u:fuu", _with_byte),
+    "v_cvt_pkaccum_u8_f32": VectorOp("u:fu=u", _with_byte),
+    **{f"v_cvt_norm_{x}16_f16": VectorOp("w:h", _normalized(x == "i")) for x in "iu"},
+    **{f"v_cvt_pknorm_{x}16_f16": VectorOp("u:hh", _normalized(x == "i")) for x in "iu"},
+    **{f"v_cvt_pknorm_{x}16_f32": VectorOp("u:ff", _normalized(x == "i")) for x in "iu"},
     "v_cvt_u16_f16": VectorOp("w:h", _to_integer(0, 0xFFFF)),
     "v_cvt_i16_f16": VectorOp("s:h", _to_integer(-0x8000, 0x7FFF)),
     "v_cvt_f32_bf16": VectorOp("f:w", lambda a: from_bf16(a.astype(np.uint32))),
     "v_cvt_pkrtz_f16_f32": VectorOp("u:ff", lambda a, b: _f16_toward_zero(a) | _f16_toward_zero(b) << 16),
-    "v_cvt_pk_f16_f32": VectorOp("u:ff", lambda a, b: encode(a, "f16", "gfx950") | encode(b, "f16", "gfx950") << 16),
-    "v_cvt_pk_bf16_f32": VectorOp("u:ff", lambda a, b: encode(a, "bf16", "gfx950") | encode(b, "bf16", "gfx950") << 16),
+    **{f"v_cvt_pk_{name}_f32": _pair_of(name) for name in ("f16", "bf16")},
 }  # fmt: skip
 
 # These write one half of their register and keep the other. Other 16-bit results clear the high half.
 KEEP_OTHER_HALF = frozenset(
     {f"v_{verb}_{name}" for verb in ("min3", "max3", "med3") for name in ("f16", "u16", "i16")}
     | {"v_fma_f16", "v_mad_u16", "v_mad_i16", "v_add_i16", "v_sub_i16", "v_div_fixup_f16"}
+    | {"v_ashr_pk_i8_i32", "v_ashr_pk_u8_i32", "v_bitop3_b16"}
 )
