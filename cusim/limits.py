@@ -16,6 +16,7 @@ SCENARIO_STEPS = 10_000
 STEP_INSTRUCTIONS = 20_000  # of one wave, in a prologue, a K step or an epilogue
 STEPS_AHEAD = 16
 UNROLL = 24
+LAUNCHED_WORKGROUPS = 1 << 24  # of a scenario whose launch is timed
 SIMULATED_INSTRUCTIONS = 50_000_000
 CHECKED_INSTRUCTIONS = 10_000_000  # in one workgroup, after its loops are shortened
 CHECKED_PAIRS = 200_000_000  # of LDS accesses that nothing orders

@@ -1,4 +1,4 @@
-// What a kernel needs on any GPU: its tile of the grid, the edges of the matrices, and the stopwatch.
+// What a kernel needs on any GPU: the edges of the matrices, and the stopwatch.
 
 #define REPEAT(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
 #define FOR_TRIPS(first, end) \
@@ -11,35 +11,9 @@ template <class T, int COUNT> DEVICE void clear_all(T (&array)[COUNT]) { REPEAT(
 template <class T, int COUNT> DEVICE void declare_all(T (&array)[COUNT]) { REPEAT(i, COUNT) declare(array[i]); }
 template <class T, int COUNT> DEVICE void keep_all(T (&array)[COUNT]) { REPEAT(i, COUNT) keep(array[i]); }
 
-struct Corner {
-    u32 row, column;
-};
-
-// The first row or column of a tile. The last tile moves back to end at the edge, so that no access needs a mask; it
-// then writes again, with the same values, some of what its neighbour wrote.
-template <int SIZE, int TILE> DEVICE u32 tile_start(u32 index) {
-    if constexpr (SIZE % TILE == 0) return index * TILE;
-    else return least(index * TILE, SIZE > TILE ? SIZE - TILE : 0);
-}
-
-// The corner of this workgroup's tile of C. Workgroup n runs on die n % DIES, and each die has its own L2, so each
-// takes one run of tiles. Tiles go down bands of BAND rows, so that those that run together share rows of A and B.
-template <int M, int N, int TILE_M, int TILE_N, int DIES> DEVICE Corner tile_corner() {
-    constexpr u32 BAND = 8, ROWS = (M + TILE_M - 1) / TILE_M, COLUMNS = (N + TILE_N - 1) / TILE_N;
-    constexpr u32 TILES = ROWS * COLUMNS, WHOLE = ROWS / BAND * BAND, REST = ROWS > WHOLE ? ROWS - WHOLE : BAND;
-    const u32 die = workgroup_id() % DIES;
-    const u32 tile = die * (TILES / DIES) + least(die, TILES % DIES) + workgroup_id() / DIES;
-    const u32 top = tile / (BAND * COLUMNS) * BAND, place = tile % (BAND * COLUMNS);
-    const u32 row = top + (top < WHOLE ? place % BAND : place % REST);
-    const u32 column = top < WHOLE ? place / BAND : place / REST;
-    return {tile_start<M, TILE_M>(row), tile_start<N, TILE_N>(column)};
-}
-
 // A workgroup's tile of C, whose elements have BYTES each.
 template <int M, int N, int TILE_M, int TILE_N, int BYTES> struct OutputTile {
     char* first_element;
-
-    DEVICE OutputTile(char* c, Corner corner) : first_element(c + ((u64)corner.row * N + corner.column) * BYTES) {}
 
     // COUNT sums, from `first` on, to neighbouring columns. Only a matrix smaller than the tile needs masks.
     template <int COUNT> DEVICE void put(u32 row, u32 column, const Sums& sums, int first = 0) const {

@@ -1,7 +1,8 @@
 """A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -43,35 +44,77 @@ class _Section(Struct):
 
     steps: list[int] = []
     only: list[tuple[slice, range]] = []  # steps that only some waves run
-    touching: list[tuple[int, Operation]] = []  # steps with an access
+    touching: list[tuple[int, Operation, int | None]] = []  # steps with an access, and their K step of the trip
     retries: dict[int, tuple[int, ...]] = {}  # by the step of a poll's read
+
+    def before(self, position: int, wave: int) -> int:
+        """How many of the steps before this one a wave runs."""
+        return position - sum(
+            part.stop - part.start for part, waves in self.only if part.stop <= position and wave not in waves
+        )
+
+
+class GlobalAccess(NamedTuple):
+    """An instruction that touches global memory. Its arrays have an entry for each time that a wave runs it."""
+
+    instruction: int
+    operation: Fetch | Load | Store
+    waves: range
+    in_loop: bool  # it belongs to a K step, and not to the prologue or epilogue
+    steps: NDArray[np.int64]  # the K step
+    progress: NDArray[np.int64]  # how many instructions the wave has run
 
 
 def lower(plan: Plan) -> Workload:
     """The workload of one workgroup."""
-    code: list[Instruction] = []
-    accesses = _AccessTable(plan)
-    waves = []
-    trips = plan.steps // plan.unroll
-    for program in plan.programs:
-        prologue, loop, rest = _compile(plan, program, code)
-        for wave in program.waves:
-            segments = [accesses.segment(prologue, wave)]
-            segments += [accesses.segment(loop, wave, repeats=trips)] if trips else []
-            segments += [accesses.segment(rest, wave, trip=trips)]
-            waves.append(Wave(tuple(segments), head=loop.steps[0], role=program.role))
-    return Workload(
-        name=plan.name,
-        target=plan.machine.target,
-        code=tuple(with_stalls(code, plan.machine) if plan.target is NVIDIA else code),
-        groups=(tuple(waves),),
-        accesses=tuple(accesses.table),
-        resources=plan.resources,
-        iterations_per_trip=plan.unroll,
-        problem=plan.problem,
-        file=plan.file,
-        assumptions=plan.notes,
-    )
+    return Lowering(plan).workload()
+
+
+class Lowering:
+    """The code of a plan, and the paths that its workgroups take through it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.trips = plan, plan.steps // plan.unroll
+        self._code: list[Instruction] = []
+        self._sections = [_compile(plan, program, self._code) for program in plan.programs]
+
+    def workload(self) -> Workload:
+        plan, accesses, waves = self.plan, _AccessTable(self.plan), []
+        for program, (prologue, loop, rest) in zip(plan.programs, self._sections, strict=True):
+            for wave in program.waves:
+                segments = [accesses.segment(prologue, wave)]
+                segments += [accesses.segment(loop, wave, repeats=self.trips)] if self.trips else []
+                segments += [accesses.segment(rest, wave, trip=self.trips)]
+                waves.append(Wave(tuple(segments), head=loop.steps[0], role=program.role))
+        return Workload(
+            name=plan.name,
+            target=plan.machine.target,
+            code=tuple(with_stalls(self._code, plan.machine) if plan.target is NVIDIA else self._code),
+            groups=(tuple(waves),),
+            accesses=tuple(accesses.table),
+            resources=plan.resources,
+            iterations_per_trip=plan.unroll,
+            problem=plan.problem,
+            file=plan.file,
+            assumptions=plan.notes,
+        )
+
+    def path_length(self) -> int:
+        """The instructions that the first wave runs."""
+        prologue, loop, rest = (each.before(len(each.steps), 0) for each in self._sections[0])
+        return prologue + loop * self.trips + rest
+
+    def global_accesses(self) -> Iterator[GlobalAccess]:
+        for program, sections in zip(self.plan.programs, self._sections, strict=True):
+            done, wave = 0, program.waves.start
+            for section, trips in zip(sections, ([0], range(self.trips), [self.trips]), strict=True):
+                length = section.before(len(section.steps), wave)
+                steps, starts = np.array(trips, np.int64) * self.plan.unroll, done + length * np.arange(len(trips))
+                for position, operation, body in section.touching:
+                    if isinstance(operation, Fetch | Load | Store):
+                        when = (body is not None, steps + (body or 0), starts + section.before(position, wave))
+                        yield GlobalAccess(section.steps[position], operation, program.waves, *when)
+                done += length * len(trips)
 
 
 def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Section, _Section, _Section]:
@@ -83,26 +126,27 @@ def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Se
         section.steps += range(len(code), len(code) + len(instructions))
         code.extend(instructions)
 
-    def add_sections(section: _Section, *sections: tuple[Operation, ...]) -> None:
-        for operations in sections:
+    def add_sections(section: _Section, *sections: tuple[Operation, ...], in_loop: bool = False) -> None:
+        for body, operations in enumerate(sections):
             offsets: set[int] = set()
             for operation in operations:
                 if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
                     offsets.add(operation.tile.ahead)
                     add(section, dialect.k_offset(operation.origin))
-                if only := _only(operation):
+                if _only(operation):
                     add(section, dialect.skip(operation.origin))
                 start = len(section.steps)
                 add(section, dialect.instructions(operation))
                 if not isinstance(operation, Mfma):
-                    _record(section, start, operation, only, code)
+                    _record(section, start, operation, body if in_loop else None, code)
 
     body = program.loop[-1] or program.epilogue
     add(prologue, dialect.entry(Origin("set up", (program.prologue or body)[0].origin.line)))
     add_sections(prologue, program.prologue)
-    add_sections(loop, *program.loop)
+    add_sections(loop, *program.loop, in_loop=True)
     add(loop, dialect.trip_end(Origin("next trip", body[-1].origin.line)))
-    add_sections(rest, *program.loop[: plan.steps % plan.unroll], program.epilogue)
+    add_sections(rest, *program.loop[: plan.steps % plan.unroll], in_loop=True)
+    add_sections(rest, program.epilogue)
     add(rest, dialect.exit(Origin("end", program.epilogue[-1].origin.line)))
     return prologue, loop, rest
 
@@ -113,14 +157,14 @@ def _only(operation: Operation) -> range | None:
     return operation.waves if isinstance(operation, Barrier | Priority) else None
 
 
-def _record(section: _Section, start: int, operation: Operation, only: range | None, code: list[Instruction]) -> None:
+def _record(section: _Section, start: int, operation: Operation, body: int | None, code: list[Instruction]) -> None:
     """Record what the steps from `start` on, which are one operation's, touch and who runs them."""
     steps = section.steps
-    if only:
+    if only := _only(operation):
         section.only.append((slice(start, len(steps)), only))
     for position in range(start, len(steps)):
         if code[steps[position]].kind in _TOUCHING:
-            section.touching.append((position, operation))
+            section.touching.append((position, operation, body))
             if isinstance(operation, Await):
                 section.retries[position] = tuple(steps[position + 1 :])
                 del steps[-_RETRY_ONLY:]
@@ -153,7 +197,7 @@ class _AccessTable:
     def segment(self, section: _Section, wave: int, repeats: int = 1, trip: int = 0) -> Segment:
         """A wave's way through a section, starting in a given trip of the loop."""
         accesses = np.full(len(section.steps), NO_ACCESS, np.int32)
-        for position, operation in section.touching:
+        for position, operation, _ in section.touching:
             accesses[position] = self._number(operation, wave, trip, section.retries.get(position, ()))
         taken = np.ones(len(accesses), bool)
         for steps, waves in section.only:

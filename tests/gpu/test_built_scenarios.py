@@ -11,9 +11,10 @@ from tests.cli.invoke import invoke
 from tests.gpu.products import wrong_elements
 
 pytestmark = pytest.mark.usefixtures("clang")
+SCHEDULES = [name for name in builtin_scenarios() if "/grid-" not in name]  # those differ in size and order only
 
 
-@pytest.mark.parametrize("name", builtin_scenarios())
+@pytest.mark.parametrize("name", SCHEDULES)
 def test_it_checks_clean_and_simulates_within_5_percent_of_its_scenario(name, tmp_path):
     built = cusim.build(name, tmp_path)
     assert built.to_dict()["notes"] == []
@@ -29,7 +30,7 @@ def test_it_checks_clean_and_simulates_within_5_percent_of_its_scenario(name, tm
     assert kernel["bank_conflicts"] == []
 
 
-@pytest.mark.parametrize("name", sorted(builtin_scenarios().keys() - {"attention"}))
+@pytest.mark.parametrize("name", sorted(set(SCHEDULES) - {"attention"}))
 def test_it_gives_the_right_product(name, tmp_path):
     """One workgroup and five K steps: whole trips and steps left over, with two stages or three."""
     tile = load_plan(name, Options()).tile

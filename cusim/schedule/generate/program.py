@@ -270,7 +270,7 @@ class _CppWriter:
         """The arguments that say where in its matrix a fetch or load finds its bytes."""
         name = identifier(tile.buffer)
         row, row_offset = f"({source.row})", source.row_offset
-        if (rows := self._rows_if_short(tile.buffer)) is not None:
+        if rows := self._plan.tensor(tile.buffer).short_rows:
             row, row_offset = f"least({_term(source.row)} + {row_offset}, {rows} - 1)", 0
         lane_offset = self._entry(f"from_{name.lower()}", f"{row} * {name}_ROW + {_term(source.column)}")
         step = "t + {}" if self._in_loop else "{}"
@@ -294,15 +294,6 @@ class _CppWriter:
         self._cursors.append(CppLine(f"{cursor.template} = {start.template}", cursor.values + start.values))
         left = CppLine("STEPS - t - {}", ahead)
         return _call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
-
-    def _rows_if_short(self, buffer: str) -> str | None:
-        """M or N, if the buffer's matrix has fewer rows than the tile: the rows past its end then repeat the last."""
-        size, tile = self._plan.size, self._plan.tile
-        if size is None or tile is None:
-            return None
-        if buffer == self._plan.buffers[0].name:
-            return "M" if size.m < tile.m else None
-        return "N" if size.n < tile.n else None
 
 
 def _term(index: Index) -> str:

@@ -9,6 +9,7 @@ from cusim.schedule.generate.program import NO_WORKAROUNDS, Workarounds, comment
 from cusim.schedule.generate.statements import block, indented
 from cusim.schedule.parse.settings import ELEMENT_BYTES
 from cusim.schedule.plan import operations as ops
+from cusim.schedule.plan.index import ZERO
 from cusim.schedule.targets.target import NVIDIA
 
 # With these, plain clang and ROCm's compiler need no HIP header and no device library.
@@ -182,27 +183,28 @@ def _in_place(plan: ops.Plan) -> str:
 
 
 def _sizes(plan: ops.Plan) -> list[str]:
-    size, tile = plan.size, plan.tile
-    if size is None or tile is None:
-        lines = [f"constexpr int STEPS = {plan.steps};"]
-    else:
+    grid, lines = plan.grid, []
+    if grid.sizes:
         lines = [
-            "// You may change M, N and K here. The grid is ceil(M / TILE_M) * ceil(N / TILE_N) workgroups.",
-            f"constexpr int M = {size.m}, N = {size.n}, K = {size.k};",
-            f"constexpr int TILE_M = {tile.m}, TILE_N = {tile.n}, TILE_K = {tile.k}, STEPS = K / TILE_K;",
-            'static_assert(K > 0 && K % TILE_K == 0, "K must be a multiple of TILE_K");',
-            *(
-                f'static_assert({name} >= TILE_{name}, "for a smaller {name}, generate the kernel again");'
-                for name, whole, part in (("M", size.m, tile.m), ("N", size.n, tile.n))
-                if whole >= part
-            ),
+            f"// You may change {', '.join(grid.sizes)} here. The grid is ROWS * COLUMNS workgroups.",
+            f"constexpr int {', '.join(f'{name} = {size}' for name, size in grid.sizes.items())};",
         ]
-    lines.append(f"constexpr int WAVES = {plan.resources.waves}, UNROLL = {plan.unroll}, TRIPS = STEPS / UNROLL;")
-    for buffer in plan.buffers:
-        name = identifier(buffer.name)
-        lines.append(f"constexpr u32 {name}_STEP = {buffer.row_bytes}, {name}_ROW = STEPS * {name}_STEP;  // bytes")
+    lines += [
+        f"constexpr {'u32' if name.endswith('_ROW') else 'int'} {name} = {value};"
+        for name, value in grid.formulas.items()
+        if name.isupper()
+    ]
+    if plan.size and plan.tile:
+        lines.append('static_assert(K > 0 && K % TILE_K == 0, "K must be a multiple of TILE_K");')
+        lines += [
+            f'static_assert({name} >= TILE_{name}, "for a smaller {name}, generate the kernel again");'
+            for name, whole, part in zip("MN", plan.size, plan.tile, strict=False)
+            if whole >= part
+        ]
     return [
         *lines,
+        f"constexpr int WAVES = {plan.resources.waves}, UNROLL = {plan.unroll}, TRIPS = STEPS / UNROLL;",
+        *(f"constexpr u32 {each.name}_STEP = {each.step_bytes};  // bytes" for each in plan.tensors if each.step_bytes),
         "",
         "// Where a K step starts in a row. A fetch for a step past the last one gets the last one again.",
         "template <u32 BYTES> DEVICE u32 along(u32 step) { return least(step * BYTES, (STEPS - 1) * BYTES); }",
@@ -210,15 +212,19 @@ def _sizes(plan: ops.Plan) -> list[str]:
 
 
 def _matrices(plan: ops.Plan) -> list[str]:
-    names = [identifier(buffer.name) for buffer in plan.buffers]
-    if plan.size is None:
-        return [f"const Source source_{name.lower()} = source({'ab'[at % 2]});" for at, name in enumerate(names)]
-    return [
-        f"const Corner corner = tile_corner<M, N, TILE_M, TILE_N, {plan.machine.chip.dies}>();",
-        f"const Source source_{names[0].lower()} = source(a + (u64)corner.row * {names[0]}_ROW);",
-        f"const Source source_{names[1].lower()} = source(b + (u64)corner.column * {names[1]}_ROW);",
-        f"const OutputTile<M, N, TILE_M, TILE_N, {ELEMENT_BYTES[plan.output]}> out(c, corner);",
-    ]
+    """The workgroup's place in the grid, and its share of each tensor."""
+    lines = [f"const u32 {name} = {value};" for name, value in plan.grid.formulas.items() if not name.isupper()]
+    for tensor in plan.tensors:
+        start = tensor.argument
+        if tensor.first_row != ZERO:
+            start += f" + (u64)({tensor.first_row}) * ({tensor.pitch})"
+        if tensor.first_byte != ZERO:
+            start += f" + {tensor.first_byte}"
+        if tensor.step_bytes:
+            lines.append(f"const Source source_{tensor.name.lower()} = source({start});")
+        else:
+            lines.append(f"const OutputTile<M, N, TILE_M, TILE_N, {tensor.format.bits // 8}> out = {{{start}}};")
+    return ["const u32 workgroup = workgroup_id();", *lines]
 
 
 def _kernel(plan: ops.Plan, name: str, timed: bool, workarounds: Workarounds) -> list[str]:

@@ -46,6 +46,13 @@ class BufferTable(Struct, frozen=True, forbid_unknown_fields=True):
     parts: Annotated[int, Meta(ge=1, le=8)] | None = None
 
 
+class GridTable(Struct, frozen=True, forbid_unknown_fields=True):
+    """`[grid]`: the order in which workgroups take their tiles."""
+
+    band: Size | None = None
+    chunk: Size | str = "even"
+
+
 class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     """A whole file, once its `[on.GPU]` tables are folded in."""
 
@@ -68,5 +75,6 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     swizzle: bool = True
     auto_wait: bool = False
     timing_only: bool = False
+    grid: GridTable = GridTable()
     buffers: dict[str, BufferTable] = {}
     roles: dict[str, RoleTable]

@@ -75,7 +75,9 @@ class Expander:
         self.lanes = self.context.machine.unit.lanes
         self.target = target_of(context.machine)
         self.buffers = {buffer.name: buffer for buffer in self.geometry.buffers}
-        self.place = dict(zip("AB", layout.wave_place(self.geometry.grid, self.context.roles.computing), strict=True))
+        self.place = dict(
+            zip("AB", layout.wave_place(self.geometry.wave_grid, self.context.roles.computing), strict=True)
+        )
 
     def section(self, steps: tuple[Step, ...], t: int) -> list[Operation]:
         """The operations of a prologue, an epilogue, or K step `t` of the unrolled loop."""
@@ -169,7 +171,7 @@ class Expander:
 
     def _blocks(self, buffer: LdsBuffer) -> int:
         """How many MFMA operands high one wave's fragment of one part is. In a sketch each wave reads all rows."""
-        waves = self.geometry.grid["AB".index(buffer.name)] if self.geometry.tile else 1
+        waves = self.geometry.wave_grid["AB".index(buffer.name)] if self.geometry.tile else 1
         return buffer.rows // buffer.parts // waves // buffer.block_rows
 
     def _operand_width(self, block_rows: int) -> int:
@@ -245,10 +247,17 @@ class Expander:
                 top = a_part * a.rows // a.parts + sums.element // wide * mfma.m
                 left = b_part * b.rows // b.parts + sums.element % wide * mfma.n
                 for corner in corners:
-                    values = Registers(sums.array, sums.element, corner.first, corner.width)
-                    yield Store(
-                        action.origin, values, row, top + corner.row_offset, column, left + corner.column_offset
-                    )
+                    width = 1 if self.geometry.size and self.geometry.size.n % corner.width else corner.width
+                    for at in range(0, corner.width, width):  # rows that are not aligned take single elements
+                        values = Registers(sums.array, sums.element, corner.first + at, width)
+                        yield Store(
+                            action.origin,
+                            values,
+                            row,
+                            top + corner.row_offset,
+                            column,
+                            left + corner.column_offset + at,
+                        )
 
     def _flag(self, action: Action, t: int) -> Iterator[Operation]:
         signallers, slots = self.context.roles.signallers, self.context.flag_slots

@@ -11,7 +11,10 @@ from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.schedule.parse.scenario import Variant
 from cusim.schedule.parse.settings import ELEMENT_BYTES, BufferTable
-from cusim.schedule.plan.operations import LdsBuffer, Shape
+from cusim.schedule.plan.formats import FORMATS
+from cusim.schedule.plan.grid import Grid, tiles_along
+from cusim.schedule.plan.index import ZERO, Index
+from cusim.schedule.plan.operations import LdsBuffer, Shape, Tensor
 from cusim.schedule.targets.target import target_of
 from cusim.words import counted
 from cusim.workload import Problem
@@ -28,12 +31,14 @@ class Geometry(Struct, frozen=True):
     output: str
     size: Shape | None
     tile: Shape | None
-    grid: tuple[int, int]
+    wave_grid: tuple[int, int]
     mfma: Shape
     mfma_opcode: str
     steps: int
     workgroups: int
     buffers: tuple[LdsBuffer, ...]
+    grid: Grid
+    tensors: tuple[Tensor, ...]
 
     @property
     def lds_bytes(self) -> int:
@@ -68,9 +73,9 @@ def measure(variant: Variant, machine: Machine) -> Geometry:
     output = variant.dtype("output", ("bf16", "f16", "f32")) if settings.output else "f16" if dtype == "f16" else "bf16"
     grid = (*variant.dimensions(settings.wave_grid, (1, 2), "2x4", "wave_grid"), 1)
     mfma, opcode = _choose_mfma(variant, machine, dtype)
-    bare = Geometry(dtype, output, None, None, (grid[0], grid[1]), mfma, opcode, 0, 0, ())
+    bare = Geometry(dtype, output, None, None, (grid[0], grid[1]), mfma, opcode, 0, 0, (), Grid(), ())
     sketch = settings.tile is None and any(table.shape for table in settings.buffers.values())
-    geometry = _sketch(variant, bare) if sketch else _gemm(variant, bare)
+    geometry = _sketch(variant, bare) if sketch else _gemm(variant, bare, machine.chip.dies)
     file, line = variant.scenario.file, variant.line("iterations" if sketch else "k")
     limits.require_within(geometry.steps, limits.REPEATS, "K steps", file, line)
     for buffer in geometry.buffers:
@@ -111,7 +116,7 @@ def _require_keys(variant: Variant, kind: str, needed: tuple[str, ...], unwanted
             raise variant.error(f"{kind} has no `{key}`: its size is given by {', '.join(needed)}. Remove it.", key)
 
 
-def _gemm(variant: Variant, bare: Geometry) -> Geometry:
+def _gemm(variant: Variant, bare: Geometry, dies: int) -> Geometry:
     settings = variant.settings
     _require_keys(variant, "A GEMM", ("m", "n", "k", "tile"), ("iterations", "workgroups"))
     size = Shape(settings.m or 0, settings.n or 0, settings.k or 0)
@@ -130,16 +135,52 @@ def _gemm(variant: Variant, bare: Geometry) -> Geometry:
             raise variant.error(message, "buffers", name)
     buffers: list[LdsBuffer] = []
     for side, name in enumerate("AB"):
-        if tile[side] % (multiple := parts[side] * bare.grid[side] * bare.mfma[side]):
+        if tile[side] % (multiple := parts[side] * bare.wave_grid[side] * bare.mfma[side]):
             raise variant.error(
-                f"the tile's {tile[side]} rows of {name} do not divide into {parts[side]} parts x {bare.grid[side]} "
-                f"waves x {bare.mfma[side]} rows of an MFMA. Make it a multiple of {multiple}.",
+                f"the tile's {tile[side]} rows of {name} do not divide into {parts[side]} parts x "
+                f"{bare.wave_grid[side]} waves x {bare.mfma[side]} rows of an MFMA. Make it a multiple of {multiple}.",
                 "tile",
             )
         shape = (tile[side], tile.k * ELEMENT_BYTES[bare.dtype])
         buffers.append(_buffer(variant, name, shape, (parts[side], parts[2]), bare.mfma[side], buffers))
     workgroups = tile_count(size, tile)
-    return replace(bare, size=size, tile=tile, steps=size.k // tile.k, workgroups=workgroups, buffers=tuple(buffers))
+    sized = replace(bare, size=size, tile=tile, steps=size.k // tile.k, workgroups=workgroups, buffers=tuple(buffers))
+    return _with_tensors(variant, sized, size, tile, dies)
+
+
+def _with_tensors(variant: Variant, geometry: Geometry, size: Shape, tile: Shape, dies: int) -> Geometry:
+    grid, order = Grid(M=size.m, N=size.n, K=size.k), variant.settings.grid
+    if isinstance(order.chunk, str) and order.chunk.lower() != "even":
+        raise variant.error(f'`chunk` cannot be {order.chunk!r}. Write a number of tiles, or "even".', "grid", "chunk")
+    m, n, k = map(Index, "MNK")
+    tile_m, tile_n, tile_k = (grid.let(f"TILE_{name}", side) for name, side in zip("MNK", tile, strict=True))
+    steps = grid.let("STEPS", k // tile_k)
+    rows, columns = grid.let("ROWS", tiles_along(m, tile_m)), grid.let("COLUMNS", tiles_along(n, tile_n))
+    tile_row, tile_column = grid.in_bands(grid.deal(rows * columns, dies, order.chunk), rows, columns, order.band or 8)
+    row, column = grid.tile_start("row", tile_row, m, tile_m), grid.tile_start("column", tile_column, n, tile_n)
+    short = [whole if size[side] < tile[side] else None for side, whole in enumerate((m, n))]
+    tensors = [
+        Tensor(
+            name,
+            name.lower(),
+            FORMATS[geometry.dtype],
+            size[side] * geometry.steps * step,
+            pitch,
+            first,
+            ZERO,
+            step,
+            short[side],
+        )
+        for side, (name, first, step) in enumerate(
+            zip("AB", (row, column), (each.row_bytes for each in geometry.buffers), strict=True)
+        )
+        for pitch in [grid.let(f"{name}_ROW", steps * step)]
+    ]
+    element = ELEMENT_BYTES[geometry.output]
+    output = Tensor(
+        "C", "c", FORMATS[geometry.output], size.m * size.n * element, n * element, row, column * element, 0, short[0]
+    )
+    return replace(geometry, grid=grid, tensors=(*tensors, output))
 
 
 def _sketch(variant: Variant, bare: Geometry) -> Geometry:
@@ -155,7 +196,18 @@ def _sketch(variant: Variant, bare: Geometry) -> Geometry:
             raise variant.error(message, "buffers", name, "shape")
         shape = (rows, columns * ELEMENT_BYTES[bare.dtype])
         buffers.append(_buffer(variant, name, shape, (table.parts or 1, 1), bare.mfma.m, buffers))
-    return replace(bare, steps=settings.iterations or 0, workgroups=settings.workgroups or 0, buffers=tuple(buffers))
+    steps, grid = settings.iterations or 0, Grid()
+    grid.let("STEPS", steps)
+    tensors = tuple(
+        Tensor(
+            each.name, "ab"[number % 2], FORMATS[bare.dtype], each.stage_bytes * steps, pitch, step_bytes=each.row_bytes
+        )
+        for number, each in enumerate(buffers)
+        for pitch in [grid.let(f"{each.name}_ROW", Index("STEPS") * each.row_bytes)]
+    )
+    return replace(
+        bare, steps=steps, workgroups=settings.workgroups or 0, buffers=tuple(buffers), grid=grid, tensors=tensors
+    )
 
 
 def _buffer(

@@ -1,14 +1,14 @@
-"""Integer formulas in `lane` and `wave`, with one definition for NumPy and for C++."""
+"""Integer formulas, such as a lane's address or a workgroup's tile, with one definition for NumPy and for C++."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+_OPERATORS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -16,25 +16,28 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "%": operator.mod,
     "^": operator.xor,
     "&": operator.and_,
+    "least": np.minimum,
+    "?": lambda left, right, then, otherwise: np.where(left < right, then, otherwise),
 }
 _NEUTRAL = {"+": 0, "-": 0, "^": 0, "*": 1, "/": 1}
 
 
-class Index(Struct, frozen=True):
-    """A formula whose terms are never negative, so that C++ and Python divide alike. `str` gives the C++."""
+class Index(Struct, frozen=True, cache_hash=True):
+    """A formula that never divides a negative number, so that C++ and Python agree. `str` gives the C++."""
 
-    symbol: str  # an operator, "lane", "wave", or a number
+    symbol: str  # an operator, a name, or a number
     terms: tuple["Index", ...] = ()
 
     def at(self, wave: int, lanes: int) -> NDArray[np.int32]:
         """Its value in each lane of one wave."""
         lane = np.arange(lanes, dtype=np.int32)
-        return np.zeros(lanes, np.int32) + np.asarray(self._value(lane, wave), np.int32)
+        return np.zeros(lanes, np.int32) + np.asarray(self.value({"lane": lane, "wave": wave}), np.int32)
 
-    def _value(self, lane: NDArray[np.int32], wave: int) -> Any:
+    def value(self, names: Mapping[str, Any]) -> Any:
+        """Its value, given a number or an array for each name."""
         if self.terms:
-            return _OPERATORS[self.symbol](self.terms[0]._value(lane, wave), self.terms[1]._value(lane, wave))
-        return lane if self.symbol == "lane" else wave if self.symbol == "wave" else int(self.symbol)
+            return _OPERATORS[self.symbol](*[term.value(names) for term in self.terms])
+        return int(self.symbol) if self.symbol.isdigit() else names[self.symbol]
 
     @property
     def operations(self) -> int:
@@ -44,16 +47,18 @@ class Index(Struct, frozen=True):
     def __str__(self) -> str:
         if not self.terms:
             return self.symbol
+        if self.symbol in ("least", "?"):
+            return ("least({}, {})" if self.symbol == "least" else "{} < {} ? {} : {}").format(*self.terms)
         left, right = self.terms
         return f"{self._bracket(left, first=True)} {self.symbol} {self._bracket(right, first=False)}"
 
     def _bracket(self, term: "Index", first: bool) -> str:
-        product = term.symbol in "*/%" and (self.symbol in "+-" or (first and self.symbol in "*/%"))
-        bare = not term.terms or product or (self.symbol == "+" and term.symbol == "+")
-        return str(term) if bare else f"({term})"
+        product = term.symbol in ("*", "/", "%") and (self.symbol in "+-" or (first and self.symbol in "*/%"))
+        bare = not term.terms or term.symbol == "least" or product or (self.symbol == "+" and term.symbol == "+")
+        return str(term) if bare or (first and {self.symbol, term.symbol} <= {"+", "-"}) else f"({term})"
 
     def _apply(self, symbol: str, other: "Index | int") -> "Index":
-        right = constant(other) if isinstance(other, int) else other
+        right = formula(other)
         if right.symbol == str(_NEUTRAL.get(symbol)):
             return self
         if (symbol, right.symbol) in (("%", "1"), ("&", "0"), ("*", "0")):
@@ -65,16 +70,16 @@ class Index(Struct, frozen=True):
     def __add__(self, other: "Index | int") -> "Index":
         return self._apply("+", other)
 
-    def __sub__(self, other: int) -> "Index":
+    def __sub__(self, other: "Index | int") -> "Index":
         return self._apply("-", other)
 
-    def __mul__(self, other: int) -> "Index":
+    def __mul__(self, other: "Index | int") -> "Index":
         return self._apply("*", other)
 
-    def __floordiv__(self, other: int) -> "Index":
+    def __floordiv__(self, other: "Index | int") -> "Index":
         return self._apply("/", other)
 
-    def __mod__(self, other: int) -> "Index":
+    def __mod__(self, other: "Index | int") -> "Index":
         return self._apply("%", other)
 
     def __xor__(self, other: "Index | int") -> "Index":
@@ -84,11 +89,21 @@ class Index(Struct, frozen=True):
         return self._apply("&", other)
 
 
-def constant(value: int) -> Index:
-    """The formula that is `value` in every lane."""
-    return Index(str(value))
+def formula(value: Index | int) -> Index:
+    """A number as a formula."""
+    return value if isinstance(value, Index) else Index(str(value))
 
 
-ZERO = constant(0)
+def least(one: Index | int, other: Index | int) -> Index:
+    return Index("least", (formula(one), formula(other)))
+
+
+def if_below(left: Index, right: Index | int, then: Index | int, otherwise: Index | int) -> Index:
+    """`then` where `left < right`, and `otherwise` elsewhere."""
+    return Index("?", (left, formula(right), formula(then), formula(otherwise)))
+
+
+ZERO = formula(0)
 LANE = Index("lane")
 WAVE = Index("wave")  # counted through the whole workgroup
+WORKGROUP = Index("workgroup")

@@ -17,7 +17,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cusim.machine.description import Machine
-from cusim.schedule.plan.index import Index
+from cusim.schedule.plan.formats import Format
+from cusim.schedule.plan.grid import Grid
+from cusim.schedule.plan.index import ZERO, Index
 from cusim.schedule.targets.target import Target, target_of
 from cusim.workload import Problem, Resources
 
@@ -235,6 +237,23 @@ class LdsBuffer(Struct, frozen=True):
         return self.base + self.stages * self.stage_bytes
 
 
+class Tensor(Struct, frozen=True):
+    """An array in global memory, whose rows are `pitch` bytes apart. Its formulas are in the names of the plan's grid.
+
+    A workgroup's share starts `first_byte` into `first_row`, and each K step lies `step_bytes` after the last.
+    """
+
+    name: str
+    argument: str  # of the kernel
+    format: Format
+    size: int  # bytes
+    pitch: Index
+    first_row: Index = ZERO
+    first_byte: Index = ZERO
+    step_bytes: int = 0
+    short_rows: Index | None = None  # its rows, if fewer than a tile's: loads repeat the last, and stores are masked
+
+
 class Shape(NamedTuple):
     """The size of a matrix product."""
 
@@ -264,10 +283,15 @@ class Plan:
     mfma: Shape
     mfma_opcode: str
     buffers: tuple[LdsBuffer, ...]
+    grid: Grid
+    tensors: tuple[Tensor, ...]  # the output comes last
     programs: tuple[Program, ...]
     resources: Resources
     problem: Problem
     notes: tuple[str, ...] = ()  # sentences for the user
+
+    def tensor(self, name: str) -> Tensor:
+        return next(tensor for tensor in self.tensors if tensor.name == name)
 
     @property
     def target(self) -> Target:

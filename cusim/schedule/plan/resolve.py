@@ -67,6 +67,8 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
         mfma=geometry.mfma,
         mfma_opcode=geometry.mfma_opcode,
         buffers=geometry.buffers,
+        grid=geometry.grid,
+        tensors=geometry.tensors,
         programs=programs,
         resources=_resources(context, programs),
         problem=_problem(context, programs),

@@ -54,7 +54,7 @@ def assign_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Role
     tables = variant.settings.roles
     if not tables:
         raise variant.error("there is no role. Add a table `[roles.all]` with a `loop`.", "roles")
-    grid_waves = geometry.grid[0] * geometry.grid[1]
+    grid_waves = geometry.wave_grid[0] * geometry.wave_grid[1]
     counts = [table.waves or grid_waves for table in tables.values()]
     if sum(counts) > machine.unit.workgroup_waves:
         raise variant.error(

@@ -158,17 +158,18 @@ class AmdCode:
         ]
 
     def _store(self, store: Store) -> list[str]:
-        values = [self._name(store.registers._replace(first=store.registers.first + n, width=1)) for n in range(4)]
-        offset = f"s_add_u32 {_OFFSET}, {_OFFSET}, 32"
+        count = store.registers.width
+        values = [self._name(store.registers._replace(first=store.registers.first + n, width=1)) for n in range(count)]
+        offset, place = f"s_add_u32 {_OFFSET}, {_OFFSET}, 32", f"v0, {_OUTPUT}, {_OFFSET} offen"
         if self.plan.output == "f32":
-            return [offset, f"buffer_store_dwordx4 {self._name(store.registers)}, v0, {_OUTPUT}, {_OFFSET} offen"]
+            return [offset, f"buffer_store_{_DWORDS[4 * count]} {self._name(store.registers)}, {place}"]
         texts = []
-        for result, low, high in (("v2", *values[:2]), ("v3", *values[2:])):
+        for result, low, high in zip(("v2", "v3"), values[::2], values[1::2] or values, strict=False):
             if store.registers.array in self.in_agprs:
                 texts += [f"v_accvgpr_read_b32 {result}, {low}", f"v_accvgpr_read_b32 v1, {high}"]
                 low, high = result, "v1"
             texts += self._convert(result, low, high)
-        return [*texts, offset, f"buffer_store_dwordx2 v[2:3], v0, {_OUTPUT}, {_OFFSET} offen"]
+        return [*texts, offset, f"buffer_store_{'short v2' if count == 1 else 'dwordx2 v[2:3]'}, {place}"]
 
     def _convert(self, result: str, low: str, high: str) -> list[str]:
         """Two sums to one register of the output type, rounded to nearest even. Only gfx950 has one instruction."""

@@ -1,0 +1,39 @@
+"""A whole grid: what each of its workgroups runs, and what each touches in global memory."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cusim.workload import Workload
+
+ABSENT = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stream:
+    """What one global memory instruction touches over a launch.
+
+    That is `width` bytes at every sum of one of `lanes`, one of `trips` and one of `workgroups`.
+    """
+
+    instruction: int  # index into Workload.code (the same code for every workgroup)
+    buffer: str  # "A", "B", "C", ...: addresses count from its start
+    width: int  # bytes for each lane
+    lanes: NDArray[np.int64]  # shape (waves that run it, lanes); ABSENT for an inactive lane
+    trips: NDArray[np.int64]  # one for each execution by a wave
+    progress: NDArray[np.int64]  # for each execution, how many instructions the wave has run before it
+    workgroups: NDArray[np.int64]  # by workgroup id, in the hardware's dispatch order; ABSENT if it does not run this
+    executions: NDArray[np.int64] | None = None  # by workgroup: how many of `trips` it makes, if not all (causal masks)
+    ends: NDArray[np.int64] | None = None  # by workgroup: addresses from here on are out of range and move nothing
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Launch:
+    """One kernel on its grid."""
+
+    streams: tuple[Stream, ...]
+    work: NDArray[np.int64]  # by workgroup: instructions on the path of its first wave
+    workload_of: Callable[[int], Workload]  # the Workload of that workgroup
+    then: "Launch | None" = None  # a second kernel whose time belongs to this one: the sum over a split K
