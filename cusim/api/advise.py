@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from cusim.api.display import Displayed
-from cusim.check.verdict import verdict_on
 from cusim.optimize.advice.study import Study, study
-from cusim.predict.inputs import load_input
+from cusim.predict.inputs import check_input
 from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.advice import advice_blocks, advice_dict
 from cusim.report.tables import Block
@@ -65,5 +64,5 @@ def advise(
         memory=memory,
         seed=seed,
     )
-    workload, machine = load_input(source, options)
-    return Advice(study(source, options, workload, machine, verdict_on(workload, machine, waive), progress))
+    verdict, workload, machine = check_input(source, options, waive)
+    return Advice(study(source, options, workload, machine, verdict, progress))

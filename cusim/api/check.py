@@ -5,9 +5,8 @@ from typing import Any
 
 from cusim.api.display import Displayed
 from cusim.check.findings import Verdict
-from cusim.check.verdict import verdict_on
 from cusim.machine.description import Machine
-from cusim.predict.inputs import load_input
+from cusim.predict.inputs import check_input
 from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.tables import Block
@@ -42,6 +41,7 @@ class Check(Displayed):
             "clean": self.clean,
             "findings": self.findings,
             "waived": [finding_dict(finding, self._workload) for finding in self._verdict.waived],
+            "harmless": [finding_dict(finding, self._workload) for finding in self._verdict.harmless],
             "assumptions": [*self._workload.assumptions, *self._verdict.notes],
         }
 
@@ -65,5 +65,4 @@ def check(
     options = Options(
         gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
-    workload, machine = load_input(source, options)
-    return Check(verdict_on(workload, machine, waive), workload, machine)
+    return Check(*check_input(source, options, waive))

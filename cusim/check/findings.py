@@ -56,6 +56,7 @@ class Finding:
     lds: Span | None = None
     registers: tuple[int, ...] = ()
     others: tuple[int, ...] = ()  # the further instructions that are merged into it
+    harmless: str = ""  # a sentence on why it cannot change a result, if it cannot
 
     @property
     def sites(self) -> list[Site]:
@@ -74,8 +75,9 @@ class Verdict:
     findings: tuple[Finding, ...]
     waived: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    harmless: tuple[Finding, ...] = ()  # these break a rule and cannot change a result
 
     @property
     def clean(self) -> bool:
-        """Whether everything was checked and nothing was found, waived or not."""
+        """Whether everything was checked and no fault was found, waived or not."""
         return not self.findings and not self.waived

@@ -24,7 +24,7 @@ class CheckedPath:
     """The instructions of the waves that take one path. Positions count them from 0."""
 
     steps: NDArray[np.int32]
-    done: NDArray[np.int64]  # the position of the wait that covers each; the path's length if only its end does
+    done: NDArray[np.int64]  # the position by which each is complete; the path's length if only its end does
     issued: NDArray[np.int64]  # [counter, position]: how many in-order instructions come before
     barriers: NDArray[np.intp]
     early_uses: list[EarlyUse]
@@ -47,6 +47,9 @@ def apply_waits(steps: NDArray[np.int32], counters: CounterTable) -> CheckedPath
         left = np.array([len(steps) if each[counter] is None else each[counter] for each in counts], np.int64)
         members = np.flatnonzero(queues == counter)
         done[members] = np.append(waits, len(steps))[first_covering(members, waits, left)]
+        # A wave stalls while the counter is full, so an access is complete once that many younger ones have issued.
+        if not counters.scoreboard and len(members) > (most := counters.loosest[counter] + 1):
+            done[members[:-most]] = np.minimum(done[members[:-most]], members[most:])
         drains.append(np.append(waits[left == 0], len(steps)))
     for position in np.flatnonzero(np.array([bool(each) for each in counters.unordered], np.bool_)[steps]).tolist():
         zeros = (drains[counter] for counter in counters.unordered[steps[position]])

@@ -51,7 +51,9 @@ def check_workload(workload: Workload, machine: Machine, *, waive: Iterable[Waiv
             sorted(dict.fromkeys(findings), key=lambda each: (list(Fault).index(each.fault), each.first.index))
         )
 
-    return Verdict(listed(check.findings), listed(check.waived), tuple(notes))
+    faults, waived = ([each for each in found if not each.harmless] for found in (check.findings, check.waived))
+    harmless = [each for each in (*check.findings, *check.waived) if each.harmless]
+    return Verdict(listed(faults), listed(waived), tuple(notes), listed(harmless))
 
 
 def is_clean(workload: Workload, machine: Machine) -> bool:

@@ -38,8 +38,13 @@ def waivers_for(workload: Workload, given: Iterable[str | int] | str) -> list[Wa
 
         if is_binary(data):
             return waivers
+    return waivers + waivers_in(decode_text(data, path), workload)
+
+
+def waivers_in(text: str, workload: Workload) -> list[Waiver]:
+    """Those in the comments of the workload's file that are about its lines, and not another kernel's or GPU's."""
     lines = {instruction.line for instruction in workload.code}
-    return waivers + [waiver for waiver in commented_waivers(decode_text(data, path), path) if waiver.line in lines]
+    return [waiver for waiver in commented_waivers(text, workload.file) if waiver.line in lines]
 
 
 def parse_waiver(text: str) -> Waiver:

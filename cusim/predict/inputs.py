@@ -1,11 +1,15 @@
 """From what a user names and sets to a workload and a machine."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cusim import limits
+from cusim.check.findings import Verdict
+from cusim.check.refusal import refuse_races
+from cusim.check.verdict import verdict_on
 from cusim.errors import InputError, suggestion
 from cusim.files import read_text
 from cusim.isa.kernel import Kernel
@@ -34,18 +38,33 @@ class SourceFile(NamedTuple):
 
 
 def load_input(source: InputPath, options: Options) -> Input:
-    """A scenario, an assembly file or a code object."""
+    """A scenario, an assembly file or a code object. A scenario that races is refused."""
+    return resolve(_read_with_flags(source, options), options)
+
+
+def check_input(
+    source: InputPath, options: Options, waive: Iterable[str | int] | str
+) -> tuple[Verdict, Workload, Machine]:
+    """The checker's verdict on an input, and what it is about."""
+    workload, machine = resolve(_read_with_flags(source, options), options, may_race=True)
+    return verdict_on(workload, machine, waive), workload, machine
+
+
+def _read_with_flags(source: InputPath, options: Options) -> SourceFile:
     read = read_source(source, options)
     if options.kernel_flags and not isinstance(read.code, Kernel):
         message = f"{options.kernel_flags[0]} is for assembly and code objects. Change a scenario with --set"
         raise InputError(message, source)
-    return resolve(read, options)
+    return read
 
 
 def load_plan(source: InputPath, options: Options) -> "Plan":
-    """A scenario, resolved for its GPU."""
+    """A scenario, resolved for its GPU. One that races is refused."""
     require_scenario(source)
-    return _plan(*_read_scenario(source, options), options.waves)
+    scenario, machine = _read_scenario(source, options)
+    plan = _plan(scenario, machine, options.waves)
+    _lower(scenario, plan, may_race=False)
+    return plan
 
 
 def read_source(source: InputPath, options: Options) -> SourceFile:
@@ -62,16 +81,23 @@ def read_source(source: InputPath, options: Options) -> SourceFile:
     return SourceFile(code, machine_with(code.target if gpu is None else gpu, options))
 
 
-def resolve(read: SourceFile, options: Options) -> Input:
+def resolve(read: SourceFile, options: Options, *, may_race: bool = False) -> Input:
     """Lower a scenario, or find a kernel's paths."""
     code, machine = read
     if isinstance(code, Kernel):
         from cusim.emulator.paths.compiled import kernel_workload
 
         return Input(kernel_workload(code, machine, waves=options.waves, args=options.args, lds=options.lds), machine)
+    return Input(_lower(code, _plan(code, machine, options.waves), may_race=may_race), machine)
+
+
+def _lower(scenario: "Scenario", plan: "Plan", *, may_race: bool) -> Workload:
     from cusim.schedule.lower import lower
 
-    return Input(lower(_plan(code, machine, options.waves)), machine)
+    workload = lower(plan)
+    if not (may_race or scenario.on(plan.machine).settings.timing_only):
+        refuse_races(workload, plan.machine, scenario.document.text)
+    return workload
 
 
 def _read_scenario(source: InputPath, options: Options) -> tuple["Scenario", Machine]:

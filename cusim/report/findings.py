@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from cusim.check.findings import Fault, Finding, Insertion, Site, Verdict
-from cusim.check.source_copies import SourceCopies
+from cusim.check.fix_text import fix_sentence, spelled
 from cusim.isa.operands import name_registers
 from cusim.report.tables import Block, Facts, bullets
 from cusim.words import counted, name_lines, name_waves
@@ -28,6 +28,9 @@ def verdict_blocks(verdict: Verdict, workload: Workload, gpu: str) -> list[Block
     if verdict.waived:
         rows = [(finding.fault.value, _lines(finding.involved, workload)) for finding in verdict.waived]
         blocks.append(Facts(rows, "Waived"))
+    if verdict.harmless:
+        rows = [(each.fault.value, f"{_lines(each.involved, workload)}: {each.harmless}") for each in verdict.harmless]
+        blocks.append(Facts(rows, "Harmless"))
     return blocks + bullets("Notes", (*workload.assumptions, *verdict.notes))
 
 
@@ -47,7 +50,7 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
 
     def edit(each: Insertion) -> dict[str, Any]:
         action = "tighten" if each.tightens else "insert"
-        return {"action": action, "text": _spelled(each, workload), "line": code[each.before[0]].line}
+        return {"action": action, "text": spelled(each, workload), "line": code[each.before[0]].line}
 
     return {
         "type": finding.fault.value,
@@ -56,10 +59,10 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
         "second": site(finding.second) if finding.second else None,
         "bytes": {"start": lds.start, "stop": lds.stop, "count": lds.count} if lds else None,
         "registers": name_registers(finding.registers) or None,
-        "fix": _fix(finding, workload),
+        "fix": fix_sentence(finding, workload),
         "edits": [edit(each) for each in finding.edits],
         "lines": sorted({code[index].line for index in finding.involved}),
-    }
+    } | ({"reason": finding.harmless} if finding.harmless else {})
 
 
 def _outcome(verdict: Verdict) -> str:
@@ -80,7 +83,7 @@ def _facts(number: str, finding: Finding, workload: Workload) -> Facts:
         rows.append(("LDS", f"{lds.count:,} bytes, {'' if lds.count == lds.stop - lds.start else 'within '}{extent}"))
     if finding.registers:
         rows.append(("registers", name_registers(finding.registers)))
-    rows.append(("fix", _fix(finding, workload)))
+    rows.append(("fix", fix_sentence(finding, workload)))
     if finding.others:
         rows.append(
             ("merged", f"{counted(len(finding.others), 'more instruction')}: {_lines(finding.others, workload)}")
@@ -94,40 +97,6 @@ def _site(site: Site, workload: Workload) -> str:
     if workload.compiled:
         return f"{place}  {instruction.text}  ({', '.join(filter(None, (name_waves(site.waves), instruction.source)))})"
     return f'{place}  "{instruction.source}"  ({name_waves(site.waves)}, {instruction.opcode})'
-
-
-def _fix(finding: Finding, workload: Workload) -> str:
-    if not finding.edits:
-        return finding.advice
-    places: dict[tuple[int, bool], list[str]] = {}
-    for edit in finding.edits:
-        places.setdefault((edit.before[0], edit.tightens), []).append(f"`{_spelled(edit, workload)}`")
-    text = ", and ".join(
-        f"tighten {_place(index, workload)} to {texts[0]}"
-        if tightens
-        else f"put {' and then '.join(texts)} before {_place(index, workload)}"
-        for (index, tightens), texts in places.items()
-    )
-    return f"{text[0].upper()}{text[1:]}."
-
-
-def _spelled(edit: Insertion, workload: Workload) -> str:
-    """An instruction as the user's file would have it."""
-    return edit.text if workload.compiled else edit.text.replace("s_waitcnt", "wait").removeprefix("s_")
-
-
-def _place(index: int, workload: Workload) -> str:
-    instruction = workload.code[index]
-    if workload.compiled:
-        return f"line {instruction.line} (`{instruction.text}`)"
-    step, code, copies = (instruction.line, instruction.source), workload.code, SourceCopies(workload.code)
-    alike = {copies.of_step(at) for at, each in enumerate(code) if (each.line, each.source) == step}
-    previous = code[max(copies.of_step(index)[0] - 1, 0)]
-    if len(alike) == 1:
-        return f"`{instruction.source}` on line {instruction.line}"
-    if previous.line != instruction.line:
-        return f"the first `{instruction.source}` on line {instruction.line}"
-    return f"the `{instruction.source}` after `{previous.source}` on line {instruction.line}"
 
 
 def _lines(indexes: Sequence[int], workload: Workload) -> str:

@@ -154,6 +154,7 @@ def _pending(path, at):
         instruction = step[0]
         if step[1] is not None:
             (loads if instruction.kind == Kind.LOAD_LDS else lds).append(step)
+        del lds[:-15]  # lgkmcnt holds no more
         for queue, count in ((loads, instruction.vmcnt), (lds, instruction.lgkmcnt)):
             if count is not None:
                 del queue[: max(len(queue) - count, 0)]

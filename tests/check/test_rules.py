@@ -86,7 +86,7 @@ def test_a_slow_wait_is_followed_until_it_covers_the_prologue():
         ([read(0), "v_mov_b32 v2, 0"], "lgkmcnt(0) @2"),
         ([read(0), "global_load_dword v2, v0, s[0:1]"], "lgkmcnt(0) @2"),
         ([read(0), read(0, into=3), USE, "v_mov_b32 v21, v3"], "lgkmcnt(0) @3"),
-        ([read(0), *[read(0, into=3)] * 20, USE], "lgkmcnt(14) @22"),
+        ([read(0), *[read(0, into=3)] * 14, USE], "lgkmcnt(14) @16"),
     ],
 )
 def test_a_register_used_before_its_wait(steps, fix):
@@ -238,12 +238,13 @@ def test_the_twentieth_wait_state_that_llvm_omits_counts_only_with_no_mfma_betwe
     assert Program([first, other, "s_nop 15", "s_nop 0", use]).found() == [("wait-states", "s_nop 1 @5")]
 
 
-def test_a_wait_at_the_counters_limit_covers_what_could_not_still_be_counted():
+@pytest.mark.parametrize(("load", "most"), [("ds_swizzle_b32 v{}, v0", 15), ("global_load_dword v{}, v0, s[0:1]", 63)])
+def test_a_full_counter_retires_its_oldest_access(load, most):
     def program(younger):
-        return Program([read(0), *[read(0, into=3)] * younger, wait("lgkmcnt(15)"), USE])
+        return Program([load.format(2), *[load.format(3)] * younger, USE])
 
-    assert program(15).check().clean
-    assert program(14).found() == [("register", "s_waitcnt lgkmcnt(14) @16")]
+    assert program(most).check().clean
+    assert [found[0] for found in program(most - 1).found()] == ["register"]
 
 
 def test_one_missing_wait_is_one_finding():
