@@ -13,7 +13,7 @@ def refuse_races(workload: Workload, machine: Machine, text: str) -> None:
     """Raise an InputError with the first finding that no comment in the scenario's `text` waives."""
     verdict = check_workload(workload, machine, waive=waivers_in(text, workload))
     if findings := [finding for finding in verdict.findings if finding.fault != Fault.UNCHECKED]:
-        first = findings[0]
+        first = next((finding for finding in findings if finding.edits), findings[0])
         steps = [workload.code[site.index] for site in first.sites]
         between = " and ".join(f"`{step.source}` on line {step.line}" for step in steps)
         more = f" `cusim check` lists all {len(findings)} findings." if len(findings) > 1 else ""

@@ -154,7 +154,7 @@ class _Check:
         for number, wave in enumerate(group.waves):
             unknown = opaque[wave.steps] | (flat[wave.steps] & ~placed[wave.accesses])
             unknown |= touches[wave.steps] & ~self.lds_bytes.known[wave.accesses]
-            for index in np.unique(wave.steps[unknown]).tolist():
+            for index in set(wave.steps[unknown].tolist()):
                 waves.setdefault(index, []).append(number)
         return ((reasons.get(index, "address"), Site(index, tuple(waves[index]))) for index in sorted(waves))
 

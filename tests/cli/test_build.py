@@ -44,9 +44,11 @@ def test_a_lost_schedule_leaves_the_last_build_and_shows_why(clang, tmp_path, mo
     assert (tmp_path / "single-buffered.hsaco").read_text() == "earlier"
 
 
-def test_a_racy_scenario_builds_with_a_note(clang, tmp_path):
+def test_a_racy_scenario_for_timing_only_builds_with_a_note(clang, tmp_path):
     loop = 'roles.all.loop=["fetch A B", "wait", "barrier", "read A B", "wait", "multiply A B"]'
-    outcome = invoke("build", *SMALL, "--set", "roles.all.prologue=[]", "--set", loop, "--out", tmp_path)
+    outcome = invoke(
+        "build", *SMALL, "--set", "roles.all.prologue=[]", "--set", loop, "--set", "timing_only=true", "--out", tmp_path
+    )
     assert outcome.code == 0, outcome.err
     assert "cusim check" in outcome.out
 
