@@ -7,6 +7,7 @@ one's wave has started, it goes to the resident wave that ends last.
 
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -16,7 +17,7 @@ from cusim.analysis.barriers import Rounds, barrier_rounds
 from cusim.analysis.iterations import Steady, kinds_of
 from cusim.analysis.spans import Spans, between, complement, cut, intersection, joined, lengths, total
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Kind
-from cusim.timeline import State, Timeline, WaveTimeline
+from cusim.timeline import State, Timeline, Times, WaveTimeline
 
 
 class Cause(IntEnum):
@@ -87,9 +88,23 @@ class Idle(Struct, frozen=True, eq=False):
     overall: NDArray[np.float64]
 
 
+class Blame(NamedTuple):
+    """Pieces of idle time, each with its cause and the executed instruction that it is charged to."""
+
+    start: Times
+    end: Times
+    cause: NDArray[np.int64]
+    wave: NDArray[np.int64]  # indexes into Timeline.waves. This and the next two are -1 for Cause.NO_WAVE
+    record: NDArray[np.int64]
+    code: NDArray[np.int64]
+
+    def where(self, chosen: NDArray[np.bool_ | np.intp]) -> "Blame":
+        return Blame(*(column[chosen] for column in self))
+
+
 def idle_causes(timeline: Timeline, steady: Steady) -> Idle:
     """Why the pipes of the SIMDs in `steady` are idle, in the loop and over the whole run."""
-    rounds = {timeline.waves[each.waves[0]].group: each for each in barrier_rounds(timeline)}
+    rounds = _rounds_by_group(timeline)
     end = timeline.stored_cycles
     inside, outside = _Ledger(timeline, rounds), _Ledger(timeline, rounds)
     for simd, window in steady.windows.items():
@@ -97,10 +112,35 @@ def idle_causes(timeline: Timeline, steady: Steady) -> Idle:
         for number, spans in _blamed(timeline, simd):
             inside.charge(number, intersection(spans, window))
             outside.charge(number, intersection(spans, rest))
-    loop, rest_of_run = inside.settle(), outside.settle()
+    loop, rest_of_run = _tally(inside.settle(), timeline), _tally(outside.settle(), timeline)
     in_loop = max(sum(total(window, timeline) for window in steady.windows.values()), 1.0)
     in_all = max(len(steady.windows) * total(between(0, end), timeline), 1.0)
     return Idle(loop / in_loop, (loop + rest_of_run) / in_all)
+
+
+def idle_pieces(timeline: Timeline) -> dict[int, Blame]:
+    """For each SIMD that runs an MFMA, all the idle time of its pipe, in order."""
+    rounds, pieces = _rounds_by_group(timeline), {}
+    for simd in sorted({wave.simd for wave in timeline.waves}):
+        if len(timeline.units[f"matrix{simd}"].start):
+            ledger = _Ledger(timeline, rounds)
+            for number, spans in _blamed(timeline, simd):
+                ledger.charge(number, spans)
+            blame = ledger.settle()
+            pieces[simd] = blame.where(np.argsort(blame.start))
+    return pieces
+
+
+def _rounds_by_group(timeline: Timeline) -> dict[int, Rounds]:
+    return {timeline.waves[each.waves[0]].group: each for each in barrier_rounds(timeline)}
+
+
+def _tally(blame: Blame, timeline: Timeline) -> NDArray[np.float64]:
+    """Cycles of the whole run by [Cause, instruction], with a last column for no instruction."""
+    columns = len(timeline.workload.code) + 1
+    cycles = lengths(Spans(blame.start, blame.end), timeline)
+    cells = np.bincount(blame.cause * columns + blame.code % columns, cycles, len(Cause) * columns)
+    return cells.reshape(len(Cause), columns).astype(np.float64)
 
 
 def _blamed(timeline: Timeline, simd: int) -> Iterator[tuple[int | None, Spans]]:
@@ -134,22 +174,23 @@ class _Ledger:
         self._timeline = timeline
         self._rounds = rounds
         self._kinds = kinds_of(timeline)
-        self._cycles = np.zeros((len(Cause), len(self._kinds) + 1))
+        self._pieces = [Blame(*np.zeros((len(Blame._fields), 0), np.int64))]
         self._charged: dict[int, list[Spans]] = {}
 
     def charge(self, number: int | None, spans: Spans) -> None:
         if number is None:
-            self._cycles[Cause.NO_WAVE, -1] += total(spans, self._timeline)
+            none = np.full(len(spans.start), -1)
+            self._pieces.append(Blame(*spans, np.full_like(none, Cause.NO_WAVE), none, none, none))
         elif len(spans.start):
             self._charged.setdefault(number, []).append(spans)
 
-    def settle(self) -> NDArray[np.float64]:
+    def settle(self) -> Blame:
         direct, self._charged = self._charged, {}
         for number, parts in direct.items():
             self._look_through(number, joined(parts))
         for number, parts in self._charged.items():
-            self._enter(self._timeline.waves[number], joined(parts))
-        return self._cycles
+            self._enter(number, joined(parts))
+        return Blame(*map(np.concatenate, zip(*self._pieces, strict=True)))
 
     def _look_through(self, number: int, spans: Spans) -> None:
         """Pass on the time in which wave `number` stands at a barrier that another has yet to reach."""
@@ -166,9 +207,10 @@ class _Ledger:
             self.charge(other, intersection(theirs, _life(self._timeline.waves[other])))
             self.charge(None, intersection(theirs, between(0, begin)))
 
-    def _enter(self, wave: WaveTimeline, spans: Spans) -> None:
+    def _enter(self, number: int, spans: Spans) -> None:
+        wave = self._timeline.waves[number]
         pieces, records = cut(spans, Spans(wave.since, wave.done))
-        code = wave.code[records]
+        code = wave.code[records].astype(np.int64)
         ready, issue = (np.clip(times[records], pieces.start, pieces.end) for times in (wave.ready, wave.issue))
         phases = (
             (wave.gap[records], Spans(pieces.start, ready)),
@@ -176,6 +218,5 @@ class _Ledger:
             (State.ISSUE, Spans(issue, pieces.end)),
         )
         for state, phase in phases:
-            cells = _CAUSES[state, self._kinds[code]] * self._cycles.shape[1] + code
-            cycles = np.bincount(cells, lengths(phase, self._timeline), self._cycles.size)
-            self._cycles += cycles.reshape(self._cycles.shape)
+            blame = Blame(*phase, _CAUSES[state, self._kinds[code]], np.full_like(records, number), records, code)
+            self._pieces.append(blame.where(phase.end > phase.start))

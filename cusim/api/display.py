@@ -13,6 +13,8 @@ from cusim.report.tables import Block, as_html, as_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from cusim.analysis.difference import Difference
+
 _NOTEBOOK_DPI = 110
 
 
@@ -56,6 +58,10 @@ class Drawn(Displayed):
     def _runs(self) -> Runs:
         """The labelled timelines, from top to bottom."""
 
+    def _difference(self) -> "Difference | None":
+        """Where the runs of a replay differ."""
+        return None
+
     def figure(self, *, iterations: int | None = None, window: Window | None = None) -> "Figure":
         """The timelines as a Matplotlib figure, of a few steady `iterations` or a `window` of cycles (or "all")."""
         from cusim.report.figure import timeline_figure
@@ -64,7 +70,7 @@ class Drawn(Displayed):
 
     def plot(self, path: str | Path, *, iterations: int | None = None, window: Window | None = None) -> None:
         """Write the timelines as PNG, SVG, PDF or an interactive HTML page, as the suffix says."""
-        write_plot(self._runs(), Path(path), iterations=iterations, window=window)
+        write_plot(self._runs(), Path(path), iterations=iterations, window=window, difference=self._difference())
 
     def perfetto(self, path: str | Path) -> None:
         """Write the timelines for ui.perfetto.dev."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cusim.analysis.difference import Difference
 from cusim.api.display import Displayed, Drawn
 from cusim.api.result import Result
 from cusim.errors import InputError
@@ -48,6 +49,9 @@ class Replay(Drawn):
 
     def _runs(self) -> Runs:
         return [*self.measured._runs(), *self.predicted._runs()]
+
+    def _difference(self) -> Difference:
+        return self._pair.difference
 
     def __repr__(self) -> str:
         return f"<Replay {self.measured.name!r}: error {self.error or 0:+.1%}>"

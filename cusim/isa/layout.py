@@ -13,6 +13,7 @@ from cusim.isa.instruction import Instruction, Kind, Operand
 from cusim.isa.listing import ALIGNMENTS, Listing, Statement
 
 _NOP_WORD = 0xBF800000
+_DEBUG_LABEL = re.compile(r"\.L(tmp|func_begin|func_end)\d+")  # a compiler makes them for debug information
 _RELATIVE = re.compile(r"([\w.$]+)@rel32@(lo|hi)([-+]\d+)?")
 
 
@@ -40,6 +41,7 @@ class Layout:
             statement = statements[index]
             for text in self._instructions(statement):
                 self._append(text, statement)
+        self._attach_labels(range(span.start, end))
         for index in range(end, span.stop + 1):
             self.indexes.setdefault(index, len(self.code))
 
@@ -76,6 +78,11 @@ class Layout:
             if instruction.kind == Kind.SALU and any(_is_word(operand) for operand in instruction.operands):
                 operands = (_resolved(operand, instruction.address, addresses) for operand in instruction.operands)
                 self.code[index] = replace(instruction, operands=tuple(operands))
+
+    def _attach_labels(self, span: range) -> None:
+        for name, at in (*self.listing.labels.items(), *self.listing.local_labels):
+            if at in span and (index := self.indexes[at]) < len(self.code) and not _DEBUG_LABEL.fullmatch(name):
+                self.code[index] = replace(self.code[index], labels=(*self.code[index].labels, name))
 
     def _append(self, text: str, statement: Statement) -> None:
         file = self.listing.file

@@ -11,6 +11,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from cusim.report.axis import Axis
 from cusim.report.drawing import FAINT, INK, house_style, new_figure, plain
 from cusim.report.lanes import ACTIVITIES, Activity, Lane, Layer, timeline_lanes
 from cusim.report.panels import Panel, panels_of
@@ -29,7 +30,7 @@ _MOST_VECTOR_SPANS = 40_000  # past this, SVG and PDF hold the lanes as an image
 def timeline_figure(runs: Runs, *, iterations: int | None = None, window: Window | None = None) -> Figure:
     """Draw `runs` one above the other on one time axis: a few steady `iterations`, or a `window` of cycles."""
     panels = panels_of(runs, iterations, window)
-    lanes = [timeline_lanes(panel.timeline, (panel.start, panel.end)) for panel in panels]
+    lanes = [timeline_lanes(each.timeline, (each.axis.time(each.start), each.axis.time(each.end))) for each in panels]
     layers = [layer for rows in lanes for lane in rows for layer in lane.layers if len(layer.start)]
     dense = sum(len(layer.start) for layer in layers) > _MOST_VECTOR_SPANS
     heights = [_tops(rows)[-1] for rows in lanes]
@@ -39,7 +40,7 @@ def timeline_figure(runs: Runs, *, iterations: int | None = None, window: Window
         grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
         for axes, panel, rows in zip(grid, panels, lanes, strict=True):
             origin = panel.start if relative else 0
-            _draw_lanes(axes, rows, origin, dense)
+            _draw_lanes(axes, rows, panel.axis, origin, dense)
             _label_lanes(axes, rows)
             _frame(axes, panel, origin)
         grid[-1].set_xlabel("cycles from the start of a steady iteration" if relative else "cycles")
@@ -57,7 +58,7 @@ def _tops(lanes: Sequence[Lane]) -> list[float]:
     return tops
 
 
-def _draw_lanes(axes: Axes, lanes: Sequence[Lane], origin: int, dense: bool) -> None:
+def _draw_lanes(axes: Axes, lanes: Sequence[Lane], axis: Axis, origin: int, dense: bool) -> None:
     tops = _tops(lanes)
     for lane, top in zip(lanes, tops, strict=False):
         height = _HEIGHTS[lane.kind]
@@ -65,17 +66,17 @@ def _draw_lanes(axes: Axes, lanes: Sequence[Lane], origin: int, dense: bool) -> 
             axes.axhspan(top, top + height, color="#F1F1F1", linewidth=0, zorder=0)
         for layer in lane.layers:
             if len(layer.start):
-                outline = _outline(layer, origin, top, height)
+                outline = _outline(layer, axis, origin, top, height)
                 # Unsnapped, spans narrower than a pixel blend in proportion to their length.
                 patch = PathPatch(outline, color=layer.activity.colour, linewidth=0, snap=False, rasterized=dense)
                 axes.add_artist(patch).set_in_layout(False)
     axes.set_ylim(tops[-1] - _BETWEEN_GROUPS / 2, 0)
 
 
-def _outline(layer: Layer, origin: int, top: float, height: float) -> Path:
+def _outline(layer: Layer, axis: Axis, origin: int, top: float, height: float) -> Path:
     """All the spans of a layer as one path of rectangles."""
     corners = np.empty((len(layer.start), 4, 2))
-    corners[:, :, 0] = np.stack([layer.start, layer.end, layer.end, layer.start], axis=1) - origin
+    corners[:, :, 0] = axis.cycles(np.stack([layer.start, layer.end, layer.end, layer.start], axis=1)) - origin
     corners[:, :, 1] = top + height * np.array([layer.top, layer.top, layer.bottom, layer.bottom])
     return Path.make_compound_path_from_polys(corners)
 
@@ -95,7 +96,7 @@ def _label_lanes(axes: Axes, lanes: Sequence[Lane]) -> None:
 
 
 def _shown_marks(panel: Panel) -> list[int]:
-    marks = panel.marks[(panel.marks >= panel.start) & (panel.marks <= panel.end)]
+    marks = panel.marks.cycle[(panel.marks.cycle >= panel.start) & (panel.marks.cycle <= panel.end)]
     return [int(mark) for mark in marks] if len(marks) <= _MOST_MARKS else []
 
 
@@ -105,23 +106,23 @@ def _frame(axes: Axes, panel: Panel, origin: int) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.set_title(plain(panel.label, 48), loc="left", fontweight="bold", fontsize=11)
-    axes.set_title(plain(panel.caption, 110), loc="right", fontsize=9)
+    axes.set_title(plain(panel.caption, 140), loc="right", fontsize=9)
     for mark in _shown_marks(panel):
         axes.axvline(mark - origin, color=INK, linewidth=0.7, linestyle=(0, (4, 3)))
-    for cut in panel.cuts:
-        # A stretch of steady iterations reads the same across a cut, and its axis claims no absolute time.
-        if panel.start < cut.time < panel.end and not origin:
-            axes.axvline(cut.time, color="white", linewidth=5, zorder=3)
+    for skip in panel.axis.skips:
+        start, end = max(skip.start, panel.start), min(skip.start + skip.cycles, panel.end)
+        if start < end:
+            axes.axvspan(start - origin, end - origin, facecolor="white", edgecolor="#CCCCCC", hatch="///", zorder=3)
             axes.text(
-                cut.time,
+                (start + end) / 2 - origin,
                 0.5,
-                f"{cut.cycles:,} more cycles of the loop left out",
+                f"{skip.cycles:,} cycles of the loop are not drawn",
                 transform=axes.get_xaxis_transform(),
                 bbox={"facecolor": "white", "edgecolor": FAINT},
-                rotation=90,
+                rotation=90 if end - start < (panel.end - panel.start) / 4 else 0,
                 ha="center",
                 va="center",
-                fontsize=7,
+                fontsize=8,
                 zorder=4,
             )
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from cusim.analysis.idle import Cause
 from cusim.analysis.spans import Spans, union
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, VECTOR_KINDS, Kind
 from cusim.timeline import State, Timeline, Times, WaveTimeline
@@ -19,19 +20,20 @@ class Activity:
 
     name: str
     colour: str
+    dark_colour: str  # on a dark page
     thickness: float = 1.0
 
 
-MFMA = Activity("MFMA", "#0072B2")
-LDS = Activity("LDS access", "#E69F00")
-MEMORY = Activity("memory access", "#A3271F")
-VALU = Activity("VALU", "#009E73")
-SCALAR = Activity("scalar, control", "#222222", 0.3)
-FOR_MATRIX = Activity("waits for matrix pipe", "#8FCBF5", 0.6)
-FOR_LDS = Activity("waits for LDS", "#F7E08A", 0.6)
-FOR_MEMORY = Activity("waits for memory", "#D98CB3", 0.6)
-AT_BARRIER = Activity("waits at barrier or flag", "#D4D4D4", 0.3)
-HELD = Activity("other stall", "#6F6A80", 0.3)
+MFMA = Activity("MFMA", "#0072B2", "#2E8FE0")
+LDS = Activity("LDS access", "#E69F00", "#F2A91C")
+MEMORY = Activity("memory access", "#A3271F", "#C8301E")
+VALU = Activity("VALU", "#009E73", "#35D0A5")
+SCALAR = Activity("scalar, control", "#222222", "#F2F2F2", 0.3)
+FOR_MATRIX = Activity("waits for matrix pipe", "#8FCBF5", "#1F4A78", 0.6)
+FOR_LDS = Activity("waits for LDS", "#F7E08A", "#8C8250", 0.6)
+FOR_MEMORY = Activity("waits for memory", "#D98CB3", "#A85A80", 0.6)
+AT_BARRIER = Activity("waits at barrier or flag", "#D4D4D4", "#474747", 0.3)
+HELD = Activity("other stall", "#6F6A80", "#A9A0D0", 0.3)
 ACTIVITIES = (MFMA, LDS, MEMORY, VALU, SCALAR, FOR_MATRIX, FOR_LDS, FOR_MEMORY, AT_BARRIER, HELD)
 
 # For each state, its colour and the words that follow "12 cycles".
@@ -51,6 +53,18 @@ STATES = {
     State.POLL: (AT_BARRIER, "polling an LDS flag"),
     State.SLEEP: (HELD, "in s_nop or s_sleep"),
     State.UNKNOWN: (HELD, "for a cause that the trace does not record"),
+}
+
+# The colour of each cause of an idle matrix pipe. The rest have that of HELD.
+CAUSES = {
+    **dict.fromkeys((Cause.MEMORY_WAIT, Cause.SCALAR_WAIT, Cause.MEMORY_QUEUE), FOR_MEMORY),
+    **dict.fromkeys((Cause.LDS_WAIT, Cause.LDS_QUEUE), FOR_LDS),
+    **dict.fromkeys((Cause.BARRIER, Cause.FLAG), AT_BARRIER),
+    Cause.MEMORY_ISSUE: MEMORY,
+    Cause.LDS_ISSUE: LDS,
+    Cause.VALU: VALU,
+    Cause.SCALAR: SCALAR,
+    Cause.OTHER_MFMA: FOR_MATRIX,
 }
 
 _UNITS = {  # by the name in Timeline.units, without its number
@@ -82,6 +96,7 @@ class Lane:
     label: str
     layers: tuple[Layer, ...]
     waves: tuple[int, ...] = ()  # indexes into Timeline.waves: those that use the slot, in order
+    simd: int = -1  # of a matrix pipe
 
 
 def activity_of(kind: Kind) -> Activity:
@@ -130,9 +145,8 @@ def timeline_lanes(timeline: Timeline, window: tuple[int, int] | None = None) ->
             label = labels[numbers[0]] if len(waves) == 1 else f"slot {slot}: {len(waves)} waves"
             lanes.append(Lane("wave", f"SIMD {simd}", label, _wave_layers(waves, colours, window), tuple(numbers)))
         if (pipe := timeline.units.get(f"matrix{simd}")) is not None and len(pipe.start):
-            lanes.append(
-                Lane("matrix", f"SIMD {simd}", "matrix pipe", (_layer(MFMA, [(pipe.start, pipe.end)], window),))
-            )
+            busy = _layer(MFMA, [(pipe.start, pipe.end)], window)
+            lanes.append(Lane("matrix", f"SIMD {simd}", "matrix pipe", (busy,), simd=simd))
     return lanes + _unit_lanes(timeline, colours, window)
 
 

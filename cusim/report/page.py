@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 import zlib
+from dataclasses import asdict
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -13,14 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cusim.analysis.covering_waits import NO_WAIT, covering_waits
+from cusim.analysis.difference import Difference
+from cusim.analysis.idle import Blame, Cause, idle_pieces
+from cusim.analysis.limit import CAUSE_NAMES
+from cusim.analysis.losses import Executions
 from cusim.isa.instruction import Kind
-from cusim.report.lanes import ACTIVITIES, STATES, Lane, activity_of, timeline_lanes, wave_labels
+from cusim.report.lanes import ACTIVITIES, CAUSES, HELD, STATES, Lane, activity_of, timeline_lanes, wave_labels
+from cusim.report.page_losses import difference_table, loss_tables
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs, Window
 from cusim.timeline import State, Timeline
 from cusim.workload import Workload
 
-_SCRIPTS = ("data.js", "view.js", "paint.js", "details.js", "listing.js", "main.js")
+_SCRIPTS = ("data.js", "view.js", "paint.js", "details.js", "listing.js", "tables.js", "panes.js", "main.js")
 
 
 class _Columns:
@@ -45,20 +51,34 @@ class _Columns:
         return base64.b64encode(zlib.compress(b"".join(self._parts))).decode()
 
 
-def timeline_page(runs: Runs, *, iterations: int | None = None, window: Window | None = None) -> str:
-    """The HTML of a page that holds the whole of each run, and opens on `iterations` or `window`."""
+def timeline_page(
+    runs: Runs, *, iterations: int | None = None, window: Window | None = None, difference: Difference | None = None
+) -> str:
+    """The HTML of a page that holds the whole of each run, and opens on `iterations` or `window`.
+
+    `difference` is that of a replay, whose `runs` are the trace and its prediction.
+    """
     panels = panels_of(runs, iterations, window, whole=True)
     columns = _Columns()
     workloads = list({id(timeline.workload.code): timeline.workload for _, timeline in runs}.values())
     listings = {id(workload.code): number for number, workload in enumerate(workloads)}
+    described, executions = [], []
+    for panel, (_, timeline) in zip(panels, runs, strict=True):
+        blames = idle_pieces(panel.timeline)
+        executions.append(Executions(panel.timeline, blames.values(), panel.axis.time((panel.start + panel.end) // 2)))
+        tables = loss_tables(panel.summary, timeline, executions[-1])
+        more = {
+            "listing": listings[id(timeline.workload.code)],
+            "tables": [table | {"worst": columns.add(table["worst"].ravel())} for table in tables],
+        }
+        described.append(_run(panel, blames, columns) | _line_costs(timeline) | more)
     data = {
-        "activities": [{"name": key.name, "colour": key.colour, "thickness": key.thickness} for key in ACTIVITIES],
+        "activities": [asdict(activity) for activity in ACTIVITIES],
         "states": [STATES[state][1] for state in State],
+        "causes": [{"name": CAUSE_NAMES[each], "activity": ACTIVITIES.index(CAUSES.get(each, HELD))} for each in Cause],
         "listings": [_listing(workload) for workload in workloads],
-        "runs": [
-            _run(panel, columns) | _line_costs(timeline) | {"listing": listings[id(timeline.workload.code)]}
-            for panel, (_, timeline) in zip(panels, runs, strict=True)
-        ],
+        "runs": described,
+        "difference": difference and difference_table(difference, panels[0].summary, executions),
     }
     web = files("cusim.report") / "web"
     script = '"use strict";\n' + "\n".join((web / name).read_text("utf-8") for name in _SCRIPTS)
@@ -79,6 +99,7 @@ def _listing(workload: Workload) -> dict[str, Any]:
         "text": [step.text for step in code],
         "line": [step.line for step in code],
         "source": [step.source for step in code],
+        "labels": {number: step.labels for number, step in enumerate(code) if step.labels},
         "activity": [ACTIVITIES.index(activity_of(step.kind)) for step in code],
         "barriers": [number for number, step in enumerate(code) if step.kind is Kind.BARRIER],
     }
@@ -95,8 +116,8 @@ def _line_costs(timeline: Timeline) -> dict[str, Any]:
     return {"hits": hits.round(1).tolist(), "cycles": cycles.round(1).tolist()}
 
 
-def _run(panel: Panel, columns: _Columns) -> dict[str, Any]:
-    timeline = panel.timeline
+def _run(panel: Panel, blames: dict[int, Blame], columns: _Columns) -> dict[str, Any]:
+    timeline, summary = panel.timeline, panel.summary
     labels, links = wave_labels(timeline.waves), covering_waits(timeline)
     waves = [
         {
@@ -116,17 +137,19 @@ def _run(panel: Panel, columns: _Columns) -> dict[str, Any]:
         "label": panel.label,
         "caption": panel.caption,
         "measured": timeline.measured,
-        "length": timeline.stored_cycles,
+        "verdict": summary.limit,
+        "hot": np.flatnonzero(summary.profile.hits).tolist() if summary.loop else [],
+        "length": summary.cycles,
         "start": panel.start,
         "end": panel.end,
-        "marks": columns.add_times(panel.marks),
-        "cuts": [{"time": cut.time, "cycles": cut.cycles} for cut in panel.cuts],
+        "marks": {name: column.tolist() for name, column in panel.marks._asdict().items()},
+        "skips": [skip._asdict() for skip in panel.axis.skips],
         "waves": waves,
-        "lanes": [_lane(lane, columns) for lane in timeline_lanes(timeline)],
+        "lanes": [_lane(lane, blames.get(lane.simd), columns) for lane in timeline_lanes(timeline)],
     }
 
 
-def _lane(lane: Lane, columns: _Columns) -> dict[str, Any]:
+def _lane(lane: Lane, blame: Blame | None, columns: _Columns) -> dict[str, Any]:
     layers = [
         {
             "activity": ACTIVITIES.index(layer.activity),
@@ -136,4 +159,17 @@ def _lane(lane: Lane, columns: _Columns) -> dict[str, Any]:
         }
         for layer in lane.layers
     ]
-    return {"kind": lane.kind, "group": lane.group, "label": lane.label, "waves": lane.waves, "layers": layers}
+    idle = blame and {
+        "edges": columns.add_times(blame.start, blame.end),
+        "cause": columns.add(blame.cause),
+        "wave": columns.add(blame.wave),
+        "row": columns.add_times(blame.record),
+    }
+    return {
+        "kind": lane.kind,
+        "group": lane.group,
+        "label": lane.label,
+        "waves": lane.waves,
+        "layers": layers,
+        "idle": idle,
+    }

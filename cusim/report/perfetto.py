@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from cusim.analysis.covering_waits import NO_WAIT, covering_waits
 from cusim.files import replacing
+from cusim.report.axis import Axis
 from cusim.report.lanes import STATES, activity_of, unit_label, wave_labels
 from cusim.report.panels import Panel, panels_of
 from cusim.report.plot import Runs
@@ -53,19 +54,29 @@ def _tracks(panel: Panel, flows: Iterator[int]) -> list[_Track]:
     for wave, waits in sorted(zip(timeline.waves, links, strict=True), key=lambda entry: entry[0].begin):
         slots[wave.simd, wave.slot].append((wave, waits.tolist()))
     tracks: list[_Track] = []
-    if len(panel.marks) > 1:
-        trips = [_Slice(*span, _Label("iteration", "loop")) for span in pairwise(panel.marks.tolist())]
-        tracks.append(("iterations", trips))
-    if panel.cuts:
-        cuts = [_Slice(cut.time, cut.time, _Label(f"{cut.cycles:,} cycles left out", "loop")) for cut in panel.cuts]
-        tracks.append(("left out", cuts))
     for (simd, slot), waves in sorted(slots.items()):
         label = labels[timeline.waves.index(waves[0][0])] if len(waves) == 1 else f"slot {slot}"
         tracks.append((f"SIMD {simd} {label}", _slot_slices(timeline, waves, flows)))
     for name, busy in timeline.units.items():
         group, label, activity = unit_label(name)
         tracks.append((f"{group} {label}", _unit_slices(busy, [_Label(wave, activity.name) for wave in labels])))
+    tracks = [(name, _on_axis(slices, panel.axis)) for name, slices in tracks]
+    if skips := panel.axis.skips:
+        left_out = [
+            _Slice(start, start + cycles, _Label(f"{cycles:,} cycles of the loop", "loop"))
+            for _, start, cycles, _ in skips
+        ]
+        tracks.insert(0, ("not drawn", left_out))
+    if len(marks := panel.marks.cycle.tolist()) > 1:
+        tracks.insert(0, ("iterations", [_Slice(*span, _Label("iteration", "loop")) for span in pairwise(marks)]))
     return tracks
+
+
+def _on_axis(slices: Iterable[_Slice], axis: Axis) -> Iterator[_Slice]:
+    """Each slice at its cycle of the whole run."""
+    for each in slices:
+        skipped = sum(skip.cycles for skip in axis.skips if skip.time <= each.start)
+        yield each._replace(start=each.start + skipped, end=each.end + skipped) if skipped else each
 
 
 def _unit_slices(busy: Busy, waves: Sequence[_Label]) -> Iterator[_Slice]:

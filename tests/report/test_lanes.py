@@ -38,8 +38,9 @@ def covered(lane, length, activity=None):
 
 
 @pytest.mark.parametrize("vision", VISION)
-def test_colours_stay_apart_from_each_other_and_the_paper(vision):
-    seen = [lab(colour, np.array(VISION[vision])) for colour in ("#FFFFFF", *(key.colour for key in ACTIVITIES))]
+@pytest.mark.parametrize(("paper", "theme"), [("#FFFFFF", "colour"), ("#16181C", "dark_colour")])
+def test_colours_stay_apart_from_each_other_and_the_paper(vision, paper, theme):
+    seen = [lab(colour, np.array(VISION[vision])) for colour in (paper, *(getattr(key, theme) for key in ACTIVITIES))]
     assert min(np.linalg.norm(one - other) for one, other in combinations(seen, 2)) > 15
 
 

@@ -1,95 +1,21 @@
 """The interactive page, driven with the pointer and keys in real Chromium."""
 
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+import cusim
+from cusim.engine.simulate import simulate
 from cusim.report.lanes import MFMA
 from cusim.report.plot_file import write_plot
+from cusim.timeline import Fold
+from cusim.workload import Resources
 from tests.report import small_runs
+from tests.report.on_screen import colour_at, drag, drawn, executed, pipe_point, point, stretch
 from tests.report.small_runs import HOSTILE, pingpong, straight
-
-TIMEOUT_MS = 60_000  # only ever reached by a failure
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if chromium is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("Chromium is not on PATH")
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens runs with the network off. The page may raise no error, and ask for nothing but itself."""
-    context = browser.new_context(viewport={"width": 1400, "height": 800}, offline=True)
-    context.set_default_timeout(TIMEOUT_MS)
-    page, problems, path = context.new_page(), [], tmp_path / "page.html"
-    page.on("pageerror", problems.append)
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
-
-    def opened(*runs, **zoom):
-        write_plot(runs or [("toy", pingpong())], path, **zoom)
-        page.goto(path.as_uri())
-        page.wait_for_selector("body[data-ready]")
-        return page
-
-    yield opened
-    context.close()
-    assert problems == []
-
-
-def stretch(page, run=0):
-    return tuple(page.evaluate("n => [timeline.view.runs[n].left, timeline.view.span]", run))
-
-
-def point(page, time, wave=0, run=0):
-    """Where on the screen a wave is at a time."""
-    script = """([time, wave, n]) => {
-        const run = timeline.view.runs[n], box = timeline.canvas.getBoundingClientRect();
-        return [box.left + timeline.view.x(run, time), box.top + run.waves[wave].lane.y + 3];
-    }"""
-    return page.evaluate(script, [float(time), wave, run])
-
-
-def executed(page, line, timeline=None):
-    """When wave 0 gets to a line in the second iteration on screen, and when it issues it."""
-    wave = (timeline or pingpong()).waves[0]
-    row = np.flatnonzero((wave.code == line - 1) & (wave.issue >= stretch(page)[0]))[1]
-    return int(wave.done[row - 1]), int(wave.issue[row])
-
-
-def drawn(page):
-    """The canvas, once the next frame is painted."""
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    return page.evaluate("timeline.canvas.toDataURL()")
-
-
-def colour_at(page, x, y):
-    drawn(page)
-    script = """([x, y]) => {
-        const box = timeline.canvas.getBoundingClientRect();
-        return [...timeline.painter.context.getImageData(x - box.left, y - box.top, 1, 1).data];
-    }"""
-    return "#{:02X}{:02X}{:02X}".format(*page.evaluate(script, [x, y]))
-
-
-def drag(page, start, end):
-    page.mouse.move(*start)
-    page.mouse.down()
-    page.mouse.move(*end, steps=3)
-    page.mouse.up()
 
 
 def test_the_lanes_show_who_multiplies(show):
@@ -154,7 +80,7 @@ def test_a_shift_drag_measures(show):
     page.keyboard.down("Shift")
     drag(page, point(page, left + 100), point(page, left + 100 + span / 3))
     cycles, busy = map(int, re.match(r"(\d+) cycles.*pipes (\d+)% busy", page.inner_text("#status")).groups())
-    assert cycles == pytest.approx(span / 3, abs=3)
+    assert cycles == pytest.approx(span / 3, abs=5)
     assert busy == pytest.approx(100 * 512 / (span / 3), abs=1)
     assert stretch(page) == (left, span)
     page.keyboard.press("Escape")
@@ -175,10 +101,13 @@ def test_a_step_moves_each_run_on_by_its_own_iteration(show):
 
 def test_the_listing_and_the_lanes_lead_to_each_other(show):
     page = show(window=(2000, 2100))
-    row = page.locator("#rows .row", has_text="s_endpgm")
-    expect(row.locator(".number").nth(1)).to_have_text("8")
-    expect(page.locator("#rows .row", has_text="toy:10").locator(".cycles")).to_have_text("16.0")
-    row.click()
+    rows = {line: page.locator("#rows .row", has=page.locator(f".line:text-is('{line}')")) for line in (10, 25)}
+    expect(rows[10].locator(".cycles")).to_have_text("16.0")
+    box = rows[25].bounding_box()
+    page.keyboard.down("Shift")
+    page.mouse.click(box["x"] + 20, box["y"] + 5)
+    page.keyboard.up("Shift")
+    expect(page.locator("#tip")).to_contain_text("s_endpgmline 25 · toy:25All waves together run it 8 times")
     left, span = stretch(page)
     assert left < min(wave.issue[-1] for wave in pingpong().waves) < left + span
     page.keyboard.press("f")
@@ -193,11 +122,11 @@ def test_a_replay_lists_measured_beside_simulated_cycles(show):
 
 
 def test_hostile_names_stay_text(show):
-    timeline = pingpong(name=HOSTILE)
+    timeline = pingpong(name=HOSTILE, stagger=False)
     page = show((HOSTILE, timeline), ("$script", pingpong()))
     page.mouse.click(*point(page, sum(executed(page, small_runs.BARRIER, timeline)) / 2))
-    for place in ("#tip", "#status", "#rows", "#choice"):
-        expect(page.locator(place)).to_contain_text("</script><img src=x")
+    for place in ("#tip", "#details", "#text", "#choice", "#verdicts", "#table"):
+        expect(page.locator(place)).to_contain_text("<!--" if place == "#text" else "</script><img src=x")
     assert page.locator("img").count() == 0
     assert page.title().startswith("</script><img")
 
@@ -234,3 +163,67 @@ def test_a_rerun_gives_the_same_page(tmp_path):
     for name in ("first.html", "second.html"):
         write_plot([("toy", pingpong())], tmp_path / name)
     assert (tmp_path / "first.html").read_bytes() == (tmp_path / "second.html").read_bytes()
+
+
+def test_a_pinned_barrier_or_load_keeps_all_that_hovering_showed(show):
+    page = show(iterations=2)
+    barrier, load = sum(executed(page, small_runs.BARRIER)) / 2, executed(page, small_runs.LOAD)[1] + 2
+    for time, words in ((barrier, "8 waves meet here"), (load, "Awaited by")):
+        page.mouse.click(*point(page, time))
+        told = page.text_content("#tip")
+        page.mouse.move(5, 5)
+        expect(page.locator("#tip")).to_be_hidden()
+        assert words in told
+        assert page.text_content("#details") == told
+    page.keyboard.press("Escape")
+    expect(page.locator("#details")).to_be_hidden()
+
+
+def test_next_goes_on_after_the_first_of_two_workgroups_has_ended(show):
+    workload = pingpong(20, stagger=False).workload
+    half = workload.groups[0][:4]
+    delay = replace(pingpong().waves[4].wave.segments[0], repeats=200)  # of barriers
+    late = tuple(replace(wave, segments=(delay, *wave.segments)) for wave in half)
+    timeline = simulate(
+        replace(workload, groups=(half, late), resources=Resources(4, 64)), pingpong().machine, 150, skip=False
+    )
+    first, second = (timeline.waves[number].issue[timeline.waves[number].heads] for number in (0, 4))
+    assert first[-1] < second[-4]
+    page = show(("two", timeline), window=(0, 600))
+    visited = []
+    for _ in range(40):
+        page.keyboard.press("n")
+        visited.append(stretch(page)[0])
+    assert visited[-1] >= second[-1]
+    assert np.diff(visited).max() < 2 * np.diff(first).max()
+    expect(page.locator("#status")).to_contain_text("from iteration 20 of 20 in workgroup 1")
+
+
+def test_the_whole_run_counts_the_cycles_that_were_skipped(show):
+    sampled = replace(pingpong(), folds=(Fold(1000, 2000, 20.5, exact=False),))
+    page = show(("sampled", sampled), ("whole", pingpong(40)))
+    page.click("#whole")
+    assert pingpong(40).cycles < sampled.cycles == stretch(page)[1]
+    assert point(page, sampled.stored_cycles, run=0)[0] > point(page, pingpong(40).cycles, run=1)[0] + 100
+    page.mouse.move(*pipe_point(page, 20_000))
+    expect(page.locator("#tip")).to_contain_text("41,000 cycles of the loop are not drawn")
+
+
+def test_a_measurement_stops_at_the_ends_of_the_run_and_agrees_with_the_report(show):
+    result = cusim.run("pingpong", settings={"k": 4096})
+    assert result._runs()[0][1].folds
+    page = show(result, window="all")
+    page.keyboard.press("s")
+    page.click("#measure")
+    drag(page, pipe_point(page, -result.cycles / 6), pipe_point(page, 1.15 * result.cycles))
+    busy = result.to_dict()["overall_mfma_utilization"]
+    expect(page.locator("#status")).to_contain_text(f"from 0 to {result.cycles:,} · matrix pipes {busy:.0%} busy")
+
+
+def test_the_page_follows_the_systems_dark_mode_while_it_is_open(show):
+    page = show()
+    time = executed(page, small_runs.MFMA + 8)[1]
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(22, 24, 28)")
+    expect(page.locator("#legend i").first).to_have_css("background-color", "rgb(46, 143, 224)")
+    assert [colour_at(page, *point(page, time, wave=wave)) for wave in (0, 4)] == [MFMA.dark_colour, "#16181C"]

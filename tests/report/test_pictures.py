@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 from cusim.errors import InputError
-from cusim.report import panels
+from cusim.report import axis
 from cusim.report.agreement import AgreementPoint, agreement_figure, write_agreement
 from cusim.report.figure import timeline_figure
 from cusim.report.lanes import MFMA
@@ -56,7 +56,7 @@ def test_the_default_zoom_is_three_iterations_from_the_middle():
     timeline = pingpong(40)
     (panel,) = panels_of([("toy", timeline)])
     assert panel.end - panel.start == 3 * period(timeline)
-    assert panel.start in panel.marks
+    assert panel.start in panel.marks.cycle
     assert 0.3 < panel.start / timeline.cycles < 0.6
 
 
@@ -92,24 +92,50 @@ def test_a_folded_run_is_drawn_like_the_full_one():
     folded, full = pingpong(300, skip=True), pingpong(300)
     assert folded.stored_cycles < full.stored_cycles / 2
     (panel,) = panels_of([("toy", folded)], window="all")
-    assert (panel.end, panel.cuts) == (full.cycles, ())
+    assert (panel.end, panel.axis.skips) == (full.cycles, ())
     assert (panel.timeline.waves[5].issue == full.waves[5].issue).all()
     (panel,) = panels_of([("toy", folded)], iterations=50)
     assert panel.end - panel.start == 50 * period(full)
 
 
 def test_what_is_too_long_to_write_out_is_marked(tmp_path, monkeypatch):
-    monkeypatch.setattr(panels, "DRAWN_INSTRUCTIONS", 20_000)
+    monkeypatch.setattr(axis, "DRAWN_INSTRUCTIONS", 20_000)
     timeline = pingpong(300, skip=True)
     (panel,) = panels_of([("toy", timeline)], window="all")
     assert sum(len(wave.code) for wave in panel.timeline.waves) <= 20_000
-    assert panel.end + panel.cuts[0].cycles == timeline.cycles
+    assert panel.end == panel.timeline.cycles + panel.axis.skips[0].cycles == timeline.cycles
+    assert panel.marks.number[-1] == 300
+
+
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.93])
+def test_a_zoom_past_what_is_written_out_draws_those_very_cycles(monkeypatch, share):
+    monkeypatch.setattr(axis, "DRAWN_INSTRUCTIONS", 20_000)
+    full = pingpong(300)
+    start = int(share * full.cycles)
+    (panel,) = panels_of([("toy", pingpong(300, skip=True))], window=(start, start + 3000))
+
+    def within(cycles):
+        return cycles[(cycles >= start) & (cycles < start + 3000)].tolist()
+
+    assert within(panel.axis.cycles(panel.timeline.waves[5].issue)) == within(full.waves[5].issue)
+    heads = full.waves[0].issue[full.waves[0].heads]
+    assert (heads[panel.marks.number - 1] == panel.marks.cycle).all()
+
+
+def test_a_zoom_into_a_sampled_loop_draws_its_sample_and_says_so():
+    sampled = replace(pingpong(), folds=(Fold(1000, 2000, 50.5, exact=False),))
+    (panel,) = panels_of([("toy", sampled)], window=(60_000, 61_000))
+    assert (panel.axis.time(panel.start), panel.axis.time(panel.end)) == (1000, 2000)
+    assert panel.axis.cycles(panel.timeline.cycles) == sampled.cycles
+    assert "sampled iterations" in panel.caption
+    assert "sampled" not in panels_of([("toy", sampled)], window=(0, 61_000))[0].caption
 
 
 def test_a_sampled_loop_says_what_it_leaves_out(tmp_path):
     sampled = replace(pingpong(), folds=(Fold(1000, 2000, 2.5, exact=False),))
     write_plot([("toy", sampled)], tmp_path / "toy.svg", window="all")
-    assert "5,000 more cycles of the loop left out" in svg_texts(tmp_path / "toy.svg")
+    assert "5,000 cycles of the loop are not drawn" in svg_texts(tmp_path / "toy.svg")
+    assert timeline_figure([("toy", sampled)], window="all").axes[0].get_xlim() == (0, sampled.cycles)
 
 
 def test_a_run_with_no_loop_and_632_waves_is_drawn_whole():
