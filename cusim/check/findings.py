@@ -14,6 +14,7 @@ class Fault(StrEnum):
     WRITE_AFTER_WRITE = "write-after-write"
     REGISTER = "register"
     WAIT_STATES = "wait-states"
+    WRITE_BACK = "write-back"
     UNCHECKED = "unchecked"
 
 

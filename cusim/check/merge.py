@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cusim.check.barriers import RaceFix, add_barrier
 from cusim.check.counters import set_bits
-from cusim.check.findings import Fault, Finding, Insertion, Site
+from cusim.check.findings import Fault, Finding, Site
 from cusim.check.lds_bytes import LdsBytes
 from cusim.check.lds_races import Race
 from cusim.check.pending import CheckedPath, EarlyUse
-from cusim.check.wait_states import Hazard
 from cusim.check.waits import Deadline, loosest_waits
 from cusim.check.workgroup import CheckedWorkgroup
-from cusim.isa.instruction import LONGEST_NOP
 from cusim.machine.description import Machine
 
 _BARRIERS_TRIED = 24  # each try orders the workgroup again
@@ -61,28 +59,6 @@ def register_findings(uses: Iterable[tuple[CheckedPath, EarlyUse]], group: Check
             (wait.edit(group),),
             registers=set_bits(registers),
             others=tuple(sorted(involved - {first, second})),
-        )
-
-
-def hazard_findings(hazards: Iterable[tuple[CheckedPath, Hazard]], group: CheckedWorkgroup) -> Iterator[Finding]:
-    """Missing wait states, by the instruction that comes too soon."""
-    by_user: dict[int, list[tuple[CheckedPath, Hazard]]] = defaultdict(list)
-    for path, hazard in hazards:
-        by_user[hazard.second].append((path, hazard))
-    for index, members in by_user.items():
-        worst = max((hazard for _, hazard in members), key=lambda hazard: hazard.needed - hazard.present)
-        waves = tuple(sorted({wave for path, _ in members for wave in group.distinct[path]}))
-        missing = worst.needed - worst.present
-        nops = (min(missing - start, LONGEST_NOP) for start in range(0, missing, LONGEST_NOP))
-        yield Finding(
-            Fault.WAIT_STATES,
-            f"The second instruction {worst.use} registers of the first after {worst.present} of the "
-            f"{worst.needed} wait states that must lie between them.",
-            Site(worst.first, waves),
-            Site(index, waves),
-            tuple(Insertion(f"s_nop {count - 1}", (index,)) for count in nops),
-            registers=set_bits(worst.registers),
-            others=tuple(sorted({hazard.first for _, hazard in members} - {worst.first})),
         )
 
 

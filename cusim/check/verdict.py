@@ -9,15 +9,16 @@ import numpy as np
 from cusim import limits
 from cusim.check.barriers import unequal_barriers
 from cusim.check.counters import counter_table
+from cusim.check.executed_flow import ExecutedFlow
 from cusim.check.findings import Fault, Finding, Site, Verdict
 from cusim.check.lds_bytes import LdsBytes
 from cusim.check.lds_races import TOUCHING_LDS, find_races
-from cusim.check.merge import hazard_findings, race_findings, register_findings
-from cusim.check.pending import CheckedPath
+from cusim.check.merge import race_findings, register_findings
 from cusim.check.unroll import kept_length, shorten, write_out
-from cusim.check.wait_states import Hazard, find_hazards
+from cusim.check.wait_states import WaitStates
 from cusim.check.waivers import Waiver, waivers_for
 from cusim.check.workgroup import CheckedWorkgroup, order_workgroup
+from cusim.check.write_backs import write_back_findings
 from cusim.isa.instruction import Kind
 from cusim.machine.description import Machine
 from cusim.words import name_waves
@@ -39,6 +40,7 @@ def check_workload(workload: Workload, machine: Machine, *, waive: Iterable[Waiv
     check = _Check(workload, machine, tuple(waive))
     for waves in _distinct_groups(workload):
         check.group(waves)
+    check.hazards()
     unused = [str(waiver) for waiver in check.waivers if waiver not in check.used]
     notes = [f"These waivers match no finding: {', '.join(unused)}."] if unused else []
     if workload.compiled and (skipped := _never_executed(workload)):
@@ -59,7 +61,7 @@ def check_workload(workload: Workload, machine: Machine, *, waive: Iterable[Waiv
 def is_clean(workload: Workload, machine: Machine) -> bool:
     """Whether `check_workload` would find nothing. This stops at the first fault and looks for no fix."""
     check = _Check(workload, machine, ())
-    return not any(check.has_fault(waves) for waves in _distinct_groups(workload))
+    return not check.has_hazard() and not any(check.has_fault(waves) for waves in _distinct_groups(workload))
 
 
 @dataclass
@@ -74,7 +76,23 @@ class _Check:
     def __post_init__(self) -> None:
         self.counters = counter_table(self.workload.code, self.machine)
         self.lds_bytes = LdsBytes(self.workload.accesses, self.machine.lds.size)
-        self.wait_states = self.workload.compiled and not self.machine.issue.scoreboard
+        self.is_amd_code = self.workload.compiled and not self.machine.issue.scoreboard
+
+    def has_hazard(self) -> bool:
+        if not self.is_amd_code:
+            return False
+        flow = ExecutedFlow(self.workload)
+        too_close = (not hazard.harmless for hazard in WaitStates(self.workload, flow).hazards())
+        return any(too_close) or any(write_back_findings(self.workload.code, flow))
+
+    def hazards(self) -> None:
+        if not self.is_amd_code:
+            return
+        flow = ExecutedFlow(self.workload)
+        wait_states = WaitStates(self.workload, flow)
+        self._report(list(wait_states.hazards()), lambda case: (Fault.WAIT_STATES, case[:2]), wait_states.findings)
+        write_backs = list(write_back_findings(self.workload.code, flow))
+        self._report(write_backs, lambda finding: (finding.fault, finding.involved), lambda findings: findings)
 
     def has_fault(self, waves: Sequence[Wave]) -> bool:
         group = self._ordered(waves)
@@ -83,7 +101,6 @@ class _Check:
             or any(_stuck_or_unequal(group))
             or any(self._unknown(group))
             or find_races(group, self.workload.accesses, self.lds_bytes, most=1) != ([], True)
-            or any(self._hazards(group))
         )
 
     def group(self, waves: Sequence[Wave]) -> None:
@@ -99,11 +116,6 @@ class _Check:
             [(path, use) for path in group.distinct for use in path.early_uses],
             lambda case: (Fault.REGISTER, case[0].steps[[case[1].load, case[1].use]]),
             lambda cases: register_findings(cases, group),
-        )
-        self._report(
-            list(self._hazards(group)),
-            lambda case: (Fault.WAIT_STATES, case[1][:2]),
-            lambda cases: hazard_findings(cases, group),
         )
         self._report(list(self._unknown(group)), lambda case: (Fault.UNCHECKED, [case[1].index]), _unchecked_findings)
         self._report(
@@ -135,10 +147,6 @@ class _Check:
             (waived if matching else kept).append(case)
         self.findings += merge(kept)
         self.waived += merge(waived)
-
-    def _hazards(self, group: CheckedWorkgroup) -> Iterator[tuple[CheckedPath, Hazard]]:
-        for path, waves in group.distinct.items() if self.wait_states else ():
-            yield from ((path, hazard) for hazard in find_hazards(group.steps[waves[0]], self.counters, self.machine))
 
     def _unknown(self, group: CheckedWorkgroup) -> Iterator[tuple[str, Site]]:
         """Each instruction whose effect on LDS is not known, with the reason."""

@@ -1,135 +1,148 @@
-"""The wait states round an MFMA, which the hardware does not interlock.
+"""Instructions that follow each other with too few wait states, on any path.
 
-The counts are those of the CDNA3 and CDNA4 ISA guides. One instruction is one wait state and `s_nop N` is N + 1.
+No rule reaches further than MOST_WAIT_STATES, so the search from each instruction is bounded and the whole takes time
+in step with the code.
 """
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from cusim.check.counters import CounterTable, counter_table, register_mask
-from cusim.isa.hazards import EXEC_WRITE_TO_MFMA, VALU_WRITE_TO_MFMA, MfmaWaits, mfma_waits
-from cusim.isa.instruction import (
-    EXEC,
-    LDS_KINDS,
-    LONGEST_NOP,
-    MEMORY_KINDS,
-    REGISTERS,
-    VECTOR_KINDS,
-    VGPR,
-    Instruction,
-    Kind,
-)
-from cusim.isa.matrix import matrix_shape
-from cusim.machine.description import Machine
+from cusim.check.counters import set_bits
+from cusim.check.executed_flow import ExecutedFlow
+from cusim.check.findings import Fault, Finding, Insertion, Site
+from cusim.isa.hazards import MOST_WAIT_STATES, SCALAR_STALL, Claim, HazardProfile, hazard_profile, strictest_claim
+from cusim.isa.instruction import LONGEST_NOP, REGISTERS
+from cusim.isa.register_roles import Role
+from cusim.words import counted
 from cusim.workload import Workload
 
-_PASS_CYCLES = 4
-# LLVM looks no further back than this, one short of what gfx950's longest MFMAs need. Another MFMA in between has
-# made up for that by waiting for the pipe; with none, the shortfall is real and is reported.
-_COMPILER_HORIZON = 19
-_VECTOR_REGISTERS = register_mask(range(VGPR, REGISTERS))
-_EXEC = register_mask((EXEC, EXEC + 1))
-_USING_VGPRS = VECTOR_KINDS | LDS_KINDS | MEMORY_KINDS
+_STALLED = "The instructions between them stall in the hardware for at least as long as the rule asks."
 
 
 class Hazard(NamedTuple):
-    """Two instructions that are too close."""
+    """Two instructions that are too close by the ISA's count."""
 
     first: int  # indexes into the code
     second: int
-    needed: int
-    present: int
-    registers: int
-    use: str  # how the second depends on the first
+    claim: Claim
+    present: int  # wait states between them
+    harmless: bool  # interlocks keep them far enough apart all the same
+
+    @property
+    def missing(self) -> int:
+        return self.claim.wait_states - self.present
 
 
-class _Mfma(NamedTuple):
-    """The registers of an MFMA, and the wait states before each use of them."""
+class WaitStates:
+    """The hazards of one workload, and the findings that they come to."""
 
-    factors: int
-    addend: int
-    xdl: bool
-    waits: MfmaWaits
+    def __init__(self, workload: Workload, flow: ExecutedFlow) -> None:
+        self._code, self._flow = workload.code, flow
+        by_text = {instruction.text: instruction for instruction in workload.code}
+        profiles = {text: hazard_profile(instruction, workload.target) for text, instruction in by_text.items()}
+        self._profiles: list[HazardProfile] = [profiles[instruction.text] for instruction in workload.code]
 
+    def hazards(self) -> Iterator[Hazard]:
+        """A pair comes once for each distance at which a path joins it."""
+        for first in list(self._flow.successors):
+            if self._profiles[first].reach:
+                yield from self._after(first, {})
 
-def find_hazards(steps: list[int], counters: CounterTable, machine: Machine) -> Iterator[Hazard]:
-    """Hazards along one path. After each, the path goes on as if it had been mended."""
-    code = counters.code
-    mfmas = {index: _mfma(code[index], machine) for index in set(steps) if code[index].kind == Kind.MFMA}
-    reach = max((max(mfma.waits.result, mfma.waits.stored) for mfma in mfmas.values()), default=0)
-    recent: list[tuple[int, int]] = []  # instructions that may still be too close, with the wait states after each
-    now = 0
-    for index in steps if mfmas else ():
-        instruction = code[index]
-        if instruction.kind in _USING_VGPRS:
-            while recent and now - recent[0][1] >= reach:
-                del recent[0]
-            hazards = _hazards(index, now, recent, mfmas, counters)
-            if worst := max(hazards, key=lambda hazard: hazard.needed - hazard.present, default=None):
-                yield worst
-                now += worst.needed - worst.present
-            if instruction.kind in VECTOR_KINDS:
-                recent.append((index, now + 1))
-        now += 1 + (instruction.immediate % LONGEST_NOP if instruction.kind == Kind.NOP else 0)
+    def relies_on(self, indexes: Collection[int]) -> bool:
+        """Whether some pair would be too close, or closer than it is, without these instructions."""
+        earlier, frontier = set[int](), set(indexes)
+        for _ in range(MOST_WAIT_STATES):
+            frontier = {each for index in frontier for each in self._flow.predecessors[index]} - earlier
+            earlier |= frontier
+        without = {index: -self._profiles[index].wait_states for index in indexes}
+        return any(set(self._after(first, without)) - set(self._after(first, {})) for first in earlier)
 
-
-def most_wait_states(workload: Workload, machine: Machine) -> int:
-    """The most that any pair of instructions needs and lacks; 0 if none does."""
-    counters = counter_table(workload.code, machine)
-    paths = {
-        tuple(index for segment in wave.segments for index in segment.steps.tolist() * min(segment.repeats, 2))
-        for wave in workload.waves()
-    }
-    return max((each.needed for path in paths for each in find_hazards(list(path), counters, machine)), default=0)
-
-
-def _hazards(
-    index: int, now: int, recent: list[tuple[int, int]], mfmas: dict[int, _Mfma], counters: CounterTable
-) -> Iterator[Hazard]:
-    reads, writes = counters.reads[index] & _VECTOR_REGISTERS, counters.writes[index] & _VECTOR_REGISTERS
-    user, live = mfmas.get(index), reads | writes
-    behind_mfma = False
-    for earlier, then in reversed(recent):
-        if behind_mfma and now - then >= _COMPILER_HORIZON:
-            return
-        made, maker = counters.writes[earlier], mfmas.get(earlier)
-        behind_mfma |= maker is not None
-        if maker is None:
-            if user is None or now - then >= EXEC_WRITE_TO_MFMA:
+    def _after(self, first: int, padding: Mapping[int, int]) -> Iterator[Hazard]:
+        """The hazards that start at one instruction, with `padding` wait states put in before others."""
+        profiles, successors = self._profiles, self._flow.successors
+        source = profiles[first]
+        scalar_results = source.roles.get(Role.VALU_SGPR_RESULT, 0)
+        # A place to go on from: its instruction, the wait states so far, the earliest slot in which it can issue, the
+        # last MFMA's stalls and slot, and the registers that no later MFMA has taken over.
+        places = [(index, 0, 1, source.stalls, 0, source.claimed) for index in successors[first]]
+        seen = set()
+        while places:
+            index, present, slot, stalls, mfma_slot, registers = place = places.pop()
+            if place in seen:
                 continue
-            rules = [(VALU_WRITE_TO_MFMA, made & reads, "reads"), (EXEC_WRITE_TO_MFMA, made & _EXEC, "runs under")]
-        elif not (made | maker.addend) & live:
-            continue
-        elif user is None:
-            in_memory = counters.code[index].kind not in VECTOR_KINDS
-            rules = [
-                (maker.waits.stored if in_memory else maker.waits.result, made & reads & live, "reads"),
-                (maker.waits.result, made & writes & live, "overwrites"),
-                (maker.waits.addend_overwritten, maker.addend & writes, "overwrites"),
-            ]
-        else:
-            partly = maker.waits.xdl_addend if user.xdl else maker.waits.other_addend
-            rules = [
-                (
-                    maker.waits.same_addend if made == user.addend else partly,
-                    made & user.addend & live,
-                    "accumulates onto",
-                ),
-                (maker.waits.result, made & user.factors & live, "multiplies"),
-            ]
-        for needed, registers, use in rules:
-            if registers and needed > now - then:
-                yield Hazard(earlier, index, needed, now - then, registers, use)
-        if maker is not None:
-            live &= ~made  # only the latest MFMA to write a register counts
+            seen.add(place)
+            if index in padding:
+                present, slot = present + padding[index], slot + padding[index]
+            profile = profiles[index]
+            if stalls and profile.stall_class is not None:
+                slot = max(slot, mfma_slot + stalls[profile.stall_class])
+            elif profile.scalar_use & scalar_results:
+                slot = max(slot, SCALAR_STALL)
+            claim = strictest_claim(source, profile, registers) if registers & profile.touched else None
+            if claim and claim.wait_states > present:
+                yield Hazard(first, index, claim, present, slot > claim.wait_states)
+            if profile.stalls:
+                stalls, mfma_slot, registers = profile.stalls, slot, registers & ~profile.roles[Role.MFMA_RESULT]
+            present, slot = present + profile.wait_states, slot + profile.wait_states
+            if present < source.reach and registers:
+                for following in successors.get(index, ()):
+                    places.append((following, present, slot, stalls, mfma_slot, registers))
+
+    def findings(self, hazards: Iterable[Hazard]) -> Iterator[Finding]:
+        """Copies of one pair of instructions make one finding, and so do all harmless breaches of one rule."""
+        hazards = list(hazards)
+        groups: dict[Hashable, list[Hazard]] = defaultdict(list)
+        for hazard in self._to_mend([each for each in hazards if not each.harmless]):
+            pair = (self._code[index] for index in (hazard.first, hazard.second))
+            groups[hazard.claim.rule, *((each.opcode, each.source) for each in pair)].append(hazard)
+        faulty = {hazard[:2] for hazard in hazards if not hazard.harmless}
+        for hazard in hazards:
+            if hazard[:2] not in faulty:
+                groups[hazard.claim.rule].append(hazard)
+        return map(self._finding, groups.values())
+
+    def _to_mend(self, hazards: list[Hazard]) -> Iterator[Hazard]:
+        """The worst hazard at each instruction, in the order of the code, that the fixes before it have not cured."""
+        firsts: dict[int, set[int]] = defaultdict(set)
+        for hazard in hazards:
+            firsts[hazard.second].add(hazard.first)
+        padding: dict[int, int] = {}
+        for second in sorted(firsts):
+            after = (hazard for first in sorted(firsts[second]) for hazard in self._after(first, padding))
+            if left := [hazard for hazard in after if hazard.second == second and not hazard.harmless]:
+                worst = max(left, key=lambda hazard: hazard.missing)
+                padding[second] = worst.missing
+                yield worst
+
+    def _nops(self, hazards: list[Hazard]) -> Iterator[Insertion]:
+        """The line of a macro or a repeat stands for several instructions, and gets what the worst of them lacks."""
+        by_line: dict[int, list[Hazard]] = defaultdict(list)
+        for hazard in hazards:
+            by_line[self._code[hazard.second].line].append(hazard)
+        for copies in by_line.values():
+            missing, places = max(each.missing for each in copies), tuple(each.second for each in copies)
+            for start in range(0, missing, LONGEST_NOP):
+                yield Insertion(f"s_nop {min(missing - start, LONGEST_NOP) - 1}", places)
+
+    def _finding(self, members: list[Hazard]) -> Finding:
+        worst = max(members, key=lambda hazard: hazard.missing)
+        waves = self._flow.waves_at(worst.second)
+        needed = counted(worst.claim.wait_states, "wait state")
+        return Finding(
+            Fault.WAIT_STATES,
+            f"The second instruction {worst.claim.rule.relation} after {worst.present} of the {needed} that must lie "
+            "between them.",
+            Site(worst.first, waves),
+            Site(worst.second, waves),
+            () if worst.harmless else tuple(self._nops(members)),
+            registers=set_bits(worst.claim.registers & (1 << REGISTERS) - 1),
+            others=tuple(sorted({index for hazard in members for index in hazard[:2]} - set(worst[:2]))),
+            harmless=_STALLED if worst.harmless else "",
+        )
 
 
-def _mfma(instruction: Instruction, machine: Machine) -> _Mfma:
-    shape, group = matrix_shape(instruction), machine.matrix_group(instruction.form)
-    masks = [register_mask(range(each.register, each.register + each.count)) for each in instruction.operands]
-    addend = masks[0] if shape.sparse else masks[3]
-    factors = 0
-    for mask in masks[1:] if shape.sparse else masks[1:3] + masks[4:]:
-        factors |= mask
-    waits = mfma_waits(shape, (group.cycles if group else 0) // _PASS_CYCLES, machine.target)
-    return _Mfma(factors, addend, shape.a_format not in ("f32", "f64"), waits)
+def most_wait_states(workload: Workload) -> int:
+    """The most that any pair of instructions needs and lacks; 0 if none does."""
+    hazards = WaitStates(workload, ExecutedFlow(workload)).hazards()
+    return max((hazard.claim.wait_states for hazard in hazards if not hazard.harmless), default=0)

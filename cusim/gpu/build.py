@@ -93,7 +93,7 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
             message = f"the compiled kernel has a fault that the scenario lacks. {_describe(new[0], workload)}"
             if any(finding.fault is not Fault.WAIT_STATES for finding in new):
                 raise ScheduleLostError(message)
-            raise _WaitStatesError(message, most_wait_states(workload, plan.machine))
+            raise _WaitStatesError(message, most_wait_states(workload))
         remarks.append(_RACES)
     return Built(source, compiled, workload.resources, tuple(remarks))
 

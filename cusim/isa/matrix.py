@@ -61,6 +61,16 @@ def matrix_form(opcode: str, modifiers: Mapping[str, str]) -> str:
     return opcode
 
 
+def matrix_passes(instruction: Instruction, target: str) -> int:
+    """The slots of four cycles for which an MFMA holds the matrix pipe, by the ISA guides."""
+    shape = matrix_shape(instruction)
+    if shape.a_format == "f64":
+        return 4 if shape.m == 4 else 16 if target == "gfx950" else 8
+    if shape.a_format == "f32" or shape.blocks > 1:
+        return shape.m // 2
+    return shape.m // 2 if instruction.form.endswith("f8f6f4") else shape.m // 4
+
+
 def _selected_formats(modifiers: Mapping[str, str]) -> tuple[str, str]:
     a_code, b_code = int(modifiers.get("cbsz", "0")), int(modifiers.get("blgp", "0"))
     if not (0 <= a_code < len(_SELECTED_FORMATS) and 0 <= b_code < len(_SELECTED_FORMATS)):

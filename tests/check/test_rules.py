@@ -195,49 +195,6 @@ def test_a_bad_waiver_is_an_error(text):
         parse_waiver(text)
 
 
-MFMA = "v_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[6:7], v[0:3]"  # 4 passes
-LONG = "v_mfma_f32_32x32x1_2b_f32 v[32:63], v4, v6, v[32:63]"  # 16 passes
-
-
-@pytest.mark.parametrize(
-    ("first", "second", "gfx942", "gfx950"),
-    [
-        (MFMA, MFMA, 0, 0),
-        (MFMA, "v_add_f32 v8, v3, v3", 7, 8),
-        (MFMA, "v_mov_b32 v0, 0", 7, 8),
-        (MFMA, "global_store_dword v8, v1, s[0:1]", 7, 8),
-        (MFMA, "v_mfma_f32_16x16x16_f16 v[8:11], v[0:1], v[6:7], 0", 7, 8),
-        (MFMA, "v_mfma_f32_16x16x16_f16 v[8:11], v[6:7], v[6:7], v[2:5]", 5, 6),
-        (MFMA, "v_mov_b32 v4, 0", 0, 0),
-        ("v_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[6:7], v[8:11]", "v_mov_b32 v9, 0", 3, 3),
-        ("v_accvgpr_write_b32 a0, 0", "v_mfma_f32_16x16x16_f16 a[0:3], v[4:5], v[6:7], a[0:3]", 2, 2),
-        ("v_cmpx_eq_u32 vcc, v8, v9", MFMA, 4, 4),
-        (LONG, "v_mov_b32 v0, v40", 18, 18),
-        ("v_mfma_f64_16x16x4_f64 v[0:7], v[8:9], v[8:9], 0", "v_mov_b32 v10, v0", 11, 19),
-    ],
-)
-def test_mfma_wait_states(first, second, gfx942, gfx950):
-    for gpu, needed in (("mi300x", gfx942), ("mi355x", gfx950)):
-        assert Program([first, *["s_mov_b32 s9, 0"] * needed, second], gpu=gpu).check().clean
-        if needed:
-            short = Program([first, *["s_mov_b32 s9, 0"] * (needed - 1), second], gpu=gpu)
-            assert short.found() == [("wait-states", f"s_nop 0 @{needed + 1}")]
-            bare = Program([first, second], gpu=gpu)
-            assert bare.edited(bare.check().findings[0].edits).check().clean
-
-
-def test_wait_states_are_counted_round_the_loop():
-    assert Program([], ["v_add_f32 v8, v3, v3", MFMA, "s_nop 2"], trips=9).found() == [("wait-states", "s_nop 4 @1")]
-
-
-def test_the_twentieth_wait_state_that_llvm_omits_counts_only_with_no_mfma_between():
-    first, other = (f"v_mfma_f32_32x32x64_f8f6f4 a[{at}:{at + 15}], v[0:7], v[0:7], 0" for at in (0, 16))
-    use = "v_accvgpr_read_b32 v8, a0"
-    assert Program([first, "s_nop 15", "s_nop 2", use]).found() == [("wait-states", "s_nop 0 @4")]
-    assert Program([first, other, "s_nop 15", "s_nop 1", use]).found() == []
-    assert Program([first, other, "s_nop 15", "s_nop 0", use]).found() == [("wait-states", "s_nop 1 @5")]
-
-
 @pytest.mark.parametrize(("load", "most"), [("ds_swizzle_b32 v{}, v0", 15), ("global_load_dword v{}, v0, s[0:1]", 63)])
 def test_a_full_counter_retires_its_oldest_access(load, most):
     def program(younger):

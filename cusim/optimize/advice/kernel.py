@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from cusim.check.executed_flow import ExecutedFlow
 from cusim.check.source_copies import SourceCopies
+from cusim.check.wait_states import WaitStates
 from cusim.isa.decode import decode
-from cusim.isa.hazards import MOST_WITHOUT_MFMA, may_start_hazard
 from cusim.isa.instruction import Instruction
 from cusim.isa.waitcnt import counts_text
 from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
@@ -29,6 +30,7 @@ class KernelSubject:
             place = first.source, first.address, seen[key], alike[key], on_line[first.line] > 1
             spots |= dict.fromkeys(indexes, Spot(first.text, first.line, indexes, first.kind, *place))
         self.original = Edited(workload, [spots[index] for index in range(len(code))])
+        self._wait_states = WaitStates(workload, ExecutedFlow(workload))
 
     def apply(self, edits: Edits) -> Edited:
         workload = self.original.workload
@@ -48,11 +50,6 @@ class KernelSubject:
         return f"s_setprio {level}"
 
     def removals(self, spot: Spot) -> Sequence[Edit]:
-        """An `s_nop` keeps the alignment of the code, and the wait state that the instruction may have served as.
-
-        The checker knows only the wait states round an MFMA, so where another could be needed nothing is deleted.
-        """
-        code = self.original.workload.code
-        before = (each for index in spot.indexes for each in code[max(index - MOST_WITHOUT_MFMA, 0) : index])
+        """An `s_nop` keeps the alignment of the code, and the wait state that the instruction may have served as."""
         nop = Edit("replace", spot, ("s_nop 0",))
-        return [nop] if any(map(may_start_hazard, before)) else [Edit("delete", spot), nop]
+        return [nop] if self._wait_states.relies_on(spot.indexes) else [Edit("delete", spot), nop]

@@ -93,8 +93,8 @@ def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race(
     assert safety.accepts(without(0, 3))
 
 
-def test_an_instruction_that_may_be_a_wait_state_is_not_deleted():
-    code = "v_readfirstlane_b32 s0, v0 | s_barrier | s_nop 0 | s_nop 0 | s_nop 0 | s_nop 0 | s_barrier | s_endpgm"
+def test_an_instruction_that_serves_as_a_wait_state_is_not_deleted():
+    code = "v_exp_f32 v1, v0 | s_barrier | v_add_f32 v1, v1, v1 | s_barrier | v_add_f32 v1, v1, v1 | s_endpgm"
     subject = KernelSubject(workload(code))
     near, far = (spot for spot in subject.original.origins if spot.kind == Kind.BARRIER)
     assert [edit.action for edit in subject.removals(near)] == ["replace"]
