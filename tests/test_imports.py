@@ -17,7 +17,7 @@ LAYERS = [
     ["errors", "version", "words", "confidence"],
     ["limits"],
     ["files"],
-    ["tomlfile", "tomlwrite"],
+    ["tomlfile", "tomlwrite", "stamps"],
     ["isa"],
     ["workload"],
     ["machine"],

@@ -1,20 +1,21 @@
 """A scenario as a kernel that can be launched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cusim.api.display import Displayed
-from cusim.files import replacing, require_writable, write_text
+from cusim.files import replacing, require_writable
 from cusim.gpu.build import Built, build_kernel, listing_suffix
 from cusim.gpu.compile import CompilerError
 from cusim.gpu.verify_compiled import ScheduleLostError
-from cusim.isa.opcodes import is_nvidia
 from cusim.predict.inputs import load_plan
 from cusim.predict.options import InputPath, Options, Settings
 from cusim.report.tables import Block, Facts
+from cusim.schedule.targets.target import NVIDIA
+from cusim.stamps import is_generated, require_replaceable, stamped
 from cusim.words import counted
 
 
@@ -103,27 +104,42 @@ def build(
     waves: int | None = None,
     settings: Settings | None = None,
     cycles: bool = False,
+    force: bool = False,
 ) -> Build:
     """Write a scenario's HIP source, assembly and code object into the folder `out`.
 
     With `cycles`, each wave records how long its loop takes. If the compiler fails or changes the schedule, an earlier
     build stays as it was, and the files that show why are written as NAME.rejected.hip and NAME.rejected.s.
+    A file that cusim did not write, or that was changed since, is replaced only with `force`.
     """
     folder = Path(out)
     require_writable(folder, folder=True)
     plan = load_plan(source, Options(gpu=gpu, waves=waves, settings=settings))
     stem = plan.name.rpartition("/")[2]
+    listings = ("sass", "ptx") if plan.target is NVIDIA else ("s",)
+    texts = [folder / f"{stem}.{suffix}" for suffix in ("hip", *listings)]
+    code_object = folder / f"{stem}.{'cubin' if plan.target is NVIDIA else 'hsaco'}"
+
+    def write(files: Mapping[Path, str], binary: tuple[Path, bytes] | None = None) -> None:
+        """All of them or none."""
+        contents = {path: stamped(path, text, "//", binary).encode() for path, text in files.items()}
+        contents |= [binary] if binary else []
+        if not force:
+            require_replaceable(contents, texts)
+        with ExitStack() as together:
+            for path, data in contents.items():
+                together.enter_context(replacing(path)).write_bytes(data)
+
+    if not force:  # before the compiler's time is spent
+        require_replaceable([*texts, code_object], texts)
     rejected: dict[str, str] = {}
     try:
         built = build_kernel(plan, timed=cycles, stem=str(folder / f"{stem}.rejected"), texts=rejected)
     except (CompilerError, ScheduleLostError):
-        for name, text in rejected.items():
-            write_text(Path(name), text)
+        write({Path(name): text for name, text in rejected.items()})
         raise
-    kernel, compiled = built.source, built.compiled
-    suffixes = "hip", listing_suffix(kernel, compiled), "cubin" if is_nvidia(kernel.target) else "hsaco"
-    paths = [folder / f"{stem}.{suffix}" for suffix in suffixes]
-    with ExitStack() as together:
-        for path, data in zip(paths, (kernel.text.encode(), compiled.assembly.encode(), compiled.binary), strict=True):
-            together.enter_context(replacing(path)).write_bytes(data)
-    return Build(plan.name, paths[0], paths[1], paths[2], built)
+    listing = folder / f"{stem}.{listing_suffix(built.source, built.compiled)}"
+    write({texts[0]: built.source.text, listing: built.compiled.assembly}, (code_object, built.compiled.binary))
+    for stale in filter(is_generated, map(Path, rejected)):
+        stale.unlink()
+    return Build(plan.name, texts[0], listing, code_object, built)

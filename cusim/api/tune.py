@@ -1,7 +1,7 @@
 """Searching for the best schedules of a GEMM."""
 
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,9 @@ from cusim.report.tables import Block, printable
 from cusim.report.tuning import candidate_keys, heading, tuning_blocks
 from cusim.schedule.parse.load import scenario_from_dict
 from cusim.schedule.parse.write import scenario_text
+from cusim.stamps import is_generated, require_replaceable, stamped
+
+_FILE_NAME = "tuned-{}.toml"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,6 +76,7 @@ def tune(
     dtype: str | None = None,
     gpu: InputPath | None = None,
     out: str | Path | None = None,
+    force: bool = False,
     keep: int = 3,
     families: Iterable[str] = (),
     tiles: Iterable[Size] = (),
@@ -94,13 +98,16 @@ def tune(
     baseline. `size`, `dtype`, `gpu` and `settings` change it. `families`, `tiles` and `waves` narrow the search, and
     `effort` scales its length. With `build`, a schedule is kept only if it compiles, where there is a compiler.
     `progress` hears what share of the work is done. The result does not depend on `jobs`.
+
+    An earlier search's files in `out` are replaced or deleted. One that was changed since, or that cusim did not write,
+    is never deleted, and is replaced only with `force`.
     """
     options = Options(
         gpu=gpu, settings=settings, memory=memory, seed=seed, clock_mhz=clock_mhz, l2_hit=l2_hit, llc_hit=llc_hit
     )
     problem = {key: value for key, value in {"size": size, "dtype": dtype}.items() if value is not None}
     check_effort(keep, effort)
-    files = [] if out is None else _files(Path(out), keep, source)
+    files = [] if out is None else _files(Path(out), keep, source, force)
     gemm = gemm_of(source, replace(options, settings={**problem, **(settings or {})}), Path(out or "."))
     found, builds = best_schedules(
         gemm, families, tiles, waves, keep=keep, effort=effort, build=build, jobs=jobs, progress=progress
@@ -110,18 +117,35 @@ def tune(
     texts = []
     for rank, score in enumerate(found.scores, 1):
         comment = "\n".join(textwrap.fill(printable(line), 118) for line in heading(gemm, score, rank))
-        texts.append(scenario_text(scenario_from_dict(scenario_table(score.design, gemm) or {}), comment))
-    for file, text in zip(files, texts, strict=False):
-        write_text(file, text)
+        text = scenario_text(scenario_from_dict(scenario_table(score.design, gemm) or {}), comment)
+        texts.append(stamped(Path(_FILE_NAME.format(rank)), text, "#"))
+    if files:
+        _write(dict(zip(files, texts, strict=False)), files[0].parent, source, force)
     return Tuning(tuple(texts), tuple(files[: len(texts)]), baseline, gemm, found, builds)
 
 
-def _files(folder: Path, keep: int, source: InputPath | None) -> list[Path]:
+def _files(folder: Path, keep: int, source: InputPath | None, force: bool) -> list[Path]:
     """Where the schedules will go. What would stop them, or be lost to them, is refused before the search."""
     require_writable(folder, folder=True)
-    files = [folder / f"tuned-{rank}.toml" for rank in range(1, keep + 1)]
+    files = [folder / _FILE_NAME.format(rank) for rank in range(1, keep + 1)]
     for file in files:
         require_writable(file)
-        if source is not None and file.resolve() == Path(source).resolve():
+        if _is_source(file, source):
             raise InputError("would be replaced by the result. Give another --out", source)
+    if not force:
+        require_replaceable(files)
     return files
+
+
+def _write(texts: Mapping[Path, str], folder: Path, source: InputPath | None, force: bool) -> None:
+    if not force:  # again, since a search takes long enough for someone to edit a file
+        require_replaceable(texts)
+    for file, text in texts.items():
+        write_text(file, text)
+    for file in folder.glob(_FILE_NAME.format("*")):
+        if file not in texts and not _is_source(file, source) and is_generated(file):
+            file.unlink()
+
+
+def _is_source(file: Path, source: InputPath | None) -> bool:
+    return source is not None and file.resolve() == Path(source).resolve()

@@ -15,6 +15,7 @@ def command(
     waves: options.Waves = None,
     settings: options.Set = None,
     cycles: Annotated[bool, typer.Option("--cycles", help="Make each wave record the cycles of its loop.")] = False,
+    force: options.Force = False,
     memory: options.UnusedMemory = None,
     json: options.Json = False,
 ) -> None:
@@ -28,4 +29,5 @@ def command(
     """
     from cusim.api.build import build
 
-    output.show(build(scenario, out, gpu=gpu, waves=waves, settings=options.settings(settings), cycles=cycles), json)
+    changes = options.settings(settings)
+    output.show(build(scenario, out, gpu=gpu, waves=waves, settings=changes, cycles=cycles, force=force), json)

@@ -59,6 +59,7 @@ Set = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change the scenario (k=4096) or machine (lds.latency=80). Repeatable."),
 ]
+Force = Annotated[bool, Option("--force", help="Replace even files that cusim did not write, or that were edited.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Kernel = Annotated[str | None, Option("--kernel", metavar="NAME", help="Which kernel, where there are several.")]
 Arg = Annotated[

@@ -36,12 +36,36 @@ def test_a_lost_schedule_leaves_the_last_build_and_shows_why(clang, tmp_path, mo
 
     (tmp_path / "single-buffered.hsaco").write_text("earlier")
     monkeypatch.setattr(build_module, "compile_kernel", careless)
-    outcome = invoke("build", *SMALL, "--out", tmp_path)
+    outcome = invoke("build", *SMALL, "--out", tmp_path, "--force")
     assert outcome.code == 1
     assert "did not survive" in outcome.err
     assert f"{tmp_path / 'single-buffered.rejected.s'}:" in outcome.err
     assert (tmp_path / "single-buffered.rejected.s").is_file()
     assert (tmp_path / "single-buffered.hsaco").read_text() == "earlier"
+
+    monkeypatch.undo()
+    assert invoke("build", *SMALL, "--out", tmp_path, "--force").code == 0
+    assert not list(tmp_path.glob("*.rejected.*"))
+
+
+def test_it_replaces_only_what_it_wrote_and_nobody_changed(clang, tmp_path):
+    def build(*more):
+        return invoke("build", *SMALL, "--out", tmp_path, *more)
+
+    source = tmp_path / "single-buffered.hip"
+    source.write_text("my own kernel")
+    refused = build()
+    assert (refused.code, "--force" in refused.err, source.read_text()) == (2, True, "my own kernel")
+    assert [each.name for each in tmp_path.iterdir()] == [source.name]
+    assert build("--force").code == 0
+    assert build("--set", "dtype=f16").code == 0
+    for path in list(tmp_path.iterdir()):
+        original = path.read_bytes()
+        for edited in (b" " + original, original + b"// mine\n"):
+            path.write_bytes(edited)
+            refused = build()
+            assert (refused.code, path.name in refused.err, path.read_bytes()) == (2, True, edited)
+        path.write_bytes(original)
 
 
 def test_a_racy_scenario_for_timing_only_builds_with_a_note(clang, tmp_path):

@@ -134,3 +134,17 @@ def test_mistakes_are_refused(arguments, words):
     done = invoke("tune", "--jobs", "1", *arguments)
     assert (done.code, done.out, list(Path().iterdir())) == (2, "", [])
     assert words in done.err
+
+
+def test_it_replaces_and_deletes_only_its_own_unchanged_files():
+    first, second, third = cusim.tune(**SMALL | {"effort": 0.01}, build=False, out="tuned").files
+    for file in (first, third):
+        file.write_text(f"# mine\n{file.read_text()}")
+    edited = first.read_text()
+    refused = invoke("tune", *QUICK, "--no-build")
+    assert (refused.code, "--force" in refused.err, "searching" in refused.err) == (2, True, False)
+    assert (first.read_text(), second.exists()) == (edited, True)
+    Path("tuned/tuned-9.toml").write_bytes(second.read_bytes())  # a copy that was put aside
+    assert invoke("tune", *QUICK, "--no-build", "--force").code == 0
+    assert "# mine" not in first.read_text()
+    assert sorted(each.name for each in first.parent.iterdir()) == ["tuned-1.toml", "tuned-3.toml", "tuned-9.toml"]
