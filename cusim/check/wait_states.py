@@ -62,7 +62,7 @@ class WaitStates:
         """The hazards that start at one instruction, with `padding` wait states put in before others."""
         profiles, successors = self._profiles, self._flow.successors
         source = profiles[first]
-        scalar_results = source.roles.get(Role.VALU_SGPR_RESULT, 0)
+        scalar_results = source.roles.get(Role.VALU_SGPR_RESULT, 0) | source.roles.get(Role.VALU_EXEC_RESULT, 0)
         # A place to go on from: its instruction, the wait states so far, the earliest slot in which it can issue, the
         # last MFMA's stalls and slot, and the registers that no later MFMA has taken over.
         places = [(index, 0, 1, source.stalls, 0, source.claimed) for index in successors[first]]

@@ -70,7 +70,7 @@ def start_wave(
         for register, value in enumerate(values.get(name, ()), first):
             state.s[register] = value
     state.mode = entry.mode
-    state.v[0] = workitem_ids(block, wave) & (1 << 10 * entry.workitem_dimensions) - 1
+    state.v[entry.workitem_vgpr] = workitem_ids(block, wave) & (1 << 10 * entry.workitem_dimensions) - 1
     state.set_exec(mask_of(wave * LANES + LANE < math.prod(block)))
 
 

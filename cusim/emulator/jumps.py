@@ -5,6 +5,7 @@ from collections.abc import Callable
 from cusim.emulator.semantics.operands import scalar_reader, scalar_writer
 from cusim.emulator.semantics.registers import UnsupportedError, WaveState
 from cusim.errors import InputError
+from cusim.isa.functions import CALLS
 from cusim.isa.kernel import Kernel
 
 
@@ -18,23 +19,21 @@ def endless(kernel: Kernel, index: int, limit: str) -> EndlessError:
 
 
 def indirect_jump(kernel: Kernel, index: int) -> Callable[[WaveState], int]:
-    """Where an s_setpc_b64 or s_swappc_b64 goes. The second also saves where it came from."""
+    """Where an s_setpc_b64, s_swappc_b64 or s_call_b64 goes. The last two also save where they came from."""
     instruction = kernel.code[index]
-    if instruction.opcode not in ("s_setpc_b64", "s_swappc_b64"):
+    if instruction.opcode not in CALLS:
         raise UnsupportedError("")
-    if index in kernel.branches:
-        return lambda _: kernel.branches[index]
-    indexes = {step.address: at for at, step in enumerate(kernel.code)}
-    read = scalar_reader(instruction.operands[-1], 64)
+    fixed = kernel.branches.get(index)
+    read = scalar_reader(instruction.operands[-1], 64) if fixed is None else None
     save = scalar_writer(instruction.writes[0], 2) if instruction.writes else None
 
     def jump(wave: WaveState) -> int:
-        address = read(wave)
-        if address not in indexes:
+        target = kernel.indexes.get(read(wave)) if read else fixed
+        if target is None:
             message = f"'{instruction.text}' leaves the kernel's code. Inline the functions that it calls."
             raise InputError(message, kernel.file, instruction.line)
         if save:
             save(wave, instruction.address + instruction.size)
-        return indexes[address]
+        return target
 
     return jump

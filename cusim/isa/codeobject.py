@@ -2,24 +2,22 @@
 
 import io
 import struct
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 import msgspec
+import numpy as np
 from elftools.common.exceptions import ELFError
 from elftools.construct import ConstructError
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection, SymbolTableSection
 
-from cusim import limits
-from cusim.errors import InputError, MissingToolError
+from cusim.errors import InputError
 from cusim.isa.bundle import unbundle
-from cusim.isa.functions import choose_kernel
-from cusim.isa.listing import Listing, parse_listing
-from cusim.isa.llvm import find_tool, installed_tools, run_tool
+from cusim.isa.disassembler import disassembled, run_disassembler
+from cusim.isa.functions import CALLS, choose_kernel
+from cusim.isa.listing import Listing
 from cusim.isa.metadata import DESCRIPTOR_BYTES, Metadata, typed_metadata, unpack_descriptor
 from cusim.isa.opcodes import require_target
 
@@ -52,13 +50,23 @@ _DAMAGE = (
 )
 
 
+_SYMBOL = np.dtype([("name", "<u4"), ("info", "u1"), ("other", "u1"), ("section", "<u2"), ("value", "<u8"), ("", "V8")])
+_OBJECT, _FUNCTION = 1, 2  # types of symbol
+_MOST_RANGES = 4  # that are disassembled one by one
+
+
 @dataclass(frozen=True)
 class _CodeObject:
     data: bytes
     target: str
     functions: dict[str, int]  # addresses
-    descriptors: dict[str, dict[str, int]]
-    metadata: Metadata
+    descriptors: dict[str, int]  # offsets in the file, by kernel
+    metadata: bytes  # as MessagePack
+
+    def span(self, name: str) -> tuple[int, int | None]:
+        """The addresses of a function, up to the next one's."""
+        start = self.functions[name]
+        return start, min((address for address in self.functions.values() if address > start), default=None)
 
 
 def disassemble(data: bytes, file: str, kernel: str | None, target: str | None) -> tuple[Listing, str]:
@@ -70,18 +78,23 @@ def disassemble(data: bytes, file: str, kernel: str | None, target: str | None) 
     target = require_target([name for name, _ in parts], target, file)
     objects = [_open(content, file) for name, content in parts if name == target]
     owners = {name: each for each in objects for name in each.descriptors if name in each.functions}
+    owners = owners or {name: each for each in objects for name in each.functions}
     name = choose_kernel(list(owners), kernel, file)
     owner = owners[name]
 
-    listing = parse_listing(_listing_text(owner, name, file), file)
-    if name not in listing.labels:
+    listing = disassembled(_listing_text(owner, name, file), file, owner.functions[name])
+    # The disassembler prints only one of the symbols that share an address.
+    indexes = {statement.address: index for index, statement in enumerate(listing.statements)}
+    starts = {each: indexes[address] for each, address in owner.functions.items() if address in indexes}
+    if name not in starts:
         raise InputError(f"the disassembler found no code for '{name}'. Is the file damaged?", file)
-    first = listing.labels[name]
-    count = len(listing.statements)
-    listing.statements = [each._replace(line=(at - first) % count + 1) for at, each in enumerate(listing.statements)]
-    listing.functions = [each for each in owner.functions if each in listing.labels]
-    listing.descriptors = {each: owner.descriptors[each] for each in listing.functions if each in owner.descriptors}
-    listing.metadata = Metadata(tuple(each for each in owner.metadata.kernels if each.label == name))
+    listing.labels |= starts
+    listing.functions = list(starts)
+    with _reading(file):
+        at = owner.descriptors.get(name)
+        listing.descriptors = {} if at is None else {name: unpack_descriptor(owner.data[at : at + DESCRIPTOR_BYTES])}
+        metadata = typed_metadata(msgspec.msgpack.decode(owner.metadata) if owner.metadata else {}, file)
+    listing.metadata = Metadata(tuple(each for each in metadata.kernels if each.label == name))
     listing.target, listing.whole = target, True
     return listing, name
 
@@ -114,49 +127,45 @@ def _target(elf: ELFFile) -> str:
 
 
 def _open(data: bytes, file: str) -> _CodeObject:
-    functions, descriptors, document = {}, {}, {}
+    functions, descriptors, metadata = {}, {}, b""
     with _reading(file):
         elf = ELFFile(io.BytesIO(data))
-        for section in elf.iter_sections():
+        sections = list(elf.iter_sections())
+        for section in sections:
             if isinstance(section, NoteSection):
                 for note in section.iter_notes():
                     if note["n_name"] == "AMDGPU" and str(note["n_type"]) in _METADATA_NOTE:
-                        document = msgspec.msgpack.decode(note["n_descdata"])
+                        metadata = note["n_descdata"]
             elif isinstance(section, SymbolTableSection):
-                for symbol in section.iter_symbols():
-                    if symbol["st_info"]["type"] == "STT_FUNC" and isinstance(symbol["st_shndx"], int):
-                        functions[symbol.name] = symbol["st_value"]
-                    elif symbol.name.endswith(".kd") and isinstance(symbol["st_shndx"], int):
-                        home = elf.get_section(symbol["st_shndx"])
-                        at = home["sh_offset"] + symbol["st_value"] - home["sh_addr"]
-                        descriptors[symbol.name[:-3]] = unpack_descriptor(data[at : at + DESCRIPTOR_BYTES])
-        return _CodeObject(data, _target(elf), functions, descriptors, typed_metadata(document, file))
+                for name, kind, home, address in _symbols(section, len(sections)):
+                    if kind == _FUNCTION:
+                        functions[name] = address
+                    elif name.endswith(".kd"):
+                        descriptors[name[:-3]] = sections[home]["sh_offset"] + address - sections[home]["sh_addr"]
+        return _CodeObject(data, _target(elf), functions, descriptors, metadata)
+
+
+def _symbols(table: SymbolTableSection, sections: int) -> Iterator[tuple[str, int, int, int]]:
+    """The name, type, section and address of each function and object.
+
+    A library has hundreds of labels for each of its kernels, which pyelftools would parse one by one.
+    """
+    rows, names = np.frombuffer(table.data(), _SYMBOL), table.stringtable.data()
+    rows = rows[np.isin(rows["info"] & 15, (_OBJECT, _FUNCTION)) & (rows["section"] > 0) & (rows["section"] < sections)]
+    for name, info, _, section, address, _ in rows.tolist():
+        yield names[name : names.index(0, name)].decode(errors="replace"), info & 15, section, address
 
 
 def _listing_text(code: _CodeObject, name: str, file: str) -> str:
-    """The disassembly of one kernel, or of everything if that kernel calls functions."""
-    start = code.functions[name]
-    bounds = [f"--start-address={start}"]
-    if later := [address for address in code.functions.values() if address > start]:
-        bounds.append(f"--stop-address={min(later)}")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "code.hsaco")
-        path.write_bytes(code.data)
-        text = _objdump(path, code.target, bounds, file)
-        return _objdump(path, code.target, [], file) if "s_swappc_b64" in text else text
+    """The disassembly of one kernel and, if it calls any, of the functions that are no kernels."""
 
+    def text_of(ranges: list[tuple[int, int | None]]) -> str:
+        return run_disassembler(code.data, code.target, ranges, file, "to read a code object")
 
-def _objdump(path: Path, target: str, options: list[str], file: str) -> str:
-    """The output of the first disassembler that knows the target."""
-    find_tool("llvm-objdump", "to read a code object")
-    for tool in installed_tools("llvm-objdump"):
-        done = run_tool([tool, "-d", "-l", "-z", f"--mcpu={target}", *options, str(path)], limits.DISASSEMBLY_SECONDS)
-        too_old = "not a recognized processor" in done.stderr or "target" in done.stderr.partition("error:")[2]
-        if too_old or done.returncode < 0:
-            continue
-        if done.returncode:
-            raise InputError(f"llvm-objdump cannot read it: {done.stderr.strip().rpartition(': ')[2][:200]}", file)
-        return done.stdout
-    raise MissingToolError(
-        f"no llvm-objdump here can disassemble {target}. Install ROCm or LLVM 20 or later, or give the assembly."
-    )
+    text = text_of([code.span(name)])
+    kernels = {code.functions.get(each) for each in (name, *code.descriptors)}
+    called = {address: each for each, address in code.functions.items() if address not in kernels}
+    if not called or not any(opcode in text for opcode in CALLS):
+        return text
+    spans = [code.span(called[address]) for address in sorted(called)[: _MOST_RANGES + 1]]
+    return text + text_of(spans) if len(spans) <= _MOST_RANGES else text_of([])

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 
 _TOKEN = re.compile(r"\s*([\w.$@]+|<<|>>|<=|>=|==|!=|&&|\|\||\S)")
+_PLAIN = re.compile(r" *(0x[0-9a-fA-F]{1,16}|[1-9][0-9]{0,17}|0)")
 _MASK = (1 << 64) - 1
 _DEEPEST = 50
 
@@ -44,6 +45,8 @@ _UNARY: dict[str, Callable[[int], int]] = {
 
 def evaluate(text: str, symbols: Mapping[str, int] | None = None) -> int | None:
     """The value of an expression, or None if it is malformed or names a symbol that is not in `symbols`."""
+    if _PLAIN.fullmatch(text):
+        return int(text, 0)
     tokens = _TOKEN.findall(text)[::-1]
     try:
         value = _binary(tokens, symbols or {}, 1, 0)

@@ -1,13 +1,16 @@
 """Where each kernel of a listing starts and ends, and which one the user means."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 
 from cusim.errors import InputError, suggestion
+from cusim.isa.expression import evaluate
 from cusim.isa.listing import Listing, Statement
 
 KERNEL_ALIGNMENT = 256
+CALLS = ("s_swappc_b64", "s_setpc_b64", "s_call_b64")  # the second as a tail call
 _NAMES_SHOWN = 12
 
 
@@ -32,7 +35,7 @@ def find_functions(listing: Listing) -> tuple[dict[str, range], list[range]]:
         name for name in spans if any(_has_opcode(listing.statements[index], "s_endpgm") for index in spans[name])
     ]
     kernels = {name: spans[name] for name in declared or ending or spans}
-    return kernels, [span for name, span in spans.items() if name not in kernels]
+    return kernels, list(dict.fromkeys(span for span in spans.values() if span not in kernels.values()))
 
 
 def choose_kernel(names: Sequence[str], wanted: str | None, file: object) -> str:
@@ -66,6 +69,10 @@ def is_padding(statement: Statement) -> bool:
     return statement.text[0] == "." or statement.text in ("s_nop 0", "s_code_end", "v_cndmask_b32_e32 v0, s0, v0, vcc")
 
 
+def _is_misaligned(statement: Statement) -> bool:
+    return statement.address >= 0 and statement.address % KERNEL_ALIGNMENT != 0
+
+
 def _has_opcode(statement: Statement, *opcodes: str) -> bool:
     return statement.text.lower().startswith(opcodes)
 
@@ -76,18 +83,29 @@ def _undeclared_functions(listing: Listing) -> list[str]:
     jumps = [statement for statement in statements if _has_opcode(statement, "s_branch", "s_cbranch")]
     named = {statement.text.split()[-1] for statement in jumps}
     addresses = {
-        branch_destination(statement.address, int(offset))
-        for statement in jumps
-        if statement.address >= 0 and (offset := statement.text.split()[-1][:6]).isdecimal()
+        branch_destination(each.address, int(each.word, 16) if each.word else evaluate(each.text.split()[-1]) or 0)
+        for each in jumps
+        if each.address >= 0
     }
+    # A kernel starts at an aligned address, so a label elsewhere that an s_endpgm follows is inside one.
+    aligned = sorted(
+        at for at in listing.labels.values() if at < len(statements) and not _is_misaligned(statements[at])
+    )
+    ends = [at for at, statement in enumerate(statements) if _has_opcode(statement, "s_endpgm")]
+
+    def first_from(places: list[int], index: int) -> int:
+        return places[at] if (at := bisect_left(places, index)) < len(places) else len(statements)
+
     found: dict[str, int] = {}
     for name, index in listing.labels.items():
         if name in named or name.startswith(".L") or index == len(statements) or statements[index].address in addresses:
             continue
         before = next((statements[at] for at in range(index - 1, -1, -1) if not is_padding(statements[at])), None)
-        misaligned = statements[index].address >= 0 and statements[index].address % KERNEL_ALIGNMENT != 0
+        is_inside = first_from(ends, index) < first_from(aligned, index) or (
+            _is_misaligned(statements[index]) and name.startswith("label")
+        )
         if before is None:
             found[name] = -1
-        elif _has_opcode(before, "s_endpgm", "s_setpc", "s_branch") and not (misaligned and name.startswith("label")):
+        elif _has_opcode(before, "s_endpgm", "s_setpc", "s_branch") and not is_inside:
             found[name] = index
     return list(found) if -1 in found.values() else []

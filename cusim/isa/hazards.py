@@ -122,7 +122,7 @@ def _pipe_stalls(instruction: Instruction, target: str) -> PipeStalls:
     return PipeStalls(3 if instruction.form.endswith("f8f6f4") else 2, passes + 3, 2, passes, passes + 3)
 
 
-SCALAR_STALL = 5  # the earliest slot, after VALU writes an SGPR, of a scalar instruction that uses it
+SCALAR_STALL = 5  # the earliest slot, after VALU writes an SGPR or EXEC, of a scalar instruction that uses it
 
 
 class Claim(NamedTuple):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cusim.isa.instruction import Instruction
 from cusim.isa.mode import UNSTATED_MODE
@@ -34,10 +35,11 @@ class Entry:
     preload_offset: int = 0  # the first of them, in dwords
     workitem_dimensions: int = 1  # v0 holds the work-item's x in bits 0-9, y in 10-19 and z in 20-29
     start: int = 0  # index into Kernel.code; past the header that loads the arguments where firmware cannot preload
+    workitem_vgpr: int = 0  # a function finds those in v31
     mode: int = UNSTATED_MODE  # the MODE register: rounding, denormals and clamping
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """Instructions in the order of the file, each with its address and line."""
 
@@ -45,7 +47,7 @@ class Kernel:
     target: str
     code: tuple[Instruction, ...]
     # From the index of each direct branch to the index that it jumps to. Running off the code, at len(code), ends
-    # the wave; only a fragment does that.
+    # the wave; a fragment does that, and so does a function when it returns. A long branch by s_setpc_b64 is here too.
     branches: Mapping[int, int] = field(default_factory=dict)
     vgprs: int = 0  # without the AGPRs. All three counts come from the code itself if there is no metadata
     agprs: int = 0
@@ -61,3 +63,8 @@ class Kernel:
     bare: bool = False  # only instructions, with no descriptor or metadata to say how it is launched
     file: str = ""
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted in reading it
+
+    @cached_property
+    def indexes(self) -> Mapping[int, int]:
+        """From the address of each instruction to its place in `code`."""
+        return {instruction.address: index for index, instruction in enumerate(self.code)}

@@ -1,18 +1,19 @@
 """Decoding a kernel's statements, giving them addresses, and resolving its branches and labels."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from cusim import limits
-from cusim.errors import InputError
+from cusim.errors import InputError, MissingToolError
 from cusim.isa.decode import UnknownOpcodeError, decode
 from cusim.isa.expression import evaluate
 from cusim.isa.functions import branch_destination, is_padding
 from cusim.isa.instruction import Instruction, Kind, Operand
 from cusim.isa.listing import ALIGNMENTS, Listing, Statement
+from cusim.isa.long_branches import long_branches
+from cusim.isa.raw_words import NOP_WORD, decode_words
 
-_NOP_WORD = 0xBF800000
 _DEBUG_LABEL = re.compile(r"\.L(tmp|func_begin|func_end)\d+")  # a compiler makes them for debug information
 _RELATIVE = re.compile(r"([\w.$]+)@rel32@(lo|hi)([-+]\d+)?")
 
@@ -27,20 +28,26 @@ class Layout:
     code: list[Instruction] = field(default_factory=list)
     indexes: dict[int, int] = field(default_factory=dict)  # from a statement to its first instruction
     assumptions: list[str] = field(default_factory=list)
+    encoded_branches: dict[int, int] = field(default_factory=dict)  # their operands, where a disassembly shows them
     address: int = 0
 
     def add(self, span: range) -> None:
         """Append one function, without the filler after it."""
-        statements, end = self.listing.statements, span.stop
-        while end > span.start and is_padding(statements[end - 1]):
-            end -= 1
-        if end > span.start and not statements[end - 1].text.startswith(("s_endpgm", "s_setpc", "s_branch")):
-            end = next((index for index in range(end, span.stop) if statements[index].text[0] == "."), span.stop)
-        for index in range(span.start, end):
+        statements, words = self.listing.statements, self._decoded_words(span)
+        contents = [words[index] if index in words else [statements[index]] for index in span]
+        last = next((each for some in reversed(contents) for each in reversed(some) if not is_padding(each)), None)
+        ends = last is not None and last.text.startswith(("s_endpgm", "s_setpc", "s_branch"))
+        # Code that runs off its end keeps the nops that were written as instructions, since they may be wait states.
+        while contents and all(is_padding(each) and (ends or not last or each.text[0] == ".") for each in contents[-1]):
+            contents.pop()
+        while contents and ends and is_padding(contents[-1][-1]):
+            contents[-1] = contents[-1][:-1]
+        end = span.start + len(contents)
+        for index, some in enumerate(contents, span.start):
             self.indexes[index] = len(self.code)
-            statement = statements[index]
-            for text in self._instructions(statement):
-                self._append(text, statement)
+            for statement in some:
+                for each in (statement,) if statement.text[0] != "." else self._filler(statement):
+                    self._append(each)
         self._attach_labels(range(span.start, end))
         for index in range(end, span.stop + 1):
             self.indexes.setdefault(index, len(self.code))
@@ -65,10 +72,10 @@ class Layout:
                     f"it is taken to {'go back to the first line' if closes else 'leave the code'}."
                 )
             branches[index] = found
-        return branches
+        return dict(sorted((branches | long_branches(self.code, branches)).items()))
 
     def resolve_labels(self) -> None:
-        """Give a value to each operand that is a distance between labels, as calls and long branches have."""
+        """Give a value to each operand that names labels, as calls and long branches have."""
         addresses = {
             name: self.code[self.indexes[at]].address
             for name, at in self.listing.labels.items()
@@ -84,12 +91,20 @@ class Layout:
             if at in span and (index := self.indexes[at]) < len(self.code) and not _DEBUG_LABEL.fullmatch(name):
                 self.code[index] = replace(self.code[index], labels=(*self.code[index].labels, name))
 
-    def _append(self, text: str, statement: Statement) -> None:
+    def _decoded_words(self, span: range) -> dict[int, list[Statement]]:
+        try:
+            return decode_words(self.listing, span, self.target)
+        except MissingToolError:
+            if self.unknown_cost is None:
+                raise
+            return {}
+
+    def _append(self, statement: Statement) -> None:
         file = self.listing.file
         limits.require_within(len(self.code) + 1, limits.STATIC_INSTRUCTIONS, "instructions", file, statement.line)
         address = statement.address if statement.address >= 0 else self.address
         instruction = decode(
-            text,
+            statement.text,
             self.target,
             line=statement.line,
             address=address,
@@ -99,37 +114,38 @@ class Layout:
         )
         if statement.size and statement.size != instruction.size:
             instruction = replace(instruction, size=statement.size)
+        if statement.word and instruction.kind is Kind.BRANCH:
+            self.encoded_branches[len(self.code)] = int(statement.word, 16) & 0xFFFF
         self.code.append(instruction)
         self.address = address + instruction.size
 
-    def _instructions(self, statement: Statement) -> Iterable[str]:
+    def _filler(self, statement: Statement) -> Iterable[Statement]:
         """The assembler fills gaps with s_nop, and a wave executes those that lie in its path."""
-        if statement.text[0] != ".":
-            return (statement.text,)
         name, *rest = statement.text.split(None, 1)
         numbers = [evaluate(part) for part in "".join(rest).split(",")] + [None, None]
         if name in ALIGNMENTS and numbers[0] is not None and numbers[0] >= 0:
             boundary = 1 << min(numbers[0], 32) if name.startswith(".p2") else max(numbers[0], 1)
             gap = -self.address % boundary
             return self._nops(0 if numbers[2] is not None and gap > numbers[2] else gap // 4, statement)
-        if name == ".fill" and numbers[1:3] == [4, _NOP_WORD]:
+        if name == ".fill" and numbers[1:3] == [4, NOP_WORD]:
             return self._nops(numbers[0] or 0, statement)
-        if name == ".long" and set(numbers[:-2]) == {_NOP_WORD}:
-            return self._nops(len(numbers) - 2, statement)
         if self.unknown_cost is None:
             raise UnknownOpcodeError(
-                f"'{statement.text[:60]}' is raw data among the instructions. Write it as an instruction, use a "
-                "newer disassembler, or accept it at a cost in cycles with --unknown-cost.",
+                f"'{statement.text[:60]}' is raw data that is no instruction of {self.target}. Use a newer "
+                "disassembler, or accept it at a cost in cycles with --unknown-cost.",
                 self.listing.file,
                 statement.line,
             )
-        return (statement.text,)
+        return (statement,)
 
-    def _nops(self, count: int, statement: Statement) -> Iterator[str]:
+    def _nops(self, count: int, statement: Statement) -> list[Statement]:
         limits.require_within(count, limits.STATIC_INSTRUCTIONS, "instructions", self.listing.file, statement.line)
-        return ("s_nop 0" for _ in range(count))
+        return [Statement("s_nop 0", statement.line, statement.source)] * count
 
     def _destination(self, place: Operand, index: int, by_address: dict[int, int]) -> int | None:
+        # A disassembler may name a place by one symbol and label it with another. 0xFFFF is left for the linker.
+        if (distance := self.encoded_branches.get(index, 0xFFFF)) != 0xFFFF:
+            return by_address.get(branch_destination(self.code[index].address, distance))
         if local := re.fullmatch(r"(\d+)([bf])", place.text):
             places = [
                 self.indexes[at] for name, at in self.listing.local_labels if name == local[1] and at in self.indexes
@@ -152,6 +168,6 @@ def _resolved(operand: Operand, address: int, labels: dict[str, int]) -> Operand
     if (relative := _RELATIVE.fullmatch(operand.text)) and relative[1] in labels:
         distance = labels[relative[1]] + int(relative[3] or 0) - (address + 4)  # from the literal itself
         value: int | None = distance >> 32 if relative[2] == "hi" else distance
-    else:
-        value = evaluate(operand.text, labels) if "-" in operand.text else None
+    elif (value := evaluate(operand.text, labels)) is not None and "-" not in operand.text:
+        value -= address + 4  # the assembler makes a label, unless another is taken from it, relative to the literal
     return operand if value is None else Operand(operand.text, value=value & 0xFFFFFFFF)

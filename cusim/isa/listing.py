@@ -17,6 +17,7 @@ _METADATA = re.compile(r"^[ \t]*\.amdgpu_metadata\b(.*?)(^[ \t]*\.end_amdgpu_met
 _SYMBOL = re.compile(r"([0-9a-fA-F]{8,16}) <(.+)>:")
 _ENCODED = re.compile(r"//\s*([0-9a-fA-F]{8,16}):((?: [0-9a-fA-F]{8}\b)*)")
 _SOURCE = re.compile(r"; (\S.*):(\d+)")
+_HEADER = re.compile(r"(?m)^.*[ \t]file format elf64-amdgpu[ \t]*$")
 _TARGET = re.compile(r"\bgfx[\w-]*")
 
 
@@ -28,6 +29,7 @@ class Statement(NamedTuple):
     source: str
     address: int = -1  # where a disassembly gives it
     size: int = 0
+    word: str = ""  # the first of its encoding, in hexadecimal
 
 
 @dataclass
@@ -55,7 +57,7 @@ def parse_listing(text: str, file: str) -> Listing:
         listing.metadata = parse_metadata(block[1], file, first_line)
         text = text[: block.start()] + "\n" * block[0].count("\n") + text[block.end() :]
     # A disassembly's first line holds a file name, which may have anything in it.
-    text, headers = re.subn(r"(?m)^.*[ \t]file format elf64-amdgpu[ \t]*$", "", text)
+    text, headers = _HEADER.subn("", text) if "elf64-amdgpu" in text else (text, 0)
     classifier = _LineClassifier(listing)
     for line in preprocess(text, file):
         classifier.take(line)
@@ -92,8 +94,8 @@ class _LineClassifier:
     def take(self, line: Line) -> None:
         text = line.text
         if not text:
-            if self.disassembled and (place := _SOURCE.fullmatch(line.comment)):
-                self.source = f"{_base_name(place[1])}:{place[2]}"
+            if self.disassembled:
+                self.source = source_line(line.comment) or self.source
         elif text[-1] == ":":
             self._label(line)
         elif text[0] == ".":
@@ -124,7 +126,7 @@ class _LineClassifier:
         statements = self.listing.statements
         limits.require_within(len(statements), limits.EXPANDED_LINES, "instructions", self.listing.file, line.number)
         encoded = _ENCODED.match(line.comment)
-        place = (int(encoded[1], 16), 4 * len(encoded[2].split())) if encoded else ()
+        place = (int(encoded[1], 16), 4 * len(encoded[2].split()), encoded[2][1:9]) if encoded else ()
         statements.append(Statement(line.text, line.number, self.source, *place))
 
     def _directive(self, line: Line) -> None:
@@ -158,6 +160,12 @@ class _LineClassifier:
             self.descriptor = None
         elif self.descriptor is not None and (number := evaluate(value)) is not None and number >= 0:
             self.descriptor[key] = number
+
+
+def source_line(comment: str) -> str:
+    """Such as "gemm.hip:41", from a comment of `llvm-objdump -l`; empty for any other."""
+    place = _SOURCE.fullmatch(comment)
+    return f"{_base_name(place[1])}:{place[2]}" if place else ""
 
 
 def _base_name(path: str) -> str:

@@ -140,5 +140,5 @@ def entry_state(descriptor: Mapping[str, int], start: int) -> Entry:
         descriptor.get("user_sgpr_kernarg_preload_offset", 0),
         dimensions,
         start,
-        initial_mode(descriptor),
+        mode=initial_mode(descriptor),
     )

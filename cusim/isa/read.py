@@ -9,7 +9,7 @@ from cusim import limits
 from cusim.errors import InputError
 from cusim.files import decode_text, read_bytes
 from cusim.isa.decode import targets_with
-from cusim.isa.functions import KERNEL_ALIGNMENT, choose_kernel, find_functions
+from cusim.isa.functions import CALLS, KERNEL_ALIGNMENT, choose_kernel, find_functions
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.isa.layout import Layout
@@ -22,6 +22,7 @@ _BUNDLE_PART = re.compile(
     r"^\S+ __CLANG_OFFLOAD_BUNDLE____START__ (\S+)$.*?(?:^\S+ __CLANG_OFFLOAD_BUNDLE____END__ |\Z)",
     re.MULTILINE | re.DOTALL,
 )
+_RETURN_ADDRESS = (30, 31)
 _COMPILE = "Compile it with -S --cuda-device-only, or take Triton's asm['amdgcn']."
 _OTHER_LANGUAGES = (
     (r"^[ \t]*(\.version \d|\.target\s+sm_|\.headerflags)", "is NVIDIA code. cusim reads AMD assembly only."),
@@ -99,11 +100,14 @@ def _kernel(listing: Listing, wanted: str | None, target: str | None, unknown_co
     layout.add(kernels[name])
     fragment = not listing.whole and not any(instruction.kind == Kind.END for instruction in layout.code)
     _require_code(layout.code, name, listing)
-    if any(instruction.opcode in ("s_swappc_b64", "s_setpc_b64", "s_call_b64") for instruction in layout.code):
+    own = len(layout.code)
+    if any(instruction.opcode in CALLS for instruction in layout.code):
         for span in others:
             layout.add(span)
         layout.resolve_labels()
     branches = layout.branches(fragment)
+    returns = [] if name in listing.descriptors else _returns(layout.code[:own])
+    branches |= dict.fromkeys(returns, len(layout.code))
 
     assumptions += layout.assumptions
     if unknown := sorted({instruction.opcode for instruction in layout.code if instruction.kind == Kind.OPAQUE}):
@@ -113,7 +117,7 @@ def _kernel(listing: Listing, wanted: str | None, target: str | None, unknown_co
         target,
         tuple(layout.code),
         branches,
-        fragment=fragment,
+        fragment=fragment and not returns,
         bare=not listing.whole,
         file=listing.file,
         assumptions=tuple(assumptions),
@@ -121,13 +125,20 @@ def _kernel(listing: Listing, wanted: str | None, target: str | None, unknown_co
     described = next(
         (each for each in (listing.metadata.kernels if listing.metadata else ()) if each.label == name), None
     )
-    kernel = with_resources(bare, listing.descriptors.get(name), described)
+    kernel = with_resources(bare, listing.descriptors.get(name), described, is_function=bool(returns))
     if kernel.entry.preload_length:
         # Firmware that preloads arguments starts the wave past the header that would load them.
         after = layout.code[0].address + KERNEL_ALIGNMENT
         start = next((index for index, instruction in enumerate(layout.code) if instruction.address == after), 0)
         kernel = replace(kernel, entry=replace(kernel.entry, start=start if _is_header(layout.code[:start]) else 0))
     return kernel
+
+
+def _returns(code: Sequence[Instruction]) -> list[int]:
+    """Where a plain function goes back to its caller, whose address is in s[30:31]. A kernel has no such place."""
+    if any(instruction.kind is Kind.END for instruction in code):
+        return []
+    return [at for at, each in enumerate(code) if each.opcode == "s_setpc_b64" and each.reads == _RETURN_ADDRESS]
 
 
 def _is_header(code: Sequence[Instruction]) -> bool:

@@ -181,7 +181,7 @@ def _valu_roles(instruction: Instruction) -> _Roles:
 
 def _shifts_result(instruction: Instruction) -> bool:
     """op_sel has a bit for each source and then one for the result. Conversions to a byte also use the third for it."""
-    if instruction.modifiers.get("dst_sel", "DWORD") != "DWORD":
+    if instruction.modifiers.get("dst_sel", "DWORD") not in ("DWORD", "WORD_0", "BYTE_0"):
         return True
     if opcodes()[instruction.opcode].encoding == "VOP3P":
         return False

@@ -11,9 +11,17 @@ from cusim.isa.operands import SGPRS
 _FILE_SIZE = AGPR - VGPR
 _GRANULE = 8  # in which the descriptor counts vector registers
 _USER_SGPRS = 16
+# What LLVM's calling convention passes besides the arguments.
+_FUNCTION_ENTRY = Entry(
+    {"dispatch_ptr": 4, "workgroup_id_x": 12, "workgroup_id_y": 13, "workgroup_id_z": 14},
+    workitem_dimensions=3,
+    workitem_vgpr=31,
+)
 
 
-def with_resources(kernel: Kernel, descriptor: Mapping[str, int] | None, metadata: KernelMetadata | None) -> Kernel:
+def with_resources(
+    kernel: Kernel, descriptor: Mapping[str, int] | None, metadata: KernelMetadata | None, *, is_function: bool
+) -> Kernel:
     """`kernel` with everything filled in that is not code."""
     named = {number for instruction in kernel.code for number in (*instruction.reads, *instruction.writes)}
     sgprs, vgprs, agprs = (
@@ -25,6 +33,9 @@ def with_resources(kernel: Kernel, descriptor: Mapping[str, int] | None, metadat
         kernel = _with_metadata(kernel, metadata)
     if descriptor is not None:
         return _with_descriptor(kernel, descriptor)
+    if is_function:
+        note = "The code is a function and no kernel: its arguments are unknown, and a wave ends when it returns."
+        return replace(kernel, entry=_FUNCTION_ENTRY, assumptions=(*kernel.assumptions, note))
     if kernel.fragment:
         return kernel
     entry = _likely_entry(kernel.code)

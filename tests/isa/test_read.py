@@ -256,7 +256,7 @@ def test_alignment_is_filled_with_nops():
         (b"s_nop 0\nv_wmma_f32 v0\n", r"k\.s:2: unknown opcode 'v_wmma_f32'"),
         (b"s_branch away\ns_endpgm", "not in the kernel"),
         (b"a:\na:\ns_nop 0", "defined twice"),
-        (b"s_nop 0\n.long 0x12345678\ns_endpgm", "raw data"),
+        (b"s_nop 0\n.long 0xffffffff\ns_endpgm", "raw data"),
         (b".rept 1 << 40\ns_nop 0\n.endr", "over the limit"),
         (b".macro m\nm\n.endm\nm", "over the limit"),
         (b".rept 2\ns_nop 0", r"no \.endr"),

@@ -149,7 +149,7 @@ class PathFinder:
             jump = indirect_jump(kernel, index)
         except UnsupportedError as error:
             raise refusal(instruction, error, kernel.file) from None
-        if index in kernel.branches:
+        if index in kernel.branches and not instruction.writes:
             return kernel.branches[index]
         if walk.unknown_in(instruction.reads) & NO_VALUE:
             message = f"cannot tell where '{instruction.text}' goes. Inline the functions that the kernel calls."

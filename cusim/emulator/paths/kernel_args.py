@@ -153,7 +153,7 @@ class KernelArgs:
         for name, first in entry.sgprs.items():
             for register, unknown in enumerate(masks.get(name, ()), first):
                 wave.unknown[register] = unknown
-        wave.unknown[VGPR] = 0
+        wave.unknown[VGPR + self._kernel.entry.workitem_vgpr] = 0
 
     def _argument(self, offset: int) -> tuple[int, int]:
         return self.constant(ARGUMENTS_ADDRESS + offset, 0)
