@@ -1,10 +1,13 @@
 """Finding what to change in a schedule or kernel."""
 
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from cusim.api.display import Displayed
+from cusim.optimize.advice.editable import open_editable
 from cusim.optimize.advice.study import Study, study
+from cusim.optimize.advice.writing import Written, require_destination, write_advice
 from cusim.predict.inputs import check_input
 from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.report.advice import advice_blocks, advice_dict
@@ -16,6 +19,7 @@ class Advice(Displayed):
 
     def __init__(self, found: Study) -> None:
         self._study = found
+        self._written: Written | None = None
 
     @property
     def changes(self) -> list[dict[str, Any]]:
@@ -24,14 +28,19 @@ class Advice(Displayed):
 
     @property
     def findings(self) -> int:
-        """How many findings `check` has. While there are any, no change is tried."""
-        return self._study.findings
+        """How many faults `check` finds in the input. No change adds one."""
+        return len(self._study.faults.findings)
+
+    def write(self, path: str | Path) -> dict[str, Any]:
+        """Write the scenario or assembly with the recommended changes made. Returns `written` of the JSON."""
+        self._written = write_advice(self._study, Path(path))
+        return dict(self.to_dict()["written"])
 
     def blocks(self) -> Sequence[Block]:
-        return advice_blocks(self._study)
+        return advice_blocks(self._study, self._written)
 
     def to_dict(self) -> dict[str, Any]:
-        return advice_dict(self._study)
+        return advice_dict(self._study, self._written)
 
 
 def advise(
@@ -47,11 +56,13 @@ def advise(
     unknown_cost: int | None = None,
     seed: int = 0,
     waive: Iterable[str | int] | str = (),
+    write: str | Path | None = None,
     progress: Callable[[float], None] = lambda _: None,
 ) -> Advice:
-    """Try changes to the waits, barriers, priorities, LDS layout and packed instructions, and rank the safe ones.
+    """Try small changes to a scenario or a kernel, and rank the safe ones by the cycles that they save.
 
-    The options are those of `run` and `check`. No file is written. `progress` hears what share of the work is done.
+    The options are those of `run` and `check`. `write` names a file for the input with the recommended changes made.
+    `progress` hears what share of the work is done.
     """
     options = Options(
         gpu=gpu,
@@ -64,5 +75,10 @@ def advise(
         memory=memory,
         seed=seed,
     )
-    verdict, workload, machine = check_input(source, options, waive)
-    return Advice(study(source, options, workload, machine, verdict, progress))
+    verdict, editable = check_input(source, options, waive)[0], open_editable(source, options)
+    if write is not None:
+        require_destination(Path(write), editable)
+    advice = Advice(study(editable, verdict, progress))
+    if write is not None:
+        advice.write(write)
+    return advice

@@ -1,5 +1,8 @@
 """`cusim advise`."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from cusim.cli import options, output
@@ -18,16 +21,19 @@ def command(
     unknown_cost: options.UnknownCost = None,
     seed: options.Seed = 0,
     waive: options.Waive = None,
+    write: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the input with the recommended changes made.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Try changes to waits, barriers, priorities, bank conflicts and packed instructions, ranked by cycles saved.
+    """Try small changes, such as looser waits or fewer barriers, and rank them by the cycles that they save.
 
-    Each is checked for races and simulated, and comes with the edits that make it. Your file is not changed. It also
-    shows what the loop would take with each resource made free. Exits 1 if `cusim check` finds a fault to mend first.
+    Each is checked for races and simulated, and comes with the edits that make it. Your file is never changed. It also
+    shows what the loop would take with each resource made free. Exits 1 if `cusim check` finds a fault in the input.
 
     Examples:
       cusim advise single-buffered --memory l2
-      cusim advise matmul.amdgcn --arg 5=4096 --json
+      cusim advise matmul.amdgcn --arg 5=4096 --write faster.s
     """
     from cusim.api.advise import advise
 
@@ -44,6 +50,7 @@ def command(
             unknown_cost=unknown_cost,
             seed=seed,
             waive=waive or (),
+            write=write,
             progress=lambda share: show(share, f"trying changes: {share:.0%}"),
         )
     output.show(result, json)

@@ -1,15 +1,20 @@
 """Advice as text and as JSON."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from cusim.optimize.advice.edits import Edit, InputForm, Proposal, Spot, Topic
+from cusim.optimize.advice.edits import NOP, NOP_BYTES, Edit, InputForm, Proposal, Spot, Topic
 from cusim.optimize.advice.rank import Change
 from cusim.optimize.advice.study import Study
 from cusim.optimize.advice.trials import SMALLEST_GAIN, Gain
+from cusim.optimize.advice.writing import Written
+from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.run import assumptions_block, evidence, period
 from cusim.report.tables import Block, Facts, Table, bullets, number, percent
 from cusim.words import counted, name_lines
+from cusim.workload import Workload
 
 _SOURCES_SHOWN = 4
 _EDITS_SHOWN = 12
@@ -36,33 +41,36 @@ _IN_SOURCE = {
     "`__syncthreads()`. In HIP, `__builtin_amdgcn_s_barrier()` with an `s_waitcnt` in inline assembly sets your own.",
     Topic.BARRIER: "In HIP a barrier is `__syncthreads()` or `__builtin_amdgcn_s_barrier()`. Triton places its own.",
     Topic.PRIORITY: "In HIP a priority is `__builtin_amdgcn_s_setprio(N)`.",
+    Topic.ALIGNMENT: "Clang aligns loops with `-falign-loops=32`.",
     Topic.PACKED: "Clang packs less with `-fno-slp-vectorize`, and not at all with "
     "`-Xclang -target-feature -Xclang -packed-fp32-ops`.",
 }
 
 
-def advice_blocks(study: Study) -> list[Block]:
+def advice_blocks(study: Study, written: Written | None = None) -> list[Block]:
     """The report."""
     summary, ranking = study.summary, study.ranking
     numbers = _numbers(study)
     blocks: list[Block] = [
         f"{summary.name} on {summary.gpu} ({evidence(summary)})",
         f"It takes {number(study.cycles)} cycles {period(summary)}. {summary.limit}",
+        *(verdict_blocks(study.faults, _plain_workload(study), summary.gpu) if study.faults.findings else ()),
         _outcome(study),
+        *(_written_blocks(study, written) if written else ()),
     ]
     if ranking.changes:
         blocks.append(_table(ranking.changes, "Changes, each made alone", study))
-    if gain := ranking.together_gain:
+    if len(together := ranking.together.changes) > 1 and (gain := ranking.together.gain):
         blocks.append(
-            f"{_listed(str(numbers[each]) for each in ranking.together)} are also safe together, and then save "
+            f"{_listed(str(numbers[each]) for each in together)} are also safe together, and then save "
             f"{_saving(gain, study)}. Check any other combination with `cusim check`."
         )
-    explained = dict.fromkeys((*ranking.changes, *ranking.together))
-    blocks += (_facts(numbers[each], each, study.form) for each in explained)
+    explained = dict.fromkeys((*ranking.changes, *together, *ranking.to_write.changes))
+    blocks += (_facts(numbers[each], each, study.editable.form) for each in explained)
     if ranking.unverified:
         blocks.append(_table(ranking.unverified, "NOT VERIFIED: these gain, but may not be safe", study))
         blocks += bullets("The checker cannot vouch for them:", ranking.doubts)
-        blocks += (_facts(numbers[each], each, study.form) for each in ranking.unverified)
+        blocks += (_facts(numbers[each], each, study.editable.form) for each in ranking.unverified)
     blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study))
     if ranking.no_gain:
         shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
@@ -75,7 +83,7 @@ def advice_blocks(study: Study) -> list[Block]:
     return [*blocks, *bullets("Warnings", warnings), *assumptions_block(study.notes)]
 
 
-def advice_dict(study: Study) -> dict[str, Any]:
+def advice_dict(study: Study, written: Written | None = None) -> dict[str, Any]:
     """The same as plain data."""
     summary, ranking, numbers = study.summary, study.ranking, _numbers(study)
 
@@ -87,14 +95,19 @@ def advice_dict(study: Study) -> dict[str, Any]:
             "change": _title(proposal),
             "lines": sorted({spot.line for spot in proposal.spots}),
             **_gain_dict(each.gain),
-            "how": [*(_sentence(edit, study.form) for edit in _in_order(proposal)), *filter(None, [proposal.hint])],
+            "how": [
+                *(_sentence(edit, study.editable.form) for edit in _in_order(proposal)),
+                *filter(None, [proposal.hint]),
+            ],
             "edits": [_edit_dict(edit) for edit in _in_order(proposal)],
         }
 
-    together = ranking.together_gain and {
-        "numbers": [numbers[each] for each in ranking.together],
-        **_gain_dict(ranking.together_gain),
-    }
+    together = None
+    if len(ranking.together.changes) > 1 and ranking.together.gain:
+        together = {
+            "numbers": [numbers[each] for each in ranking.together.changes],
+            **_gain_dict(ranking.together.gain),
+        }
     return {
         "name": summary.name,
         "gpu": summary.gpu,
@@ -103,9 +116,18 @@ def advice_dict(study: Study) -> dict[str, Any]:
         "cycles": study.cycles,
         "limit": summary.limit,
         "outcome": _outcome(study),
-        "findings": study.findings,
+        "findings": len(study.faults.findings),
+        "faults": [finding_dict(finding, study.editable.workload) for finding in study.faults.findings],
         "changes": list(map(change, ranking.changes)),
         "together": together,
+        "written": written
+        and {
+            "file": str(written.path),
+            "numbers": [numbers[each] for each in ranking.to_write.changes],
+            "cycles": written.cycles,
+            "saved": study.cycles - written.cycles,
+            "left_out": [{"number": numbers[each], "reason": why} for each, why in ranking.unwritable.items()],
+        },
         "unverified": list(map(change, ranking.unverified)),
         "doubts": list(ranking.doubts),
         "no_gain": list(map(change, ranking.no_gain)),
@@ -146,17 +168,36 @@ def _numbers(study: Study) -> dict[Change, int]:
 
 def _outcome(study: Study) -> str:
     ranking = study.ranking
-    if study.findings:
-        findings = counted(study.findings, "finding")
-        return f"No change was tried: `cusim check` has {findings} on the input as it is. Mend or waive that first."
     if ranking.changes:
         best = ranking.changes[0]
-        return f"Best change: {_title(best.proposal)}, which saves {_saving(best.gain, study)}."
+        first = (
+            "Fix what the checker found first. Best change that adds no finding"
+            if study.faults.findings
+            else "Best change"
+        )
+        return f"{first}: {_title(best.proposal)}, which saves {_saving(best.gain, study)}."
     noise = " beyond the noise of memory" * (study.summary.memory == "loaded")
     return (
-        f"No gain: no {'verified' if ranking.unverified else 'safe'} change to the waits, barriers, priorities, bank "
-        f"conflicts or packed instructions saves {percent(SMALLEST_GAIN)}{noise}."
+        f"No gain: no {'verified' if ranking.unverified else 'safe'} change that was tried saves "
+        f"{percent(SMALLEST_GAIN)}{noise}."
     )
+
+
+def _plain_workload(study: Study) -> Workload:
+    """Without its assumptions, which the report lists at its end."""
+    return replace(study.editable.workload, assumptions=())
+
+
+def _written_blocks(study: Study, written: Written) -> list[Block]:
+    numbers, changes = _numbers(study), study.ranking.to_write.changes
+    made = _listed(str(numbers[each]) for each in changes).lower() if changes else "no change"
+    findings = "no new finding" if study.verdict.findings or study.verdict.waived else "no finding"
+    return [
+        f"Wrote {written.path} with {made}. Checked again, it has {findings}, and takes {number(written.cycles)} "
+        f"cycles {period(study.summary)}.",
+        *(f"Change {numbers[each]} is left out: {why}." for each, why in study.ranking.unwritable.items()),
+        *(f"The file now sets `{key}` itself, so run it without --set {key}." for key in written.dropped_settings),
+    ]
 
 
 def _saving(gain: Gain, study: Study) -> str:
@@ -190,6 +231,9 @@ def _title(proposal: Proposal) -> str:
         return f"remove the bank conflicts on {where}"
     if proposal.topic == Topic.PRIORITY:
         return _PRIORITIES[proposal.verb]
+    if proposal.topic == Topic.ALIGNMENT:
+        nops = len(proposal.edits[0].texts) - 1
+        return f"align the loop on {where}" + f", {NOP_BYTES * nops} bytes into a fetch block" * bool(nops)
     if proposal.topic == Topic.PACKED:
         return f"unpack the packed f32 work on {where}"
     if proposal.topic == Topic.WAIT and count == 1:
@@ -218,7 +262,8 @@ def _in_order(proposal: Proposal) -> list[Edit]:
 
 
 def _sentence(edit: Edit, form: InputForm) -> str:
-    spot, new = edit.spot, " and ".join(f"`{text}`" for text in edit.texts)
+    spot = edit.spot
+    new = " and ".join(f"`{text}`" + f" {count} times" * (count > 1) for text, count in Counter(edit.texts).items())
     if edit.action == "set":
         value = edit.texts[0]
         if spot.line:
@@ -237,7 +282,7 @@ def _named(spot: Spot) -> str:
 
 
 def _remarks(changes: Sequence[Change], study: Study) -> Iterator[str]:
-    form = study.form
+    form = study.editable.form
     edits = [edit for change in changes for edit in change.proposal.edits]
     if form is InputForm.BUILT_IN and edits:
         yield f"The lines are those of the copy that `cusim copy {study.summary.name}` makes."
@@ -248,8 +293,8 @@ def _remarks(changes: Sequence[Change], study: Study) -> Iterator[str]:
     if form is InputForm.CODE_OBJECT and changes:
         yield "A line of a code object is an instruction's number. Edit the source or the assembly, and compile again."
     if expanded := [edit.spot.line for edit in edits if edit.spot.expanded]:
-        yield f"First write out the macro or repeat on {name_lines(expanded)}."
-    if any(edit.texts == ("s_nop 0",) for edit in edits):
+        yield f"First write out the macro on {name_lines(expanded)}, as --write does."
+    if any(edit.action == "replace" and edit.texts == (NOP,) for edit in edits):
         yield "An `s_nop 0` stands in where deleting would shift the code's alignment or take away a wait state."
     if any(change.proposal.new_layout for change in changes):
         yield "The gain of a layout assumes that its addresses take no more instructions in the loop."
@@ -269,4 +314,4 @@ def _speedup_bounds(study: Study) -> Table:
 
 def _listed(words: Iterable[str]) -> str:
     *others, last = words
-    return f"Changes {', '.join(others)} and {last}"
+    return f"Changes {', '.join(others)} and {last}" if others else f"Change {last}"

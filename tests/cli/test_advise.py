@@ -14,12 +14,13 @@ KERNEL = ("--waves", ALONE["waves"], "--lds", ALONE["lds"], "--memory", "l2")
 def test_the_report_says_what_to_edit_and_leaves_the_file_alone(tmp_path):
     path = write(tmp_path / "slow.toml", SCENARIO, after_fetch='"wait vmcnt(0)",')
     before = path.read_bytes()
-    done = invoke("advise", path, "--memory", "l2")
+    done = invoke("advise", path, "--memory", "l2", "--write", tmp_path / "fast.toml")
     line = line_of(path, "vmcnt(0)")
     assert done.code == 0
     assert f"Line {line}: delete `wait vmcnt(0)`." in done.out
     assert "If one resource were free" in done.out
     assert path.read_bytes() == before
+    assert f"Wrote {tmp_path / 'fast.toml'} with change 1." in done.out
     # The limit is the sentence of `cusim run`, with the lines of the file.
     assert invoke("advise", path, "--memory", "l2", "--json").json["limit"] == cusim.run(path, memory="l2").limit
 
@@ -57,6 +58,8 @@ def test_a_code_object_is_told_by_address(tmp_path, clang):
     subprocess.run(command, check=True)
     text, binary = (invoke("advise", path, *KERNEL, "--json").json["changes"][0] for path in (source, command[-1]))
     assert (binary["type"], binary["saved"]) == ("barrier", text["saved"])
+    refused = invoke("advise", command[-1], *KERNEL, "--write", tmp_path / "new.s")
+    assert (refused.code, "clang -S" in refused.err, (tmp_path / "new.s").exists()) == (2, True, False)
     assert binary["how"][0].startswith(f"Address {text['edits'][0]['address']:#x}: ")
 
 
@@ -78,10 +81,7 @@ def test_a_kernel_of_one_instruction_is_not_edited_away(tmp_path):
 def test_a_macro_has_to_be_written_out(tmp_path):
     macro = ".macro meet\ns_nop 0\ns_barrier\n.endm"
     path = write(tmp_path / "kernel.s", ASSEMBLY, set_up=macro, after_read="meet")
-    assert (
-        f"First write out the macro or repeat on line {line_of(path, 'meet', 1)}."
-        in invoke("advise", path, *KERNEL).out
-    )
+    assert f"First write out the macro on line {line_of(path, 'meet', 1)}" in invoke("advise", path, *KERNEL).out
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -11,24 +12,40 @@ from numpy.typing import NDArray
 from cusim.analysis.conflicts import bank_conflicts
 from cusim.isa.instruction import BANKED_KINDS
 from cusim.machine.banks import bank_cycles
+from cusim.machine.description import Lds
 from cusim.optimize.advice.edits import Proposal, Spot, Subject, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.scenario import ScenarioSubject
+from cusim.optimize.advice.swizzles import (
+    Addresses,
+    SearchTooLongError,
+    find_swizzle,
+    lane_pairs,
+    swizzle_text,
+    swizzled,
+)
+from cusim.words import name_lines
 from cusim.workload import NO_ACCESS
 
-Addresses = NDArray[np.int32]
-_XOR_BITS = (1, 2, 3, 4, 5)
-_ADDRESS_BITS = 14  # rows of a tile lie within so many
+_Move = Callable[[Addresses], NDArray[np.integer]]
+_ROW_BYTES = [1 << bits for bits in range(5, 14)]  # after which a padding may come
+_BLOCK_BYTES = 16  # accesses that touch the same block are to the same buffer
 
 
 class _LdsAccess(NamedTuple):
     """One access of the loop to LDS."""
 
-    spot: Spot | None
+    spot: Spot
     form: str
     banked: bool  # a load straight to LDS writes whole rows of banks, whatever the layout
     addresses: Addresses
     size: int
+
+    def lost_cycles(self, lds: Lds, move: _Move = np.asarray) -> int:
+        """To conflicts, once its addresses are moved."""
+        moved = np.where(self.addresses >= 0, move(self.addresses), -1).astype(np.int32)
+        cycles, clean = bank_cycles(lds, self.form, moved, self.size)
+        return cycles - clean
 
 
 def conflict_proposals(subject: Subject, hot: HotLoop) -> Iterator[Sequence[Proposal]]:
@@ -42,15 +59,12 @@ def conflict_proposals(subject: Subject, hot: HotLoop) -> Iterator[Sequence[Prop
     if isinstance(subject, ScenarioSubject):
         yield list(_scenario_proposals(subject, everywhere)) if everywhere else ()
         return
-    uses = _uses(hot) if groups else []
+    layout = partial(_layouts, buffers=_buffers(hot) if groups else [], lds=hot.timeline.machine.lds)
     for (opcode, degree), spots in groups.items():
         hint = f"Each {opcode} there holds the banks up to {degree:.3g} times as long as a clean access. "
-        hint += _layout(tuple(spots), uses, hot)
-        yield [Proposal(Topic.BANK_CONFLICT, "remove", tuple(spots), new_layout=True, hint=hint)]
+        yield [Proposal(Topic.BANK_CONFLICT, "remove", tuple(spots), new_layout=True, hint=hint + layout(tuple(spots)))]
     if len(groups) > 1:
-        yield [
-            Proposal(Topic.BANK_CONFLICT, "remove", everywhere, new_layout=True, hint=_layout(everywhere, uses, hot))
-        ]
+        yield [Proposal(Topic.BANK_CONFLICT, "remove", everywhere, new_layout=True, hint=layout(everywhere))]
 
 
 def _scenario_proposals(subject: ScenarioSubject, spots: tuple[Spot, ...]) -> Iterator[Proposal]:
@@ -62,7 +76,8 @@ def _scenario_proposals(subject: ScenarioSubject, spots: tuple[Spot, ...]) -> It
     )
 
 
-def _uses(hot: HotLoop) -> list[_LdsAccess]:
+def _buffers(hot: HotLoop) -> list[list[_LdsAccess]]:
+    """The loop's accesses in groups that must share a layout, since they share bytes or an instruction."""
     workload, looping = hot.timeline.workload, set(hot.indexes)
     pairs = {
         pair
@@ -71,59 +86,88 @@ def _uses(hot: HotLoop) -> list[_LdsAccess]:
         for pair in zip(segment.steps.tolist(), segment.accesses.tolist(), strict=True)
         if pair[1] != NO_ACCESS and pair[0] in looping
     }
-    return [
-        _LdsAccess(
-            hot.origins[index], hot.code[index].form, hot.code[index].kind in BANKED_KINDS, access.lds, access.size
-        )
-        for index, number in sorted(pairs)
-        if (access := workload.accesses[number]).lds is not None and access.lds.max() >= 0
-    ]
+    by_spot = defaultdict(list)
+    for index, number in sorted(pairs):
+        access, instruction, spot = workload.accesses[number], hot.code[index], hot.origins[index]
+        if spot and access.lds is not None and access.lds.max() >= 0:
+            banked = instruction.kind in BANKED_KINDS
+            by_spot[spot].append(_LdsAccess(spot, instruction.form, banked, access.lds, access.size))
+    buffers: list[tuple[set[int], list[_LdsAccess]]] = []
+    for accesses in by_spot.values():
+        blocks = set((_touched(accesses) // _BLOCK_BYTES).tolist())
+        joined = [each for each in buffers if not blocks.isdisjoint(each[0])]
+        buffers = [each for each in buffers if blocks.isdisjoint(each[0])]
+        buffers.append((blocks.union(*(own for own, _ in joined)), [a for _, own in joined for a in own] + accesses))
+    return [accesses for _, accesses in buffers]
 
 
-def _layout(spots: Sequence[Spot], uses: Sequence[_LdsAccess], hot: HotLoop) -> str:
-    """Sentences on a swizzle and a padding under which no access of the loop to these bytes has a conflict."""
-    own = [use for use in uses if use.spot in spots]
-    touched = np.unique(np.concatenate([use.addresses[use.addresses >= 0] for use in own]))
-    start, stop = int(touched[0]), int(touched[-1]) + max(use.size for use in own)
-    sharing = own + [
-        use for use in uses if use.spot not in spots and ((use.addresses >= start) & (use.addresses < stop)).any()
-    ]
-    granule = 1 << (max(4, *(use.size for use in sharing)) - 1).bit_length()
+def _touched(accesses: Sequence[_LdsAccess]) -> Addresses:
+    return np.concatenate([each.addresses[each.addresses >= 0] for each in accesses])
 
-    def cures(move: Callable[[Addresses], Addresses]) -> bool:
-        moved = ((use, np.where(use.addresses >= 0, move(use.addresses), -1)) for use in sharing if use.banked)
-        lds = hot.timeline.machine.lds
-        return all(len(set(bank_cycles(lds, use.form, addresses, use.size))) == 1 for use, addresses in moved)
 
-    direct = [use.addresses.size * use.size for use in sharing if not use.banked]
-    ways = [
-        next((text for text, move in each if cures(move)), "") for each in (_swizzles(granule), _pads(granule, direct))
-    ]
-    where = f"LDS bytes {start:#x} to {stop - 1:#x}"
-    if not any(ways):
-        return f"No single XOR swizzle or padding of {where} removes every conflict, so the gain is an upper bound."
-    text = f"In all accesses to {where}, {'; or '.join(filter(None, ways))}."
-    if direct and ways[0]:
+def _layouts(spots: Sequence[Spot], buffers: Sequence[Sequence[_LdsAccess]], lds: Lds) -> str:
+    """Sentences on the layouts that free these spots of conflicts: one for all their buffers, or else one for each."""
+    own = [buffer for buffer in buffers if any(each.spot in spots for each in buffer)]
+    together = [each for buffer in own for each in buffer]
+    cure = _cure(spots, together, lds)
+    if cure.found or len(own) == 1:
+        return _sentence(cure, together)
+    alike: dict[_Cure, list[_LdsAccess]] = defaultdict(list)
+    for buffer in own:
+        alike[_cure(spots, buffer, lds)] += buffer
+    return " ".join(_sentence(*each) for each in alike.items())
+
+
+class _Cure(NamedTuple):
+    swizzle: str
+    padding: str
+    certain: bool  # that where no swizzle was found, there is none
+
+    @property
+    def found(self) -> bool:
+        return bool(self.swizzle or self.padding)
+
+
+def _sentence(cure: _Cure, accesses: Sequence[_LdsAccess]) -> str:
+    where = f"the LDS bytes of {name_lines(each.spot.line for each in accesses)}"
+    if not cure.found:
+        none = "removes" if cure.certain else "was found that removes"
+        return f"No XOR swizzle or padding of {where} {none} these conflicts, so the gain is an upper bound."
+    text = f"In all accesses to {where}, {'; or '.join(filter(None, (cure.swizzle, cure.padding)))}."
+    if cure.swizzle and not all(each.banked for each in accesses):
         text += " A load straight to LDS cannot scatter, so swizzle its global addresses instead."
     return text
 
 
-def _swizzles(granule: int) -> Iterator[tuple[str, Callable[[Addresses], Addresses]]]:
-    low = granule.bit_length() - 1
-    for bits, first in product(_XOR_BITS, range(low, low + 3)):
-        for shift in range(bits, _ADDRESS_BITS - first):
-            mask = (1 << bits) - 1 << first
+def _cure(spots: Sequence[Spot], accesses: Sequence[_LdsAccess], lds: Lds) -> _Cure:
+    """A swizzle and a padding under which `spots` have no conflict, and no other access has more than it has now."""
+    piece = 1 << (max(lds.bank_bytes, *(each.size for each in accesses)) - 1).bit_length()
+    banked = [each for each in accesses if each.banked]
+    allowed = [0 if each.spot in spots else each.lost_cycles(lds) for each in banked]
 
-            def move(address: Addresses, shift: int = shift, mask: int = mask) -> Addresses:
-                return address ^ (address >> shift & mask)
+    def cures(move: _Move) -> bool:
+        return all(each.lost_cycles(lds, move) <= most for each, most in zip(banked, allowed, strict=True))
 
-            yield f"turn each address a into a ^ ((a >> {shift}) & {mask:#x})", move
+    swizzle, certain = "", True
+    whole = all((_touched([each]) % piece + each.size <= piece).all() for each in accesses)  # none spans two pieces
+    required = [each for each, most in zip(banked, allowed, strict=True) if not most]
+    for clean in [banked, required][: whole * (1 + (len(required) < len(banked)))]:
+        try:
+            found = find_swizzle(lane_pairs(lds, ((each.form, each.addresses) for each in clean), piece), piece)
+        except SearchTooLongError:
+            found, certain = None, False
+        if found and cures(partial(swizzled, swizzle=found)):
+            swizzle = f"turn each address a into {swizzle_text(found)}"
+            break
+        certain &= not found
+    direct = max((each.addresses.size * each.size for each in accesses if not each.banked), default=0)
+    return _Cure(swizzle, next((text for text, move in _paddings(piece, direct) if cures(move)), ""), certain)
 
 
-def _pads(granule: int, pieces: Sequence[int]) -> Iterator[tuple[str, Callable[[Addresses], Addresses]]]:
-    """The least wasteful first. No padding can lie within the piece that one load straight to LDS writes."""
-    rows = [1 << bits for bits in range(5, _ADDRESS_BITS) if 1 << bits >= max(pieces, default=0)]
-    for row, pad in sorted(product(rows, (granule, 2 * granule, 4 * granule)), key=lambda each: each[1] / each[0]):
+def _paddings(piece: int, unbroken: int) -> Iterator[tuple[str, _Move]]:
+    """The least wasteful first. No padding can lie within the `unbroken` bytes that one load straight to LDS writes."""
+    rows = [row for row in _ROW_BYTES if row >= unbroken]
+    for row, pad in sorted(product(rows, (piece, 2 * piece, 4 * piece)), key=lambda each: each[1] / each[0]):
 
         def move(address: Addresses, row: int = row, pad: int = pad) -> Addresses:
             return address + address // row * pad

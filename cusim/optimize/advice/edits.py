@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from enum import Enum, StrEnum, auto
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -9,9 +10,11 @@ from msgspec import Struct
 from cusim.isa.instruction import Kind
 from cusim.workload import Workload
 
+NOP, NOP_BYTES = "s_nop 0", 4
+
 
 class Spot(Struct, frozen=True, eq=False):
-    """One thing that the user wrote: an instruction, a step, or a key."""
+    """One thing that the user wrote: an instruction, a label, a step, or a key."""
 
     text: str
     line: int
@@ -22,6 +25,8 @@ class Spot(Struct, frozen=True, eq=False):
     occurrence: int = 1  # which it is of those with the same text on its line
     alike: int = 1  # how many of those there are
     expanded: bool = False  # its line is a macro or a repeat that stands for other instructions too
+    label_of: int = -1  # for a label, the instruction that it names. What goes before it, a branch there passes over
+    key: str = ""  # in a scenario, the dotted key that it is or is listed under
 
 
 class Edit(NamedTuple):
@@ -34,6 +39,15 @@ class Edit(NamedTuple):
 
 Edits = tuple[Edit, ...]
 Counts = Mapping[int, int]  # of a wait, by counter; without those that it does not wait on
+
+
+def texts_by_index(edits: Edits) -> dict[int, list[str | None]]:
+    """What takes the place of each instruction that the edits are about. None is the instruction itself."""
+    runs: dict[int, list[str | None]] = {}
+    for action, spot, texts in sorted(edits, key=lambda edit: edit.action == "insert"):
+        for index in spot.indexes:
+            runs[index] = [*texts, *(runs.get(index, [None]) if action == "insert" else [])]
+    return runs
 
 
 class Edited(NamedTuple):
@@ -49,6 +63,7 @@ class InputForm(Enum):
     SCENARIO = auto()
     BUILT_IN = auto()
     ASSEMBLY = auto()
+    LISTING = auto()  # of a disassembler
     CODE_OBJECT = auto()
 
 
@@ -59,6 +74,12 @@ class Subject(Protocol):
 
     def apply(self, edits: Edits) -> Edited:
         """What the file would come to with these edits. An InputError if that would be refused."""
+
+    def exact(self, edits: Edits) -> Workload | None:
+        """The workload of the edited file, if its cycles may differ from those of what `apply` gives."""
+
+    def text(self, edits: Edits, folder: Path) -> str:
+        """The edited file, to be kept in `folder`. An InputError if these edits cannot be made in its text."""
 
     def wait(self, counts: Counts) -> str: ...
 
@@ -74,6 +95,7 @@ class Topic(StrEnum):
     PRIORITY = "priority"
     BANK_CONFLICT = "bank-conflict"
     PACKED = "packed"
+    ALIGNMENT = "alignment"
 
 
 class Proposal(Struct, frozen=True):

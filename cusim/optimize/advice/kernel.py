@@ -1,15 +1,22 @@
 """Editing a compiled kernel. No edit changes what it computes, so its paths need not be emulated again."""
 
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 from cusim.check.executed_flow import ExecutedFlow
 from cusim.check.source_copies import SourceCopies
 from cusim.check.wait_states import WaitStates
+from cusim.errors import InputError
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Instruction
+from cusim.isa.kernel import Kernel
 from cusim.isa.waitcnt import counts_text
-from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
+from cusim.optimize.advice.assembly_text import AssemblyText
+from cusim.optimize.advice.edits import NOP, NOP_BYTES, Counts, Edit, Edited, Edits, Spot, texts_by_index
 from cusim.workload import Workload
 from cusim.workload.splice import splice
 
@@ -17,31 +24,66 @@ from cusim.workload.splice import splice
 class KernelSubject:
     """Each spot is an instruction of the file. One in a `.rept` stands for all its copies."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(
+        self, workload: Workload, text: AssemblyText | None = None, walk: Callable[[Kernel], Workload] | None = None
+    ) -> None:
+        """An assembly file has a `text`. `walk` finds the paths of the kernel in an edited copy of it."""
+        self._text, self._walk = text, walk
         code, copies = workload.code, SourceCopies(workload.code)
-        groups = list(dict.fromkeys(copies.of(index) for index in range(len(code))))
-        on_line = Counter(code[indexes[0]].line for indexes in groups)
+        by_line = defaultdict(list)
+        for index, instruction in enumerate(code):
+            by_line[instruction.line].append(index)
+        spelt = {line: tuple(indexes) for line, indexes in by_line.items() if text and text.spells(code[indexes[0]])}
+        groups = list(dict.fromkeys(spelt.get(each.line) or copies.of(index) for index, each in enumerate(code)))
         alike = Counter((code[indexes[0]].line, code[indexes[0]].text) for indexes in groups)
         seen: Counter[tuple[int, str]] = Counter()
         spots: dict[int, Spot] = {}
         for indexes in groups:
             first = code[indexes[0]]
             seen[key := (first.line, first.text)] += 1
-            place = first.source, first.address, seen[key], alike[key], on_line[first.line] > 1
+            place = first.source, first.address, seen[key], alike[key], bool(text) and first.line not in spelt
             spots |= dict.fromkeys(indexes, Spot(first.text, first.line, indexes, first.kind, *place))
         self.original = Edited(workload, [spots[index] for index in range(len(code))])
         self._wait_states = WaitStates(workload, ExecutedFlow(workload))
+        self._labels: dict[int, Spot] = {}
 
     def apply(self, edits: Edits) -> Edited:
         workload = self.original.workload
-        runs: dict[int, list[Instruction]] = {}
-        for action, spot, texts in sorted(edits, key=lambda edit: edit.action == "insert"):
-            for index in spot.indexes:
-                old = workload.code[index]
-                new = [decode(text, workload.target, line=old.line, source=old.source) for text in texts]
-                runs[index] = new + runs.get(index, [old]) if action == "insert" else new
+
+        def run(old: Instruction, texts: Sequence[str | None]) -> list[Instruction]:
+            return [decode(text, workload.target, line=old.line, source=old.source) if text else old for text in texts]
+
+        runs = {index: run(workload.code[index], texts) for index, texts in texts_by_index(edits).items()}
         changed, origins = splice(workload, runs)
+        for edit in edits:
+            if edit.spot.label_of >= 0:
+                changed = _aligned(changed, bisect_left(origins, edit.spot.label_of), edit.texts)
         return Edited(changed, [self.original.origins[index] for index in origins])
+
+    def exact(self, edits: Edits) -> Workload | None:
+        """`apply` keeps the padding of alignment directives as it was, and no wave executes any that it adds."""
+        if not (edits and self._text and self._walk):
+            return None
+        workload = self.original.workload
+        loops = [segment.steps.max() for wave in workload.waves() for segment in wave.segments if segment.repeats > 1]
+        first, last = min(edit.spot.line for edit in edits), workload.code[max(loops, default=-1)].line
+        if any(edit.spot.label_of >= 0 for edit in edits) or self._text.aligns_between(first, last):
+            with suppress(InputError):  # edits that cannot be written have no file to agree with
+                return self._walk(self._text.edited(edits)[1])
+        return None
+
+    def text(self, edits: Edits, folder: Path) -> str:
+        if self._text is None:
+            raise InputError("it is no assembly file")
+        return self._text.edited(edits)[0]
+
+    def label_before(self, index: int) -> Spot | None:
+        """The place before an instruction and its labels. None in a pasted piece, whose addresses are unknown."""
+        if self._text and self._text.kernel.fragment:
+            return None
+        first = self.original.workload.code[index]
+        text, line = (self._text and self._text.label_line(index)) or (first.text, first.line)
+        return self._labels.setdefault(index, Spot(text, line, address=first.address, label_of=index))
 
     def wait(self, counts: Counts) -> str:
         return f"s_waitcnt {counts_text(counts)}"
@@ -51,5 +93,13 @@ class KernelSubject:
 
     def removals(self, spot: Spot) -> Sequence[Edit]:
         """An `s_nop` keeps the alignment of the code, and the wait state that the instruction may have served as."""
-        nop = Edit("replace", spot, ("s_nop 0",))
+        nop = Edit("replace", spot, (NOP,))
         return [nop] if self._wait_states.relies_on(spot.indexes) else [Edit("delete", spot), nop]
+
+
+def _aligned(workload: Workload, index: int, texts: Sequence[str]) -> Workload:
+    """The code from `index` on, at the addresses that a `.p2align` and some s_nop before it give."""
+    directive, *nops = texts
+    shift = -workload.code[index].address % (1 << int(directive.split()[1])) + NOP_BYTES * len(nops)
+    moved = (replace(each, address=each.address + shift) for each in workload.code[index:])
+    return replace(workload, code=(*workload.code[:index], *moved))

@@ -1,13 +1,17 @@
 """Trying every proposal, and ranking those that are safe."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from bisect import insort
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cusim import limits
+from cusim.errors import InputError
 from cusim.optimize.advice import barriers
+from cusim.optimize.advice.alignment import alignment_proposals
 from cusim.optimize.advice.banks import conflict_proposals
 from cusim.optimize.advice.edits import Proposal, Topic
 from cusim.optimize.advice.hot_loop import HotLoop
@@ -30,16 +34,24 @@ class Change(NamedTuple):
     gain: Gain
 
 
+class Combination(NamedTuple):
+    """Changes that are safe together and add to each other."""
+
+    changes: Sequence[Change] = ()
+    gain: Gain | None = None  # None if there is no change
+
+
 class Ranking(NamedTuple):
     """Each list has the greatest gain first."""
 
-    changes: Sequence[Change] = ()
-    unverified: Sequence[Change] = ()  # gains that rest on what `doubts` says
-    doubts: Sequence[str] = ()
-    no_gain: Sequence[Change] = ()
-    together: Sequence[Change] = ()  # those that are safe together and add to each other; none if only one does
-    together_gain: Gain | None = None
-    notes: Sequence[str] = ()
+    changes: Sequence[Change]
+    unverified: Sequence[Change]  # gains that rest on what `doubts` says
+    doubts: Sequence[str]
+    no_gain: Sequence[Change]
+    together: Combination
+    to_write: Combination  # the best of the changes that can be made in the file's text
+    unwritable: Mapping[Change, str]  # the other changes, each with the reason
+    notes: Sequence[str]
 
 
 Alternatives = Callable[[], Iterable[Proposal]]  # rival ways to make one change, the plainest first
@@ -64,9 +76,16 @@ def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ran
     changes = [each for each in found if each.gain.real and each not in doubtful]
     no_gain = [each for each in found if not each.gain.real and each not in doubtful]
     unverified = [each for each in doubtful if each.gain.real]
-    together = _together(changes, no_gain, trials)
-    gain = trials.gain([each.proposal for each in together]) if together else None
-    return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, gain, notes)
+    together = _combined(changes, no_gain, trials, hot)
+    unwritable = {each: why for each in (*changes, *together.changes) if (why := _why_unwritable(each, trials))}
+    to_write = together
+    if any(each in unwritable for each in together.changes):
+        lists = ([each for each in own if not _why_unwritable(each, trials)] for own in (changes, no_gain))
+        to_write = _combined(next(lists), next(lists), trials, hot)
+    # A combination may align the loop in a way of its own.
+    for each in dict.fromkeys(each for each in (*together.changes, *to_write.changes) if each not in found):
+        insort(changes if each.gain.real else no_gain, each, key=lambda change: -change.gain.saved)
+    return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, to_write, unwritable, notes)
 
 
 def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[Alternatives], list[Alternatives]]:
@@ -86,6 +105,7 @@ def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[
         partial(priority_proposals, trials, hot),
         *(partial(tuple, ways) for ways in conflict_proposals(trials.subject, hot)),
         partial(packed_proposals, hot),
+        partial(alignment_proposals, trials, hot),
     ]
     return singles, [partial(barriers.joint_proposals, sets, trials), waits.joint_proposals]
 
@@ -136,15 +156,37 @@ def _identity(proposal: Proposal) -> object:
     return frozenset(proposal.edits), proposal.new_layout and frozenset(proposal.spots)
 
 
-def _together(changes: Sequence[Change], no_gain: Sequence[Change], trials: Trials) -> list[Change]:
+def _combined(changes: Sequence[Change], no_gain: Sequence[Change], trials: Trials, hot: HotLoop) -> Combination:
     """Add changes to the best while they stay safe and gain more. One stall can hide another until it is gone."""
-    chosen = list(changes[:1])
+    if not changes:
+        return Combination()
+    chosen = [changes[0]]
     hidden = sorted(no_gain, key=lambda each: each.proposal.topic != Topic.BANK_CONFLICT)[:_SECOND_CHANCES]
-    for change in [*changes[1:], *hidden] if chosen else ():
-        made = [each.proposal for each in chosen]
+    for change in (*changes[1:], *hidden):
+        made = _proposals(chosen)
         more = [*made, change.proposal]
         taken = {edit.spot for edit in edits_of(made)}
         apart = taken.isdisjoint(edit.spot for edit in change.proposal.edits)
         if apart and trials.is_safe(edits_of(more)) and trials.gain(more, made).real:
             chosen.append(change)
-    return chosen if len(chosen) > 1 else []
+    # Edits move the code after them, so the best alignment is now another.
+    others = [each for each in chosen if each.proposal.topic != Topic.ALIGNMENT]
+    for proposal in alignment_proposals(trials, hot, _proposals(others)) if edits_of(_proposals(others)) else ():
+        more = [*_proposals(others), proposal]
+        if trials.is_safe(edits_of(more)) and trials.gain(more, _proposals(chosen)).real:
+            chosen = [*others, Change(proposal, trials.gain([proposal]))]
+    return Combination(chosen, trials.gain(_proposals(chosen)))
+
+
+def _proposals(changes: Iterable[Change]) -> list[Proposal]:
+    return [each.proposal for each in changes]
+
+
+def _why_unwritable(change: Change, trials: Trials) -> str:
+    if change.proposal.new_layout:
+        return "a new LDS layout has to be made in the kernel's source"
+    try:
+        trials.subject.text(change.proposal.edits, Path())
+    except InputError as error:
+        return str(error)
+    return ""

@@ -1,8 +1,10 @@
 """Editing a scenario. Each change is planned anew, which derives its named waits and proves its product again."""
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,6 +14,7 @@ from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import counts_text
 from cusim.machine.description import Machine
 from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
+from cusim.optimize.advice.scenario_text import edited_scenario
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.scenario import Scenario
 from cusim.schedule.parse.settings import SECTIONS
@@ -47,18 +50,35 @@ class ScenarioSubject:
         self.original = self._edited(workload)
 
     def apply(self, edits: Edits) -> Edited:
+        workload = self._lowered(*self._steps_and_keys(edits))
+        if workload.assumptions != self.original.workload.assumptions:
+            raise InputError("the change alters the product")  # which `timing_only` has let through
+        return self._edited(workload)
+
+    def exact(self, edits: Edits) -> None:
+        """`apply` plans the scenario anew, so it is always exact."""
+
+    def text(self, edits: Edits, folder: Path) -> str:
+        texts, keys = self._steps_and_keys(edits)
+        home = Path(self._variant.scenario.file).parent
+        gpu = home / self.settings.gpu
+        if (
+            gpu.is_file() and (folder / self.settings.gpu).resolve() != gpu.resolve()
+        ):  # found from the scenario's folder
+            keys["gpu"] = Path(os.path.relpath(gpu.resolve(), folder.resolve())).as_posix()
+        return edited_scenario(self._variant, {self._steps[number][:3]: new for number, new in texts.items()}, keys)
+
+    def _steps_and_keys(self, edits: Edits) -> tuple[dict[int, tuple[str, ...]], dict[str, object]]:
+        """What takes the place of each step that the edits are about, by its number, and the keys that they set."""
         numbers = {spot: number for number, spot in self._spots.items()}
         texts: dict[int, tuple[str, ...]] = {}
         keys = {}
         for action, spot, new in sorted(edits, key=lambda edit: edit.action == "insert"):
             if action == "set":
-                keys[spot.text] = msgspec.json.decode(new[0])
+                keys[spot.key] = msgspec.json.decode(new[0])
             else:
                 texts[numbers[spot]] = new + texts.get(numbers[spot], (spot.text,)) if action == "insert" else new
-        workload = self._lowered(texts, keys)
-        if workload.assumptions != self.original.workload.assumptions:
-            raise InputError("the change alters the product")  # which `timing_only` has let through
-        return self._edited(workload)
+        return texts, keys
 
     def wait(self, counts: Counts) -> str:
         return f"wait {counts_text(counts)}"
@@ -73,7 +93,7 @@ class ScenarioSubject:
         """An edit of a top-level key. Its line is 0 where the file does not give the key its value."""
         scenario = self._variant.scenario
         line = None if (key,) in scenario.changed else scenario.line(self._variant.layers, (key,))
-        return Edit("set", Spot(key, line or 0), (value,))
+        return Edit("set", Spot(key, line or 0, key=key), (value,))
 
     def fixed_priorities(self) -> Iterator[Edit]:
         """A high priority from the start for each role, or for the younger half of the only role."""
@@ -104,7 +124,8 @@ class ScenarioSubject:
         for number, place in places.items():
             seen[place] += 1
             kind = _KINDS.get(actions[number][0].verb)
-            spots[number] = Spot(*place, tuple(indexes[number]), kind, occurrence=seen[place], alike=alike[place])
+            key = "roles.{}.{}".format(*self._steps[number])
+            spots[number] = Spot(*place, tuple(indexes[number]), kind, "", -1, seen[place], alike[place], key=key)
         return spots
 
     def _lowered(self, texts: Mapping[int, Sequence[str]], keys: Mapping[str, object]) -> Workload:

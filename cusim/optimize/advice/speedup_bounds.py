@@ -9,11 +9,10 @@ from msgspec.structs import replace as changed
 
 from cusim.analysis.conflicts import bank_conflicts
 from cusim.analysis.iterations import steady_state
-from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Kind
 from cusim.machine.description import Machine
 from cusim.optimize.advice.hot_loop import HotLoop
-from cusim.optimize.advice.trials import Trials, timing_of
+from cusim.optimize.advice.trials import Trials, timing_of, unit_timeline
 from cusim.timeline import Timeline
 from cusim.workload import Workload
 from cusim.workload.splice import splice, without_conflicts
@@ -36,7 +35,7 @@ def speedup_bounds(trials: Trials, hot: HotLoop) -> Iterator[SpeedupBound]:
     """A bound for each resource that the loop uses."""
     in_step = len(trials.timeline.workload.groups) == 1 and bool(hot.spots(Kind.BARRIER))
     for resource, workload, machine, memory in _variants(trials, hot):
-        timeline = simulate(fill_unit(workload, machine), machine, memory, seed=trials.seed)
+        timeline = unit_timeline(workload, machine, memory, trials.seed)
         cycles = timing_of(timeline).cycles
         # Waves that no barrier holds together may take turns, so that each looks fast though all are not.
         if resource == "barriers" or not in_step:

@@ -14,6 +14,7 @@ from cusim.machine.description import Machine
 from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.timeline import Timeline
+from cusim.workload import Workload
 from cusim.workload.splice import without_conflicts
 
 SMALLEST_GAIN = 0.005  # of an iteration. Moving code by a few bytes can be worth as much
@@ -41,6 +42,11 @@ def timing_of(timeline: Timeline) -> Timing:
     return Timing(loop.cycles_per_iteration if loop else timeline.cycles, timeline.cycles)
 
 
+def unit_timeline(workload: Workload, machine: Machine, memory: str | int, seed: int) -> Timeline:
+    """The run whose cycles `cusim run` reports."""
+    return simulate(fill_unit(workload, machine), machine, memory, seed=seed)
+
+
 class Trials:
     """Remembers every verdict and timing. A change is a sequence of proposals that are made together."""
 
@@ -48,10 +54,11 @@ class Trials:
         self.subject, self.machine, self.memory, self.seed = subject, machine, memory, seed
         self.safety = SafetyCheck(subject.original, machine)
         self.random = MemoryPipe(machine, memory, seed, subject.original.workload.footprint).random
-        self.timeline = simulate(fill_unit(subject.original.workload, machine), machine, memory, seed=seed)
+        self.timeline = unit_timeline(subject.original.workload, machine, memory, seed)
         self.now = timing_of(self.timeline)
         self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)
         self.edited = lru_cache(maxsize=8)(self._edited)
+        self._exact = lru_cache(maxsize=2)(subject.exact)
         self.verdicts: dict[Edits, bool] = {(): True}
         self._timings: dict[tuple[Edits, frozenset[Spot], int], Timing] = {((), frozenset(), seed): self.now}
 
@@ -70,19 +77,23 @@ class Trials:
 
     def timing(self, change: Sequence[Proposal], seed: int | None = None) -> Timing:
         """Simulate a change that `is_safe` has accepted."""
-        new_layout = frozenset(spot for proposal in change if proposal.new_layout for spot in proposal.spots)
-        key = edits_of(change), new_layout, self.seed if seed is None else seed
+        key = edits_of(change), _laid_out_anew(change), self.seed if seed is None else seed
         if key not in self._timings:
-            changed = self.edited(key[0])
-            assert changed
-            workload, origins = changed
-            if new_layout:
-                workload = without_conflicts(
-                    workload, [index for index, spot in enumerate(origins) if spot in new_layout]
-                )
-            timeline = simulate(fill_unit(workload, self.machine), self.machine, self.memory, seed=key[2])
-            self._timings[key] = timing_of(timeline)
+            workload = (None if key[1] else self._exact(key[0])) or self._workload(change)
+            self._timings[key] = timing_of(unit_timeline(workload, self.machine, self.memory, key[2]))
         return self._timings[key]
+
+    def quiet_run(self, change: Sequence[Proposal]) -> Timeline:
+        """A quick run, with no random latency, by which to choose among many changes."""
+        memory = "l2" if self.random else self.memory
+        return unit_timeline(self._workload(change), self.machine, memory, self.seed)
+
+    def _workload(self, change: Sequence[Proposal]) -> Workload:
+        changed = self.edited(edits_of(change))
+        assert changed
+        spots = _laid_out_anew(change)
+        indexes = [index for index, spot in enumerate(changed.origins) if spot in spots]
+        return without_conflicts(changed.workload, indexes) if indexes else changed.workload
 
     def gain(self, change: Sequence[Proposal], over: Sequence[Proposal] = ()) -> Gain:
         """A gain is real if it is not small, if the whole run gains too, and if it holds with other seeds.
@@ -117,3 +128,7 @@ class Trials:
 
 def edits_of(change: Sequence[Proposal]) -> Edits:
     return tuple(dict.fromkeys(edit for proposal in change for edit in proposal.edits))
+
+
+def _laid_out_anew(change: Sequence[Proposal]) -> frozenset[Spot]:
+    return frozenset(spot for proposal in change if proposal.new_layout for spot in proposal.spots)

@@ -112,14 +112,14 @@ def assert_delivers(path, cycles, *, memory, **options):
 
 
 def assert_keeps_promises(path, advice, **options):
-    """Every change that is a list of edits, also one with no gain, and the combination."""
+    """Every change that is a list of edits, also one with no gain, and the file that was written."""
     listed = {change["number"]: change for change in advice["changes"] + advice["no_gain"]}
     assert_delivers(path, advice["cycles"], memory=advice["memory"], **options)
     for change in listed.values():
         assert change["saved"] == pytest.approx(advice["cycles"] - change["cycles"])
         if change["edits"]:
             assert_delivers(edited(path, change), change["cycles"], memory=advice["memory"], **options)
-    if together := advice["together"]:
-        changes = [listed[number] for number in together["numbers"]]
-        if all(change["edits"] for change in changes):
-            assert_delivers(edited(path, *changes), together["cycles"], memory=advice["memory"], **options)
+    best = advice["together"] or (advice["changes"] and advice["changes"][0] | {"numbers": [1]})
+    if best and all(listed[number]["edits"] for number in best["numbers"]):
+        assert (advice["written"]["numbers"], advice["written"]["cycles"]) == (best["numbers"], best["cycles"])
+        assert_delivers(advice["written"]["file"], best["cycles"], memory=advice["memory"], **options)

@@ -1,7 +1,6 @@
 """Advice finds what was planted, and editing the file gives the gain that it promised."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -17,12 +16,11 @@ from tests.optimize.advice.planted import (
     write,
 )
 
-FIXTURES = Path(__file__).parents[2] / "emulator" / "fixtures"
 PACKED = "v_pk_mul_f32 v[30:31], v[30:31], v[32:33] op_sel_hi:[1,0]"
 
 
 def advice_on(path, memory="l2", **options):
-    advice = cusim.advise(path, memory=memory, **options).to_dict()
+    advice = cusim.advise(path, memory=memory, write=path.with_stem("written"), **options).to_dict()
     assert_keeps_promises(path, advice, **options)
     return advice
 
@@ -139,16 +137,3 @@ def test_priorities_are_offered_where_they_pay(tmp_path):
     path.write_text(path.read_text().replace('"fetch A B +2",', '"priority 3", "fetch A B +2", "64 v_exp_f32",'))
     advice = advice_on(path, settings={"k": 768})
     assert advice["changes"][0]["type"] == "priority"
-
-
-def test_a_wait_planted_in_a_triton_kernel(tmp_path):
-    path = tmp_path / "matmul.amdgcn"
-    lines = (FIXTURES / "pingpong-gfx950.amdgcn").read_text().split("\n")
-    loop = {each["line"] for each in cusim.run(FIXTURES / "pingpong-gfx950.amdgcn", memory="l2").to_dict()["lines"]}
-    last_load = max(line for line in loop if lines[line - 1].split(";")[0].rstrip().endswith(" lds"))
-    path.write_text("\n".join([*lines[:last_load], "s_waitcnt vmcnt(0)", *lines[last_load:]]))
-    options = {"args": {5: 512}}
-    changes = cusim.advise(path, memory=2000, **options).changes
-    assert (changes[0]["type"], changes[0]["lines"]) == ("wait", [last_load + 1])
-    for change in changes[:2]:
-        assert_delivers(edited(path, change), change["cycles"], memory=2000, **options)

@@ -45,7 +45,7 @@ UNKNOWN_ADDRESS = "global_load_dword v2, v3, s[4:5]\ns_waitcnt vmcnt(0)"
         (
             {"after_fetch": "ds_write_b32 v41, v0 offset:20000", "set_up": "v_mov_b32 v41, 0"},
             "write-after-write",
-            "waived",
+            "no known fix",
         ),
     ],
     ids=["unchecked", "unchecked-waived", "store", "waived-race"],
@@ -65,10 +65,30 @@ def test_a_waiver_does_not_let_a_new_race_through(tmp_path):
     assert all(line_of(path, "s_barrier") not in each["lines"] for each in found["changes"] + found["unverified"])
 
 
-def test_a_kernel_with_a_race_gets_no_changes(tmp_path):
-    _, advice = advice_on(tmp_path, after_fetch="v_mov_b32 v40, v4", after_read="s_barrier")
-    assert (advice.findings, advice.changes) == (1, [])
-    assert "cusim check" in advice.to_dict()["outcome"]
+def test_a_kernel_with_a_fault_gets_the_changes_that_add_none_after_it(tmp_path):
+    path, advice = advice_on(tmp_path, after_fetch="v_mov_b32 v40, v4", after_read="s_barrier")
+    (fault,) = advice.to_dict()["faults"]
+    assert (advice.findings, fault["type"]) == (1, "register")
+    assert (advice.changes[0]["type"], advice.changes[0]["lines"]) == ("barrier", [line_of(path, "s_barrier", 1)])
+    assert str(advice).index("v_mov_b32 v40, v4") < str(advice).index("Best change")
+    advice.write(tmp_path / "faster.s")
+    assert [each["type"] for each in cusim.check(tmp_path / "faster.s", **ALONE).findings] == ["register"]
+
+
+@pytest.mark.parametrize("between", ["", "s_nop 0 |"])
+def test_a_wait_that_is_already_too_loose_is_not_dropped_for_that(between):
+    # The wait lets the last load stay in flight. Without it all would, which is the same finding and a worse fault.
+    found = workload(
+        f"""
+        s_mov_b32 s8, 9 | loop: | global_load_dword v4, v[2:3], off | s_waitcnt vmcnt(1) | {between} v_mov_b32 v5, v4
+        s_sub_u32 s8, s8, 1 | s_cmp_lg_u32 s8, 0 | s_cbranch_scc1 loop | s_endpgm
+        """
+    )
+    subject = KernelSubject(found)
+    (wait,) = (spot for spot in subject.original.origins if spot.kind == Kind.WAIT)
+    safety, dropped = SafetyCheck(subject.original, load_machine("mi355x")), subject.apply((Edit("delete", wait),))
+    assert safety.new_findings(dropped) == []
+    assert not safety.accepts(dropped)
 
 
 def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race():

@@ -1,0 +1,53 @@
+"""The input of advice, opened for editing."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from cusim import limits
+from cusim.files import decode_text, read_bytes
+from cusim.isa.kernel import Kernel
+from cusim.isa.read import is_binary
+from cusim.machine.description import Machine
+from cusim.optimize.advice.assembly_text import AssemblyText
+from cusim.optimize.advice.edits import InputForm, Subject
+from cusim.optimize.advice.kernel import KernelSubject
+from cusim.optimize.advice.scenario import ScenarioSubject
+from cusim.predict.inputs import SourceFile, read_source, resolve
+from cusim.predict.options import InputPath, Options
+from cusim.schedule.parse.load import builtin_scenarios
+from cusim.workload import Workload
+
+
+class EditableInput(NamedTuple):
+    subject: Subject
+    form: InputForm
+    workload: Workload  # unchanged, with the lines of its file
+    machine: Machine
+    options: Options
+    files: tuple[Path, ...]  # the input's own, then any machine file
+    newline: str  # that its file has
+
+
+def open_editable(source: InputPath, options: Options) -> EditableInput:
+    code, machine = read = read_source(source, options)
+    workload, path = resolve(read, options, may_race=True).workload, Path(code.file)
+    data = read_bytes(path, limits.ASSEMBLY_BYTES)
+    subject: Subject
+    gpu = options.gpu
+    if isinstance(code, Kernel):
+        text = (
+            None
+            if is_binary(data)
+            else AssemblyText(decode_text(data, path), code, options.kernel, options.unknown_cost)
+        )
+        form = InputForm.CODE_OBJECT if text is None else InputForm.LISTING if text.disassembled else InputForm.ASSEMBLY
+
+        def walk(kernel: Kernel) -> Workload:
+            return resolve(SourceFile(kernel, machine), options).workload
+
+        subject = KernelSubject(workload, text if form is InputForm.ASSEMBLY else None, walk)
+    else:
+        form = InputForm.BUILT_IN if path in builtin_scenarios().values() else InputForm.SCENARIO
+        subject, gpu = ScenarioSubject(code, machine), gpu or code.gpu
+    files = (path, *([Path(gpu)] if gpu else []))
+    return EditableInput(subject, form, workload, machine, options, files, "\r\n" if b"\r" in data else "\n")
