@@ -18,7 +18,7 @@ def command(
     memory: options.UnusedMemory = None,
     json: options.Json = False,
 ) -> None:
-    """Find LDS races, missing waits, unmatched barriers and missing MFMA wait states, each with its smallest fix.
+    """Find LDS races, missing waits, unmatched barriers and missing wait states, each with its smallest fix.
 
     The verdict comes from ordering alone, so it holds at any timing. Exits 1 if there are findings, or if something
     could not be checked.

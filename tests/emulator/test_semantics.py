@@ -221,6 +221,8 @@ def test_buffer_descriptors(load, fields, expected):
             0 * LANE + 12,
         ),
         ("v_mov_b32 v10, 1 | s_setvskip 4, 2 | v_mov_b32 v10, 2 | s_setvskip 4, 1 | v_add_u32 v10, v10, v0", LANE + 1),
+        ("v_mov_b32 v4, 5 | s_set_gpr_idx_on 2, gpr_idx(SRC0) | v_add_u32 v10, v2, v0 | s_set_gpr_idx_off", LANE + 5),
+        ("v_mov_b32 v10, 0 | s_set_gpr_idx_on 3, 8 | v_writelane_b32 v7, 1, 4 | s_set_gpr_idx_off", LANE == 4),
         ("s_mov_b32 s22, 7 | s_mov_b32 m0, 2 | s_movrels_b32 s2, s20 | v_mov_b32 v10, s2", 0 * LANE + 7),
     ],
 )

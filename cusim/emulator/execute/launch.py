@@ -27,7 +27,7 @@ from cusim.emulator.execute.running import COMPLETIONS, Lateness, RunningWave
 from cusim.emulator.execute.transfers import transfer_of
 from cusim.emulator.jumps import EndlessError, endless, indirect_jump
 from cusim.emulator.semantics.effects import decoding, effect_of, refusal
-from cusim.emulator.semantics.indexing import indexed, relative_move, require_moves_only
+from cusim.emulator.semantics.indexing import Indexed, indexed_instructions, require_straight_code
 from cusim.emulator.semantics.registers import UnsupportedError
 from cusim.emulator.semantics.scalar import CONDITIONS
 from cusim.errors import DeadlockError, InputError, suggestion
@@ -154,6 +154,7 @@ class _Runner:
         self._find_endless: EndlessLoopFinder | None = find_endless  # slow, so it is called once
         self._kernel, self._order, self._random = kernel, order, random.Random(order)
         self._steps: list[Step] = [*[self._bind] * len(kernel.code), _end]
+        self._indexed = indexed_instructions(kernel.code)
         self._may_skip = any(each.opcode.startswith(("s_setvskip", "s_setreg")) for each in kernel.code)
 
     def run(self, waves: list[RunningWave], workgroup: Size, name: str) -> None:
@@ -211,7 +212,7 @@ class _Runner:
     def _bind(self, wave: RunningWave) -> Stop | None:
         """Decode an instruction when a wave first reaches it, so that only code that runs must be supported."""
         with decoding():
-            step = _step(self._kernel, wave.at)
+            step = _step(self._kernel, wave.at, self._indexed.get(wave.at))
         if self._may_skip and self._kernel.code[wave.at].kind in _SKIPPABLE:
             step = _unless_skipped(step)
         self._steps[wave.at] = step
@@ -273,7 +274,7 @@ def _barrier(wave: RunningWave) -> Stop:
     return Stop.BARRIER
 
 
-def _step(kernel: Kernel, index: int) -> Step:
+def _step(kernel: Kernel, index: int, move: Indexed | None) -> Step:
     instruction = kernel.code[index]
     kind = instruction.kind
     if instruction.opcode in _NO_EFFECT:
@@ -288,11 +289,9 @@ def _step(kernel: Kernel, index: int) -> Step:
         return transfer_of(instruction)
     if instruction.opcode == "s_trap":
         return _trap
-    if instruction.opcode.startswith("s_movrel"):
-        return relative_move(instruction)
     if instruction.opcode == "s_set_gpr_idx_on":
-        require_moves_only(kernel.code, index)
-    if move := indexed(kernel.code, index):
+        require_straight_code(kernel.code, index)
+    if move:
         effect_at = cache(lambda m0: effect_of(move.at(m0), kernel.target))
         return lambda wave: effect_at(wave.s[M0])(wave)
     return effect_of(instruction, kernel.target)

@@ -18,7 +18,7 @@ from cusim.emulator.paths.unknowns import (
 from cusim.emulator.paths.walk import NO_LDS, LdsUse, MemoryUse, Walk
 from cusim.emulator.semantics.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
 from cusim.emulator.semantics.effects import decoding
-from cusim.emulator.semantics.indexing import Indexed, indexed
+from cusim.emulator.semantics.indexing import Indexed
 from cusim.emulator.semantics.operands import SHARED_BASE, lane_writer, row_of
 from cusim.emulator.semantics.registers import LANE, Lanes, UnsupportedError
 from cusim.isa.instruction import BANKED_KINDS, M0, MEMORY_KINDS, VGPR, Instruction, Kind
@@ -31,7 +31,7 @@ def take_step(walk: Walk, index: int) -> None:
     walk.steps.append(index)
     tables = walk.tables
     if index not in tables.handlers:
-        move, target = indexed(tables.code, index), tables.target
+        move, target = tables.indexed.get(index), tables.target
         tables.handlers[index] = _indexed_handler(move, target) if move else _handler(tables.code[index], target)
     if handler := tables.handlers[index]:
         handler(walk)

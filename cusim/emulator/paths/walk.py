@@ -17,6 +17,7 @@ from cusim.emulator.paths.unknowns import (
     Replayable,
     TrackedState,
 )
+from cusim.emulator.semantics.indexing import Indexed, indexed_instructions
 from cusim.emulator.semantics.registers import Lanes
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.workload import Poll, Signal
@@ -74,7 +75,11 @@ class WalkTables:
     flat_in_lds: set[int] = field(default_factory=set)  # the flat instructions that turned out to reach LDS
     legs: list[Leg] = field(default_factory=list)
     handlers: "dict[int, Callable[[Walk], None] | None]" = field(default_factory=dict)
+    indexed: dict[int, Indexed] = field(default_factory=dict)
     _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.indexed.update(indexed_instructions(self.code))
 
     def number(self, table: list[Any], key: Hashable, make: Callable[[], object]) -> int:
         """The index in `table` of the entry for `key`, which is made and appended the first time."""

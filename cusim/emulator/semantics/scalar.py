@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
+from cusim.emulator.semantics.indexing import enabled_operands
 from cusim.emulator.semantics.operands import ScalarReader, scalar_reader, scalar_writer
 from cusim.emulator.semantics.registers import ALL_LANES, DWORD, Effect, UnsupportedError, WaveState, signed
 from cusim.isa.instruction import EXEC, M0, SCC, VCC, Instruction, Operand
@@ -268,8 +269,7 @@ def bind_getpc(instruction: Instruction, _: str) -> Effect:
 
 def bind_index(instruction: Instruction, _: str) -> Effect:
     """m0 takes the index in its low byte, and in bits 12-15 the operands that it applies to."""
-    read, names = scalar_reader(instruction.operands[0]), instruction.operands[1]
-    enabled = sum(1 << bit for bit, name in enumerate(("SRC0", "SRC1", "SRC2", "DST")) if name in names.text)
+    read, enabled = scalar_reader(instruction.operands[0]), enabled_operands(instruction)
     return lambda wave: wave.s.__setitem__(M0, wave.s[M0] & ~0xF0FF | enabled << 12 | read(wave) & 0xFF)
 
 
