@@ -11,9 +11,9 @@ from typing import NamedTuple
 from cusim.check.counters import set_bits
 from cusim.check.executed_flow import ExecutedFlow
 from cusim.check.findings import Fault, Finding, Insertion, Site
-from cusim.isa.hazards import MOST_WAIT_STATES, SCALAR_STALL, Claim, HazardProfile, hazard_profile, strictest_claim
+from cusim.isa.hazards import MOST_WAIT_STATES, SCALAR_STALL, HazardProfile, WaitClaim, hazard_profile, strictest_claim
 from cusim.isa.instruction import LONGEST_NOP, REGISTERS
-from cusim.isa.register_roles import Role
+from cusim.isa.register_roles import RegisterRole
 from cusim.words import counted
 from cusim.workload import Workload
 
@@ -25,7 +25,7 @@ class Hazard(NamedTuple):
 
     first: int  # indexes into the code
     second: int
-    claim: Claim
+    claim: WaitClaim
     present: int  # wait states between them
     harmless: bool  # interlocks keep them far enough apart all the same
 
@@ -62,7 +62,9 @@ class WaitStates:
         """The hazards that start at one instruction, with `padding` wait states put in before others."""
         profiles, successors = self._profiles, self._flow.successors
         source = profiles[first]
-        scalar_results = source.roles.get(Role.VALU_SGPR_RESULT, 0) | source.roles.get(Role.VALU_EXEC_RESULT, 0)
+        scalar_results = source.roles.get(RegisterRole.VALU_SGPR_RESULT, 0) | source.roles.get(
+            RegisterRole.VALU_EXEC_RESULT, 0
+        )
         # A place to go on from: its instruction, the wait states so far, the earliest slot in which it can issue, the
         # last MFMA's stalls and slot, and the registers that no later MFMA has taken over.
         places = [(index, 0, 1, source.stalls, 0, source.claimed) for index in successors[first]]
@@ -83,7 +85,11 @@ class WaitStates:
             if claim and claim.wait_states > present:
                 yield Hazard(first, index, claim, present, slot > claim.wait_states)
             if profile.stalls:
-                stalls, mfma_slot, registers = profile.stalls, slot, registers & ~profile.roles[Role.MFMA_RESULT]
+                stalls, mfma_slot, registers = (
+                    profile.stalls,
+                    slot,
+                    registers & ~profile.roles[RegisterRole.MFMA_RESULT],
+                )
             present, slot = present + profile.wait_states, slot + profile.wait_states
             if present < source.reach and registers:
                 for following in successors.get(index, ()):

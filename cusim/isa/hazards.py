@@ -18,12 +18,13 @@ from cusim.isa.instruction import (
 )
 from cusim.isa.matrix import matrix_passes, matrix_shape
 from cusim.isa.opcodes import opcodes
-from cusim.isa.register_roles import Role, is_xdl, register_mask, roles_of, union
+from cusim.isa.register_roles import RegisterRole as Role
+from cusim.isa.register_roles import is_xdl, register_mask, roles_of, union
 
 MOST_WAIT_STATES = 20
 
 
-class Rule(NamedTuple):
+class WaitRule(NamedTuple):
     first: Role
     second: Role
     wait_states: int | str  # or the field of MfmaWaits that has them
@@ -44,45 +45,45 @@ class MfmaWaits(NamedTuple):
 
 _OVERWRITES = "overwrites registers of the first"
 RULES = (
-    Rule(Role.SET_REGISTER, Role.GET_REGISTER, 2, "reads the hardware register that the first sets"),
-    Rule(Role.SET_REGISTER, Role.SET_REGISTER, 2, "sets the hardware register that the first sets"),
-    Rule(Role.SET_REGISTER, Role.TRAP_RETURN, 1, "returns by the trap status that the first sets"),
-    Rule(Role.SET_VSKIP, Role.GET_REGISTER, 2, "reads the mode that the first sets"),
-    Rule(Role.SET_MODE_VSKIP, Role.VECTOR_ISSUE, 2, "runs under the VSKIP bit that the first sets"),
-    Rule(Role.SALU_M0_RESULT, Role.IMPLICIT_M0, 1, "uses the m0 that the first writes"),
-    Rule(Role.VALU_SGPR_RESULT, Role.MEMORY_SGPR, 5, "addresses memory with a scalar result of the first"),
-    Rule(Role.VALU_SGPR_RESULT, Role.LANE_SELECT, 4, "selects a lane with a scalar result of the first"),
-    Rule(Role.VALU_SGPR_RESULT, Role.DIVISION_FLAG, 4, "scales by the vcc that the first writes"),
-    Rule(Role.VALU_SGPR_RESULT, Role.SCALAR_OPERAND, 2, "reads a scalar result of the first"),
-    Rule(Role.VALU_SGPR_RESULT, Role.ZERO_TEST, 5, "tests the vcc that the first writes"),
-    Rule(Role.VALU_EXEC_RESULT, Role.ZERO_TEST, 5, "tests the exec that the first writes"),
-    Rule(Role.VALU_EXEC_RESULT, Role.SCALAR_OPERAND, 2, "reads the exec that the first writes"),
-    Rule(Role.VALU_EXEC_RESULT, Role.DPP_EXEC, 5, "runs under the exec that the first writes"),
-    Rule(Role.VALU_EXEC_RESULT, Role.UNFORWARDED_EXEC, 4, "runs under the exec that the first writes"),
-    Rule(Role.VALU_VGPR_RESULT, Role.CROSS_LANE_SOURCE, 2, "moves the result of the first between lanes"),
-    Rule(Role.VALU_VGPR_RESULT, Role.READLANE_SOURCE, 1, "reads a lane of the result of the first"),
-    Rule(Role.VALU_VGPR_RESULT, Role.MFMA_SOURCE, 2, "reads registers of the first"),
-    Rule(Role.TRANSCENDENTAL_RESULT, Role.PLAIN_VALU_SOURCE, 1, "reads the transcendental result of the first"),
-    Rule(Role.SHIFTED_RESULT, Role.VALU_SOURCE, 1, "reads the register of which the first writes a part"),
-    Rule(Role.SHIFTED_RESULT, Role.DOT_ADDEND, 1, "reads the register of which the first writes a part"),
-    Rule(Role.WIDE_STORE_DATA, Role.VALU_VGPR_RESULT, 2, "overwrites the data that the first stores"),
-    Rule(Role.WIDE_STORE_DATA, Role.MFMA_RESULT, 2, "overwrites the data that the first stores"),
-    Rule(Role.DOT_RESULT, Role.VALU_SOURCE, 3, "reads the dot product of the first"),
-    Rule(Role.DOT_RESULT, Role.DOT_ADDEND, 3, "reads the dot product of the first"),
-    Rule(Role.DOT_RESULT, Role.MFMA_SOURCE, 3, "reads the dot product of the first"),
-    Rule(Role.DOT_RESULT, Role.MEMORY_SOURCE, 3, "reads the dot product of the first"),
-    Rule(Role.DOT_RESULT, Role.VALU_VGPR_RESULT, 3, "overwrites the dot product of the first"),
-    Rule(Role.MFMA_RESULT, Role.VALU_SOURCE, "result", "reads registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.DOT_ADDEND, "result", "reads registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.MEMORY_SOURCE, "stored", "reads registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.MFMA_FACTOR, "result", "multiplies registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.XDL_ADDEND, "xdl_addend", "accumulates onto registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.OTHER_ADDEND, "other_addend", "accumulates onto registers of the first"),
-    Rule(Role.MFMA_RESULT, Role.VALU_VGPR_RESULT, "overwritten", _OVERWRITES),
-    Rule(Role.XDL_ADDEND, Role.VALU_VGPR_RESULT, "addend_overwritten", _OVERWRITES),
+    WaitRule(Role.SET_REGISTER, Role.GET_REGISTER, 2, "reads the hardware register that the first sets"),
+    WaitRule(Role.SET_REGISTER, Role.SET_REGISTER, 2, "sets the hardware register that the first sets"),
+    WaitRule(Role.SET_REGISTER, Role.TRAP_RETURN, 1, "returns by the trap status that the first sets"),
+    WaitRule(Role.SET_VSKIP, Role.GET_REGISTER, 2, "reads the mode that the first sets"),
+    WaitRule(Role.SET_MODE_VSKIP, Role.VECTOR_ISSUE, 2, "runs under the VSKIP bit that the first sets"),
+    WaitRule(Role.SALU_M0_RESULT, Role.IMPLICIT_M0, 1, "uses the m0 that the first writes"),
+    WaitRule(Role.VALU_SGPR_RESULT, Role.MEMORY_SGPR, 5, "addresses memory with a scalar result of the first"),
+    WaitRule(Role.VALU_SGPR_RESULT, Role.LANE_SELECT, 4, "selects a lane with a scalar result of the first"),
+    WaitRule(Role.VALU_SGPR_RESULT, Role.DIVISION_FLAG, 4, "scales by the vcc that the first writes"),
+    WaitRule(Role.VALU_SGPR_RESULT, Role.SCALAR_OPERAND, 2, "reads a scalar result of the first"),
+    WaitRule(Role.VALU_SGPR_RESULT, Role.ZERO_TEST, 5, "tests the vcc that the first writes"),
+    WaitRule(Role.VALU_EXEC_RESULT, Role.ZERO_TEST, 5, "tests the exec that the first writes"),
+    WaitRule(Role.VALU_EXEC_RESULT, Role.SCALAR_OPERAND, 2, "reads the exec that the first writes"),
+    WaitRule(Role.VALU_EXEC_RESULT, Role.DPP_EXEC, 5, "runs under the exec that the first writes"),
+    WaitRule(Role.VALU_EXEC_RESULT, Role.UNFORWARDED_EXEC, 4, "runs under the exec that the first writes"),
+    WaitRule(Role.VALU_VGPR_RESULT, Role.CROSS_LANE_SOURCE, 2, "moves the result of the first between lanes"),
+    WaitRule(Role.VALU_VGPR_RESULT, Role.READLANE_SOURCE, 1, "reads a lane of the result of the first"),
+    WaitRule(Role.VALU_VGPR_RESULT, Role.MFMA_SOURCE, 2, "reads registers of the first"),
+    WaitRule(Role.TRANSCENDENTAL_RESULT, Role.PLAIN_VALU_SOURCE, 1, "reads the transcendental result of the first"),
+    WaitRule(Role.SHIFTED_RESULT, Role.VALU_SOURCE, 1, "reads the register of which the first writes a part"),
+    WaitRule(Role.SHIFTED_RESULT, Role.DOT_ADDEND, 1, "reads the register of which the first writes a part"),
+    WaitRule(Role.WIDE_STORE_DATA, Role.VALU_VGPR_RESULT, 2, "overwrites the data that the first stores"),
+    WaitRule(Role.WIDE_STORE_DATA, Role.MFMA_RESULT, 2, "overwrites the data that the first stores"),
+    WaitRule(Role.DOT_RESULT, Role.VALU_SOURCE, 3, "reads the dot product of the first"),
+    WaitRule(Role.DOT_RESULT, Role.DOT_ADDEND, 3, "reads the dot product of the first"),
+    WaitRule(Role.DOT_RESULT, Role.MFMA_SOURCE, 3, "reads the dot product of the first"),
+    WaitRule(Role.DOT_RESULT, Role.MEMORY_SOURCE, 3, "reads the dot product of the first"),
+    WaitRule(Role.DOT_RESULT, Role.VALU_VGPR_RESULT, 3, "overwrites the dot product of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.VALU_SOURCE, "result", "reads registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.DOT_ADDEND, "result", "reads registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.MEMORY_SOURCE, "stored", "reads registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.MFMA_FACTOR, "result", "multiplies registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.XDL_ADDEND, "xdl_addend", "accumulates onto registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.OTHER_ADDEND, "other_addend", "accumulates onto registers of the first"),
+    WaitRule(Role.MFMA_RESULT, Role.VALU_VGPR_RESULT, "overwritten", _OVERWRITES),
+    WaitRule(Role.XDL_ADDEND, Role.VALU_VGPR_RESULT, "addend_overwritten", _OVERWRITES),
     # The guides name only VALU in the two rules above. LLVM holds loads to them too.
-    Rule(Role.MFMA_RESULT, Role.LOAD_RESULT, "overwritten", _OVERWRITES),
-    Rule(Role.XDL_ADDEND, Role.LOAD_RESULT, "addend_overwritten", _OVERWRITES),
+    WaitRule(Role.MFMA_RESULT, Role.LOAD_RESULT, "overwritten", _OVERWRITES),
+    WaitRule(Role.XDL_ADDEND, Role.LOAD_RESULT, "addend_overwritten", _OVERWRITES),
 )
 
 
@@ -125,10 +126,10 @@ def _pipe_stalls(instruction: Instruction, target: str) -> PipeStalls:
 SCALAR_STALL = 5  # the earliest slot, after VALU writes an SGPR or EXEC, of a scalar instruction that uses it
 
 
-class Claim(NamedTuple):
+class WaitClaim(NamedTuple):
     """A rule, as it applies to one earlier instruction."""
 
-    rule: Rule
+    rule: WaitRule
     registers: int
     wait_states: int
 
@@ -139,7 +140,7 @@ class HazardProfile(NamedTuple):
     opcode: str
     roles: Mapping[Role, int]
     touched: int  # in any role
-    claims: tuple[Claim, ...]
+    claims: tuple[WaitClaim, ...]
     claimed: int
     reach: int  # the most wait states of its claims
     wait_states: int  # that it counts as
@@ -154,7 +155,9 @@ def hazard_profile(instruction: Instruction, target: str) -> HazardProfile:
     is_mfma = instruction.kind is Kind.MFMA
     waits = mfma_waits(instruction, target) if is_mfma else None
     claims = tuple(
-        Claim(rule, roles[rule.first], getattr(waits, count) if isinstance(count := rule.wait_states, str) else count)
+        WaitClaim(
+            rule, roles[rule.first], getattr(waits, count) if isinstance(count := rule.wait_states, str) else count
+        )
         for rule in RULES
         if rule.first in roles
     )
@@ -173,7 +176,7 @@ def hazard_profile(instruction: Instruction, target: str) -> HazardProfile:
     )
 
 
-def strictest_claim(first: HazardProfile, second: HazardProfile, registers: int) -> Claim | None:
+def strictest_claim(first: HazardProfile, second: HazardProfile, registers: int) -> WaitClaim | None:
     """The rule that asks the most wait states between two instructions for these registers, and which it concerns."""
     strictest = None
     for rule, claimed, count in first.claims:
@@ -184,7 +187,7 @@ def strictest_claim(first: HazardProfile, second: HazardProfile, registers: int)
             elif rule.first is Role.DOT_RESULT and first.opcode == second.opcode:
                 count *= rule.second is Role.VALU_SOURCE
             if count > (strictest.wait_states if strictest else 0):
-                strictest = Claim(rule, shared, count)
+                strictest = WaitClaim(rule, shared, count)
     return strictest
 
 

@@ -26,7 +26,7 @@ from cusim.isa.opcodes import opcodes
 from cusim.isa.operands import EXECZ, VCCZ, is_dpp
 
 
-class Role(Enum):
+class RegisterRole(Enum):
     """What some registers are to an instruction. VALU leaves out MFMAs, unless it says otherwise."""
 
     VALU_VGPR_RESULT = auto()
@@ -88,7 +88,7 @@ _SGPRS = (1 << EXEC) - 1
 _TAKES_LANE_MASK = ("v_cndmask", "v_addc", "v_subb")
 # A buffer load to LDS is not among the guides' rules for m0, though LLVM pads it. AMD's own kernels do not.
 _USES_M0 = re.compile(r"s_(movrel|sendmsg|ttracedata).*|ds_gws.*|ds_.*_addtid_.*|.*_load_lds_.*")
-_Roles = Iterable[tuple[Role, int]]
+_Roles = Iterable[tuple[RegisterRole, int]]
 
 
 def is_xdl(instruction: Instruction) -> bool:
@@ -99,9 +99,9 @@ def roles_of(instruction: Instruction) -> _Roles:
     """Each role with a mask of its registers, which may be empty. Hardware registers have the bits past the rest."""
     kind = instruction.kind
     if _USES_M0.fullmatch(instruction.opcode):
-        yield Role.IMPLICIT_M0, _M0
+        yield RegisterRole.IMPLICIT_M0, _M0
     if kind in VECTOR_KINDS or kind in LDS_KINDS or kind in MEMORY_KINDS:
-        yield Role.VECTOR_ISSUE, _hardware(mode.MODE)
+        yield RegisterRole.VECTOR_ISSUE, _hardware(mode.MODE)
         listed = _mfma_roles if kind is Kind.MFMA else _valu_roles if kind in VECTOR_KINDS else _memory_roles
         yield from listed(instruction)
     elif kind in (Kind.SALU, Kind.BRANCH):
@@ -110,73 +110,73 @@ def roles_of(instruction: Instruction) -> _Roles:
 
 def _scalar_roles(instruction: Instruction) -> _Roles:
     opcode = instruction.opcode
-    yield Role.SALU_M0_RESULT, register_mask(instruction.writes) & _M0
-    yield Role.SET_VSKIP, _hardware(mode.MODE) * (opcode == "s_setvskip")
-    yield Role.TRAP_RETURN, _hardware(mode.TRAP_STATUS) * opcode.startswith("s_rfe")
+    yield RegisterRole.SALU_M0_RESULT, register_mask(instruction.writes) & _M0
+    yield RegisterRole.SET_VSKIP, _hardware(mode.MODE) * (opcode == "s_setvskip")
+    yield RegisterRole.TRAP_RETURN, _hardware(mode.TRAP_STATUS) * opcode.startswith("s_rfe")
     if opcode == "s_getreg_b32":
-        yield Role.GET_REGISTER, _hardware(mode.register_field(instruction).register)
+        yield RegisterRole.GET_REGISTER, _hardware(mode.register_field(instruction).register)
     elif opcode.startswith("s_setreg"):
         register, _, bits = mode.register_field(instruction)
-        yield Role.SET_REGISTER, _hardware(register)
-        yield Role.SET_MODE_VSKIP, _hardware(register) * bool(register == mode.MODE and bits & mode.SKIP_VECTOR)
+        yield RegisterRole.SET_REGISTER, _hardware(register)
+        yield RegisterRole.SET_MODE_VSKIP, _hardware(register) * bool(register == mode.MODE and bits & mode.SKIP_VECTOR)
 
 
 def _memory_roles(instruction: Instruction) -> _Roles:
     opcode, operands, reads = instruction.opcode, instruction.operands, register_mask(instruction.reads)
-    yield Role.MEMORY_SOURCE, reads & _VECTOR
-    yield Role.LOAD_RESULT, register_mask(instruction.writes)
+    yield RegisterRole.MEMORY_SOURCE, reads & _VECTOR
+    yield RegisterRole.LOAD_RESULT, register_mask(instruction.writes)
     if instruction.kind not in MEMORY_KINDS:
         return
-    yield Role.MEMORY_SGPR, reads & _SGPRS
+    yield RegisterRole.MEMORY_SGPR, reads & _SGPRS
     if "_store_" in opcode or "_atomic_" in opcode:
         is_buffer = "buffer_" in opcode
         data = operands[0 if is_buffer else 1 + bool(instruction.writes)]
         if data.count > 2 and not (is_buffer and operands[-1].count):  # a scalar offset in a register gives it time
-            yield Role.WIDE_STORE_DATA, _named([data])
+            yield RegisterRole.WIDE_STORE_DATA, _named([data])
 
 
 def _mfma_roles(instruction: Instruction) -> _Roles:
     operands, is_sparse = instruction.operands, matrix_shape(instruction).sparse
     addend = _named([operands[0 if is_sparse else 3]]) & _VECTOR
     factors = _named(operands[1:] if is_sparse else (*operands[1:3], *operands[4:]))
-    yield Role.MFMA_RESULT, _named(operands[:1])
-    yield Role.MFMA_SOURCE, (addend | factors) & _VECTOR
-    yield Role.MFMA_FACTOR, factors & _VECTOR
-    yield Role.XDL_ADDEND if is_xdl(instruction) else Role.OTHER_ADDEND, addend
-    yield Role.SCALAR_OPERAND, factors & ~_VECTOR
-    yield Role.UNFORWARDED_EXEC, _EXEC
+    yield RegisterRole.MFMA_RESULT, _named(operands[:1])
+    yield RegisterRole.MFMA_SOURCE, (addend | factors) & _VECTOR
+    yield RegisterRole.MFMA_FACTOR, factors & _VECTOR
+    yield RegisterRole.XDL_ADDEND if is_xdl(instruction) else RegisterRole.OTHER_ADDEND, addend
+    yield RegisterRole.SCALAR_OPERAND, factors & ~_VECTOR
+    yield RegisterRole.UNFORWARDED_EXEC, _EXEC
 
 
 def _valu_roles(instruction: Instruction) -> _Roles:
     opcode, operands = instruction.opcode, instruction.operands
     reads, writes = register_mask(instruction.reads) & _VECTOR, register_mask(instruction.writes)
     sources = operands[effects(opcode).destinations :]
-    yield Role.VALU_VGPR_RESULT, writes & _VECTOR
-    yield Role.VALU_SGPR_RESULT, writes & _SGPRS
-    yield Role.VALU_EXEC_RESULT, writes & _EXEC
-    yield Role.SHIFTED_RESULT, writes & _VECTOR if _shifts_result(instruction) else 0
+    yield RegisterRole.VALU_VGPR_RESULT, writes & _VECTOR
+    yield RegisterRole.VALU_SGPR_RESULT, writes & _SGPRS
+    yield RegisterRole.VALU_EXEC_RESULT, writes & _EXEC
+    yield RegisterRole.SHIFTED_RESULT, writes & _VECTOR if _shifts_result(instruction) else 0
     is_transcendental = instruction.kind is Kind.TRANSCENDENTAL
-    yield (Role.TRANSCENDENTAL_RESULT, writes) if is_transcendental else (Role.PLAIN_VALU_SOURCE, reads)
+    yield (RegisterRole.TRANSCENDENTAL_RESULT, writes) if is_transcendental else (RegisterRole.PLAIN_VALU_SOURCE, reads)
     if opcode.startswith("v_dot"):
-        yield Role.DOT_RESULT, writes
-        yield Role.DOT_ADDEND, _named(sources[2:] or operands[:1]) & _VECTOR
+        yield RegisterRole.DOT_RESULT, writes
+        yield RegisterRole.DOT_ADDEND, _named(sources[2:] or operands[:1]) & _VECTOR
         reads = _named(sources[:2]) & _VECTOR
-    yield Role.VALU_SOURCE, reads
+    yield RegisterRole.VALU_SOURCE, reads
 
     named = _named(sources[:-1] if opcode.startswith(_TAKES_LANE_MASK) else sources)
-    yield Role.SCALAR_OPERAND, named & (_SGPRS | _EXEC)
-    yield Role.ZERO_TEST, _VCC * (named >> VCCZ & 1) | _EXEC * (named >> EXECZ & 1)
-    yield Role.DIVISION_FLAG, _VCC * opcode.startswith("v_div_fmas")
+    yield RegisterRole.SCALAR_OPERAND, named & (_SGPRS | _EXEC)
+    yield RegisterRole.ZERO_TEST, _VCC * (named >> VCCZ & 1) | _EXEC * (named >> EXECZ & 1)
+    yield RegisterRole.DIVISION_FLAG, _VCC * opcode.startswith("v_div_fmas")
     if opcode.startswith(("v_readlane", "v_readfirstlane", "v_writelane")):
-        yield Role.READLANE_SOURCE, _named(sources[:1]) & _VECTOR
-        yield Role.LANE_SELECT, _named(sources[1:])
-        yield Role.UNFORWARDED_EXEC, _EXEC
+        yield RegisterRole.READLANE_SOURCE, _named(sources[:1]) & _VECTOR
+        yield RegisterRole.LANE_SELECT, _named(sources[1:])
+        yield RegisterRole.UNFORWARDED_EXEC, _EXEC
     elif opcode.startswith("v_permlane"):
-        yield Role.CROSS_LANE_SOURCE, reads
-        yield Role.UNFORWARDED_EXEC, _EXEC
+        yield RegisterRole.CROSS_LANE_SOURCE, reads
+        yield RegisterRole.UNFORWARDED_EXEC, _EXEC
     elif is_dpp(instruction.modifiers):
-        yield Role.CROSS_LANE_SOURCE, _named(sources[:1]) & _VECTOR
-        yield Role.DPP_EXEC, _EXEC
+        yield RegisterRole.CROSS_LANE_SOURCE, _named(sources[:1]) & _VECTOR
+        yield RegisterRole.DPP_EXEC, _EXEC
 
 
 def _shifts_result(instruction: Instruction) -> bool:
