@@ -1,6 +1,6 @@
 """Barriers that are missing: between two accesses, or from some waves' count."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -59,6 +59,26 @@ def unequal_barriers(group: CheckedWorkgroup) -> Finding | None:
         advice=f"Give {name_waves(short)} {counted(most - fewest, 'more barrier')}, or "
         f"{name_waves(long)} as many fewer. Do this first, as it changes which barriers pair.",
     )
+
+
+def deadlocks(group: CheckedWorkgroup) -> Iterator[Finding]:
+    """The finding for waves that can never pass a spin."""
+    stuck: dict[int, list[int]] = {}
+    for wave, order in enumerate(group.orders):
+        if order.stuck is not None:
+            stuck.setdefault(group.steps[wave][order.stuck], []).append(wave)
+    if stuck:
+        spins_first = sorted(stuck, key=lambda index: group.counters.code[index].kind == Kind.BARRIER)
+        first, *rest = (Site(index, tuple(stuck[index])) for index in spins_first)
+        yield Finding(
+            Fault.DEADLOCK,
+            f"The flag that {name_waves(first.waves)} spin{'s' * (len(first.waves) == 1)} on never reaches the value "
+            "awaited. What follows was not checked.",
+            first,
+            rest[0] if rest else None,
+            advice="Signal the flag as often as it is awaited, and before the signalling wave itself has to wait.",
+            others=tuple(site.index for site in rest[1:]),
+        )
 
 
 def _after_accesses(wave: int, position: int, group: CheckedWorkgroup) -> tuple[int, ...]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from cusim.workload.coverage import Witness
+
 
 class Fault(StrEnum):
     """The types of finding, in the order in which they are listed."""
@@ -12,6 +14,7 @@ class Fault(StrEnum):
     READ_AFTER_WRITE = "read-after-write"
     WRITE_AFTER_READ = "write-after-read"
     WRITE_AFTER_WRITE = "write-after-write"
+    OUT_OF_BOUNDS = "out-of-bounds"
     REGISTER = "register"
     WAIT_STATES = "wait-states"
     WRITE_BACK = "write-back"
@@ -58,6 +61,7 @@ class Finding:
     registers: tuple[int, ...] = ()
     others: tuple[int, ...] = ()  # the further instructions that are merged into it
     harmless: str = ""  # a sentence on why it cannot change a result, if it cannot
+    witness: Witness | None = None  # a launch that shows it
 
     @property
     def sites(self) -> list[Site]:

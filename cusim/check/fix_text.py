@@ -2,7 +2,10 @@
 
 from cusim.check.findings import Finding, Insertion
 from cusim.check.source_copies import SourceCopies
+from cusim.words import name_lines
 from cusim.workload import Workload
+
+_PLACES_SPELLED = 2
 
 
 def fix_sentence(finding: Finding, workload: Workload) -> str:
@@ -16,8 +19,10 @@ def fix_sentence(finding: Finding, workload: Workload) -> str:
         f"tighten {_place(index, workload)} to {texts[0]}"
         if tightens
         else f"put {' and then '.join(texts)} before {_place(index, workload)}"
-        for (index, tightens), texts in places.items()
+        for (index, tightens), texts in list(places.items())[:_PLACES_SPELLED]
     )
+    if rest := [workload.code[index].line for index, _ in places][_PLACES_SPELLED:]:
+        text += f", and likewise at {name_lines(rest)}"
     return f"{text[0].upper()}{text[1:]}."
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from cusim.check.barriers import RaceFix, add_barrier
 from cusim.check.counters import set_bits
@@ -25,21 +26,31 @@ def race_findings(
     races: Sequence[Race], group: CheckedWorkgroup, lds_bytes: LdsBytes, machine: Machine
 ) -> Iterator[Finding]:
     """Races that lack only a wait, and then those that lack a barrier too."""
+    unordered = [race for race in races if race.deadline <= race.first.position]
     for fault, (first, second) in _NOUNS.items():
         by_need: dict[Deadline, list[Race]] = defaultdict(list)
-        unordered = []
-        for race in (race for race in races if race.fault == fault):
-            if race.deadline > race.first.position:
-                by_need[Deadline(group.paths[race.first.wave], race.first.position, race.deadline)].append(race)
-            else:
-                unordered.append(race)
+        for race in (race for race in races if race.fault == fault and race.deadline > race.first.position):
+            by_need[Deadline(group.paths[race.first.wave], race.first.position, race.deadline)].append(race)
         for wait in loosest_waits(list(by_need), group):
             fix = RaceFix((wait.edit(group),), [race for need in wait.needs for race in by_need[need]])
             cause = f"The {first} may still be pending when the {second} issues: no wait covers it in time."
             yield _race_finding(fix, cause, group, lds_bytes)
-        for fix in _barrier_fixes(unordered, group, machine):
-            cause = f"No barrier or flag orders the {first} before the {second}, so either may come first."
-            yield _race_finding(fix, cause, group, lds_bytes)
+    for fix in _barrier_fixes(unordered, group, machine):
+        first, second = _NOUNS[fix.races[0].fault]
+        cause = f"No barrier or flag orders the {first} before the {second}, so either may come first."
+        yield _race_finding(fix, cause, group, lds_bytes)
+
+
+def harmless_findings(
+    races: Sequence[Race], reason: str, group: CheckedWorkgroup, lds_bytes: LdsBytes
+) -> Iterator[Finding]:
+    """One for each type of race."""
+    for fault, (first, second) in _NOUNS.items():
+        if members := [race for race in races if race.fault == fault]:
+            finding = _race_finding(
+                RaceFix((), members), f"Nothing orders the {first} before the {second}.", group, lds_bytes
+            )
+            yield replace(finding, advice="", harmless=reason)
 
 
 def register_findings(uses: Iterable[tuple[CheckedPath, EarlyUse]], group: CheckedWorkgroup) -> Iterator[Finding]:
@@ -78,19 +89,17 @@ def _barrier_fixes(races: list[Race], group: CheckedWorkgroup, machine: Machine)
             settled = set(fix.races)
         else:
             failed = step(races[0])
-            settled = {race for race in races if step(race) == failed}
+            settled = {race for race in races if step(race) == failed and race.fault == races[0].fault}
             unfixed += (race for race in races if race in settled)
         races = [race for race in races if race not in settled]
-    if unfixed or races:
-        yield RaceFix((), unfixed + races)
+    for fault in _NOUNS:
+        if left := [race for race in unfixed + races if race.fault == fault]:
+            yield RaceFix((), left)
 
 
 def _race_finding(fix: RaceFix, cause: str, group: CheckedWorkgroup, lds_bytes: LdsBytes) -> Finding:
     def index(execution: tuple[int, int]) -> int:
         return group.steps[execution[0]][execution[1]]
-
-    def access(execution: tuple[int, int]) -> int:
-        return int(group.waves[execution[0]].accesses[execution[1]])
 
     races = fix.races
     first, second = index(races[0].first), index(races[0].second)
@@ -105,6 +114,6 @@ def _race_finding(fix: RaceFix, cause: str, group: CheckedWorkgroup, lds_bytes: 
         Site(second, tuple(sorted({race.second.wave for race in races}))),
         fix.edits,
         "" if fix.edits else advice,
-        lds_bytes.shared_span((access(race.first), access(race.second)) for race in races),
+        lds_bytes.shared_span((group.access(race.first), group.access(race.second)) for race in races),
         others=tuple(sorted(involved - {first, second})),
     )

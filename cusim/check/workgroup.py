@@ -37,6 +37,10 @@ class CheckedWorkgroup:
     def copies(self) -> SourceCopies:
         return SourceCopies(self.counters.code)
 
+    def access(self, execution: tuple[int, int]) -> int:
+        """The index into Workload.accesses for a wave and a position."""
+        return int(self.waves[execution[0]].accesses[execution[1]])
+
     def executions(self, wave: int, index: int) -> list[int]:
         """The positions at which a wave executes one instruction."""
         return self._executions[self.paths[wave]].get(index, [])

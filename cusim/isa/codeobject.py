@@ -15,7 +15,7 @@ from elftools.elf.sections import NoteSection, SymbolTableSection
 
 from cusim.errors import InputError
 from cusim.isa.bundle import unbundle
-from cusim.isa.disassembler import disassembled, run_disassembler
+from cusim.isa.disassembler import disassembled, run_disassembler, with_callers
 from cusim.isa.functions import CALLS, choose_kernel
 from cusim.isa.listing import Listing
 from cusim.isa.metadata import DESCRIPTOR_BYTES, Metadata, typed_metadata, unpack_descriptor
@@ -83,6 +83,8 @@ def disassemble(data: bytes, file: str, kernel: str | None, target: str | None) 
     owner = owners[name]
 
     listing = disassembled(_listing_text(owner, name, file), file, owner.functions[name])
+    if any(statement.source for statement in listing.statements):
+        listing.statements = with_callers(listing.statements, owner.data)
     # The disassembler prints only one of the symbols that share an address.
     indexes = {statement.address: index for index, statement in enumerate(listing.statements)}
     starts = {each: indexes[address] for each, address in owner.functions.items() if address in indexes}

@@ -31,6 +31,7 @@ def decode(
     line: int = 0,
     address: int = -1,
     source: str = "",
+    inlined_at: str = "",
     file: object = None,
     unknown_cost: int | None = None,
 ) -> Instruction:
@@ -61,6 +62,7 @@ def decode(
         address,
         line,
         source,
+        inlined_at=inlined_at,
     )
 
 

@@ -49,12 +49,25 @@ def disassembled(text: str, file: str, first_address: int = 0) -> Listing:
             code, _, comment = line.partition("//")
             address, _, encoding = comment.partition(":")
             if words := encoding.partition("<")[0].partition(";")[0].split():
-                rows.append((code.strip(), source, int(address, 16), sum(map(len, words)) // 2, words[0]))
+                rows.append((code.strip(), source, "", int(address, 16), sum(map(len, words)) // 2, words[0]))
         elif symbol := _SYMBOL.fullmatch(line):
             listing.labels[symbol[1]] = len(rows)
         else:
             source = source_line(line) or source
     limits.require_within(len(rows), limits.EXPANDED_LINES, "instructions", file)
-    first = next((at for at, row in enumerate(rows) if row[2] == first_address), 0)
+    first = next((at for at, row in enumerate(rows) if row[3] == first_address), 0)
     listing.statements = [Statement(row[0], (at - first) % len(rows) + 1, *row[1:]) for at, row in enumerate(rows)]
     return listing
+
+
+def with_callers(statements: Sequence[Statement], image: bytes) -> list[Statement]:
+    """Add the kernel's own line to those that come from an inlined function. The disassembler does not print it."""
+    tool = find_tool("llvm-symbolizer", "to read a code object that has source lines")
+    with tempfile.TemporaryDirectory() as folder:
+        path, addresses = Path(folder, "code.hsaco"), Path(folder, "addresses")
+        path.write_bytes(image)
+        addresses.write_text("\n".join(hex(each.address) for each in statements))
+        command = [tool, f"--obj={path}", "--basenames", "--functions=none", f"@{addresses}"]
+        frames = [each.split("\n") for each in run_tool(command, limits.DISASSEMBLY_SECONDS).stdout.split("\n\n")]
+    callers = dict(enumerate(each[-1].rpartition(":")[0] * (len(each) > 1) for each in frames))
+    return [each._replace(inlined_at=callers.get(at, "")) for at, each in enumerate(statements)]

@@ -85,6 +85,7 @@ class Instruction:
     line: int = 0  # of the assembly file, the scenario file, or the trace's code.json
     source: str = ""  # the source line ("matmul.py:41") or the scenario step ("read A0")
     labels: tuple[str, ...] = ()  # that the file puts before it
+    inlined_at: str = ""  # the kernel's own line, where `source` is in a function that was inlined into it
     stall: int = 0  # cycles from its issue to its wave's next, where the compiler encodes that, as NVIDIA's does
 
     @property

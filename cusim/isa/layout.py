@@ -109,6 +109,7 @@ class Layout:
             line=statement.line,
             address=address,
             source=statement.source,
+            inlined_at=statement.inlined_at,
             file=file,
             unknown_cost=self.unknown_cost,
         )
@@ -140,7 +141,7 @@ class Layout:
 
     def _nops(self, count: int, statement: Statement) -> list[Statement]:
         limits.require_within(count, limits.STATIC_INSTRUCTIONS, "instructions", self.listing.file, statement.line)
-        return [Statement("s_nop 0", statement.line, statement.source)] * count
+        return [Statement("s_nop 0", *statement[1:4])] * count
 
     def _destination(self, place: Operand, index: int, by_address: dict[int, int]) -> int | None:
         # A disassembler may name a place by one symbol and label it with another. 0xFFFF is left for the linker.

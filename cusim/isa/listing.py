@@ -17,6 +17,7 @@ _METADATA = re.compile(r"^[ \t]*\.amdgpu_metadata\b(.*?)(^[ \t]*\.end_amdgpu_met
 _SYMBOL = re.compile(r"([0-9a-fA-F]{8,16}) <(.+)>:")
 _ENCODED = re.compile(r"//\s*([0-9a-fA-F]{8,16}):((?: [0-9a-fA-F]{8}\b)*)")
 _SOURCE = re.compile(r"; (\S.*):(\d+)")
+_CALLER = re.compile(r"@\[ (.+?:\d+)(?::\d+)? (?=@\[|])")  # in the comment of a .loc, from the innermost
 _HEADER = re.compile(r"(?m)^.*[ \t]file format elf64-amdgpu[ \t]*$")
 _TARGET = re.compile(r"\bgfx[\w-]*")
 
@@ -27,6 +28,7 @@ class Statement(NamedTuple):
     text: str
     line: int
     source: str
+    inlined_at: str = ""  # as in Instruction
     address: int = -1  # where a disassembly gives it
     size: int = 0
     word: str = ""  # the first of its encoding, in hexadecimal
@@ -89,6 +91,7 @@ class _LineClassifier:
     descriptor: dict[str, int] | None = None  # the open .amdhsa_kernel block
     source_files: dict[str, str] = field(default_factory=dict)
     source: str = ""
+    inlined_at: str = ""
     disassembled: bool = False
 
     def take(self, line: Line) -> None:
@@ -127,7 +130,7 @@ class _LineClassifier:
         limits.require_within(len(statements), limits.EXPANDED_LINES, "instructions", self.listing.file, line.number)
         encoded = _ENCODED.match(line.comment)
         place = (int(encoded[1], 16), 4 * len(encoded[2].split()), encoded[2][1:9]) if encoded else ()
-        statements.append(Statement(line.text, line.number, self.source, *place))
+        statements.append(Statement(line.text, line.number, self.source, self.inlined_at, *place))
 
     def _directive(self, line: Line) -> None:
         name, *rest = line.text.split(None, 1)
@@ -136,6 +139,8 @@ class _LineClassifier:
             number, row, *_ = [*value.split(), "", ""]
             known = number in self.source_files and row != "0"
             self.source = f"{self.source_files[number]}:{row}" if known else ""
+            callers = _CALLER.findall(line.comment)
+            self.inlined_at = _base_name(callers[-1]) if callers and known else ""
         elif name == ".file" and (names := re.findall(r'"([^"]*)"', value.partition(" source ")[0])):
             self.source_files[value.split()[0]] = _base_name(names[-1])
         elif name in ALIGNMENTS or name in DATA:

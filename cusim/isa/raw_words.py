@@ -22,7 +22,7 @@ def decode_words(listing: Listing, span: range, target: str) -> dict[int, list[S
     statements = listing.statements
     data = {at: raw for at in span if statements[at].text[0] == "." and (raw := _emitted(statements[at].text))}
     if all(raw == _NOP * (len(raw) // 4) for raw in data.values()):  # filler needs no disassembler
-        return {at: [Statement("s_nop 0", *statements[at][1:3])] * (len(raw) // 4) for at, raw in data.items()}
+        return {at: [Statement("s_nop 0", *statements[at][1:4])] * (len(raw) // 4) for at, raw in data.items()}
     # Neighbouring directives are one stream, since an instruction may go on in the next. None marks a gap.
     parts: list[tuple[int | None, bytes]] = []
     for run in consecutive(data):
@@ -38,7 +38,7 @@ def decode_words(listing: Listing, span: range, target: str) -> dict[int, list[S
         if each.text[0] == "." or parts[last][0] is None:
             del found[at]
         else:
-            found[at].append(Statement(each.text, *statements[at][1:3], size=each.size))
+            found[at].append(Statement(each.text, *statements[at][1:4], size=each.size))
     return found
 
 

@@ -48,16 +48,17 @@ def occupancy(resources: Resources, machine: Machine) -> Occupancy:
     return Occupancy(limits[limiter], -(-limits[limiter] * resources.waves // unit.simds), limiter, limits)
 
 
+def require_lds(lds_bytes: int, machine: Machine, file: str | None = None, line: int | None = None) -> None:
+    if round_up(lds_bytes, machine.lds.granule) > machine.lds.size:
+        needs = f"a workgroup needs {lds_bytes:,} bytes of LDS, and {machine.name} has {machine.lds.size:,}"
+        raise InputError(f"{needs}. Use a smaller tile or fewer stages.", file, line)
+
+
 def _require_one(resources: Resources, machine: Machine) -> None:
     unit, name = machine.unit, machine.name
     if not 1 <= resources.waves <= unit.workgroup_waves:
         raise InputError(f"a workgroup has {resources.waves} waves, and {name} allows 1 to {unit.workgroup_waves}")
-    lds = round_up(resources.lds_bytes, machine.lds.granule)
-    if lds > machine.lds.size:
-        raise InputError(
-            f"a workgroup needs {resources.lds_bytes:,} bytes of LDS, and {name} has {machine.lds.size:,}. "
-            "Use a smaller tile or fewer stages."
-        )
+    require_lds(resources.lds_bytes, machine)
     most_agprs = unit.wave_registers if unit.accumulator_granule else 0
     if resources.vgprs > unit.wave_registers or resources.agprs > most_agprs:
         raise InputError(

@@ -46,7 +46,13 @@ def check_input(
     source: InputPath, options: Options, waive: Iterable[str | int] | str
 ) -> tuple[Verdict, Workload, Machine]:
     """The checker's verdict on an input, and what it is about."""
-    workload, machine = resolve(_read_with_flags(source, options), options, may_race=True)
+    code, machine = _read_with_flags(source, options)
+    if isinstance(code, Kernel):
+        from cusim.check.compiled import check_kernel
+
+        found = check_kernel(code, machine, waves=options.waves, args=options.args, lds=options.lds, waive=waive)
+        return *found, machine
+    workload = _lower(code, _plan(code, machine, options.waves), may_race=True)
     return verdict_on(workload, machine, waive), workload, machine
 
 

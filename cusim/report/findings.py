@@ -12,18 +12,24 @@ from cusim.words import counted, name_lines, name_waves
 from cusim.workload import Workload
 
 _LINES_SHOWN = 12  # runs of merged lines
+_CLEAN_SCENARIO = "No LDS race, missing wait or unmatched barrier, at any timing."
+_CLEAN_KERNEL = (
+    "No LDS race or overrun, missing wait or wait state, or unmatched barrier, at any timing, in any workgroup and "
+    "for any values of the arguments that were not given."
+)
 _LABELS = {
     Fault.READ_AFTER_WRITE: ("write", "read"),
     Fault.WRITE_AFTER_READ: ("read", "write"),
     Fault.BARRIER_COUNT: ("unmatched", "ends at"),
     Fault.DEADLOCK: ("spins at", "held at"),
+    Fault.OUT_OF_BOUNDS: ("at", ""),
     Fault.UNCHECKED: ("at", ""),
 }
 
 
 def verdict_blocks(verdict: Verdict, workload: Workload, gpu: str) -> list[Block]:
     """The report."""
-    blocks: list[Block] = [f"{workload.name} on {gpu}: {_outcome(verdict)}"]
+    blocks: list[Block] = [f"{workload.name} on {gpu}: {_outcome(verdict, workload)}"]
     blocks += (_facts(f"{number}.", finding, workload) for number, finding in enumerate(verdict.findings, 1))
     if verdict.waived:
         rows = [(finding.fault.value, _lines(finding.involved, workload)) for finding in verdict.waived]
@@ -44,6 +50,7 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
             "instruction": instruction.text,
             "line": instruction.line,
             "source": instruction.source,
+            "inlined_at": instruction.inlined_at or None,
             "address": instruction.address if instruction.address >= 0 else None,
             "waves": list(each.waves),
         }
@@ -61,13 +68,16 @@ def finding_dict(finding: Finding, workload: Workload) -> dict[str, Any]:
         "registers": name_registers(finding.registers) or None,
         "fix": fix_sentence(finding, workload),
         "edits": [edit(each) for each in finding.edits],
+        "arguments": dict(finding.witness.arguments) if finding.witness else {},
+        "needs_data": bool(finding.witness and finding.witness.needs_data),
         "lines": sorted({code[index].line for index in finding.involved}),
     } | ({"reason": finding.harmless} if finding.harmless else {})
 
 
-def _outcome(verdict: Verdict) -> str:
+def _outcome(verdict: Verdict, workload: Workload) -> str:
     if verdict.clean:
-        return "clean. No race, missing wait or unmatched barrier at any timing."
+        covered = _CLEAN_KERNEL if workload.compiled else _CLEAN_SCENARIO
+        return f"clean. {covered} Races between workgroups are not checked."
     unchecked = sum(finding.fault == Fault.UNCHECKED for finding in verdict.findings)
     faults = len(verdict.findings) - unchecked
     text = counted(faults, "finding") if faults else "no fault found" if unchecked else "no findings"
@@ -83,6 +93,8 @@ def _facts(number: str, finding: Finding, workload: Workload) -> Facts:
         rows.append(("LDS", f"{lds.count:,} bytes, {'' if lds.count == lds.stop - lds.start else 'within '}{extent}"))
     if finding.registers:
         rows.append(("registers", name_registers(finding.registers)))
+    if finding.fault != Fault.UNCHECKED and (launch := _launch(finding)):
+        rows.append(("shown by", launch))
     rows.append(("fix", fix_sentence(finding, workload)))
     if finding.others:
         rows.append(
@@ -91,11 +103,20 @@ def _facts(number: str, finding: Finding, workload: Workload) -> Facts:
     return Facts(rows, f"{number} {finding.fault.value}")
 
 
+def _launch(finding: Finding) -> str:
+    if not (witness := finding.witness):
+        return ""
+    flags = " ".join(f"--arg {key}={value}" for key, value in witness.arguments.items())
+    return ", with ".join(filter(None, (flags, "certain values in memory" * witness.needs_data)))
+
+
 def _site(site: Site, workload: Workload) -> str:
     instruction = workload.code[site.index]
     place = f"{PurePath(workload.file).name}:{instruction.line}"
     if workload.compiled:
-        return f"{place}  {instruction.text}  ({', '.join(filter(None, (name_waves(site.waves), instruction.source)))})"
+        source = " inlined at ".join(filter(None, (instruction.source, instruction.inlined_at)))
+        details = ", ".join(filter(None, (name_waves(site.waves) * bool(site.waves), source)))
+        return f"{place}  {instruction.text}" + f"  ({details})" * bool(details)
     return f'{place}  "{instruction.source}"  ({name_waves(site.waves)}, {instruction.opcode})'
 
 

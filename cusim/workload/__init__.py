@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import Instruction
+from cusim.workload.coverage import Coverage
 
 NO_ACCESS = -1
 FLAG_BYTES = 4
@@ -128,6 +129,7 @@ class Workload:
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
     resident: int | None = None  # the most workgroups on the unit, where the input limits them
     compiled: bool = False  # the code is a compiler's or assembler's, and not lowered from a scenario
+    coverage: Coverage | None = None  # for the checker, where each group is another path of one workgroup
 
     @property
     def footprint(self) -> int:

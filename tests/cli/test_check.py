@@ -47,7 +47,8 @@ def read(tile, into="v[4:7]", address="v2"):
 
 def kernel(prologue=(), loop=(), epilogue=()):
     back = ["s_sub_i32 s9, s9, 1", "s_cmp_lg_u32 s9, 0", "s_cbranch_scc1 again"]
-    return SET_UP + "\n".join([*prologue, *(["again:", *loop, *back] if loop else []), *epilogue, "s_endpgm", ""])
+    end = [READS, "global_store_dwordx2 v1, v[4:5], s[4:5]", "global_store_dword v1, v8, s[4:5]", "s_endpgm", ""]
+    return SET_UP + "\n".join([*prologue, *(["again:", *loop, *back] if loop else []), *epilogue, *end])
 
 
 @pytest.fixture

@@ -96,7 +96,8 @@ def test_a_given_block_is_taken_as_it_is(built):
         return cusim.check(built / "k.s", kernel="transpose", **options)
 
     assert check(args={"block_x": 32, "block_y": 8}).to_dict()["assumptions"] == []
-    assert [each["type"] for each in check(args={"block_x": 64, "block_y": 4}).findings] == ["write-after-write"]
+    too_wide = check(args={"block_x": 64, "block_y": 4})
+    assert [each["type"] for each in too_wide.findings] == ["write-after-write", "out-of-bounds"]
     for options, message in [
         ({"args": {"block_x": 0}}, "positive"),
         ({"args": {"block_x": 64, "block_y": 64}}, "at most 1024"),

@@ -1,6 +1,7 @@
 """Finds the path of each wave of a workgroup, deciding the branches that depend on what nobody knows."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
 
 from cusim import limits
 from cusim.emulator.jumps import endless, indirect_jump
@@ -16,17 +17,34 @@ from cusim.errors import InputError
 from cusim.isa.control_flow import CodeLoop, ControlFlow, reachable
 from cusim.isa.instruction import EXEC, VGPR, Kind
 from cusim.isa.kernel import Kernel
+from cusim.words import name_lines
 
 ASSUMED_TRIPS = 64  # of a hot loop whose end depends on data
 _OTHER_TRIPS = 2
 _PLAUSIBLE_TRIPS = 1024  # a placeholder that leads to more is not the size that it was taken for
-_ON_IDS, _ON_BODY = -2, -1  # keys of the guesses that are about no one instruction
 
 Decision = Callable[[TrackedState], bool]  # whether a branch is taken
 
 
 class ImplausibleTripsError(Exception):
     """The placeholders lead to a very long path."""
+
+
+def starts_from_ids(fragment: Kernel) -> bool:
+    """Whether a fragment computes from v0, with integer instructions, before any loop and any other work."""
+    first_loop = min((target for index, target in fragment.branches.items() if target <= index), default=None)
+    for step in fragment.code[:first_loop]:
+        if step.kind not in (Kind.SALU, Kind.SMEM, Kind.VALU, Kind.WAIT, Kind.NOP):
+            break
+        if VGPR in (*step.reads, *step.writes):
+            return VGPR in step.reads and not step.opcode.endswith(("f16", "f32"))
+    return False
+
+
+def is_loop_body(kernel: Kernel) -> bool:
+    """Whether it is a pasted piece of a loop, without the branch that repeats it."""
+    has_loop = any(target <= index for index, target in kernel.branches.items())
+    return kernel.fragment and not has_loop and not starts_from_ids(kernel)
 
 
 class PathFinder:
@@ -37,7 +55,9 @@ class PathFinder:
         self._most_trips = most_trips
         self.tables = WalkTables(kernel.code, kernel.target, line_bytes, given.constant)
         self.assumed = 0  # the placeholders that decided a branch, or which lanes run
-        self.guesses: dict[int, str] = {}  # by instruction
+        self.guesses: dict[int, str] = {}  # by instruction: a clause, with {} for the lines that it holds for
+        self.toss_ups: list[int] = []  # the guessed branches with as much work ahead on either side
+        self.also_taken: Collection[int] = ()  # those of them to take
         self._spins = Spins(kernel, self.flow)
         self._assumed_trips = False  # whether a placeholder has decided that a loop goes on
         self._decisions: dict[int, Decision] = {}
@@ -52,32 +72,27 @@ class PathFinder:
     @property
     def is_certain(self) -> bool:
         """Whether the paths so far are the real ones. A spin is given a value that ends it, and may read another."""
-        return not (self.guesses or self.assumed or self._spins.reads)
+        return not (self.guesses or self.assumed or self._spins.reads or self.kernel.fragment)
+
+    def assumptions(self) -> Iterator[str]:
+        """Sentences for all its guesses."""
+        kernel, lines = self.kernel, defaultdict[str, list[int]](list)
+        if kernel.fragment and starts_from_ids(kernel):
+            yield "v0 is taken to hold the work-item id, as it does when a kernel starts."
+        if is_loop_body(kernel):
+            yield f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
+        for index, clause in sorted(self.guesses.items()):
+            lines[clause].append(kernel.code[index].line)
+        if clauses := [clause.format(name_lines(each)) for clause, each in lines.items()]:
+            yield f"The path depends on unknown values. Assumed: {'; '.join(clauses)}."
 
     def walk(self, number: int) -> Walk:
         kernel, walk = self.kernel, Walk(self.tables, number)
-        is_bare_body = kernel.fragment and not self._loop_starts
-        if not kernel.fragment:
+        if not kernel.fragment or starts_from_ids(kernel):
             self.given.start(walk, number)
-        elif self._starts_from_ids():
-            self.guesses[_ON_IDS] = "v0 is taken to hold the work-item id, as it does when a kernel starts."
-            self.given.start(walk, number)
-        if is_bare_body and walk.unknown[VGPR]:
-            self.guesses[_ON_BODY] = (
-                f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
-            )
-        for _ in range(ASSUMED_TRIPS if _ON_BODY in self.guesses else 1):
+        for _ in range(ASSUMED_TRIPS if is_loop_body(kernel) else 1):
             self._walk_to_end(walk)
         return walk
-
-    def _starts_from_ids(self) -> bool:
-        """Whether a fragment computes from v0, with integer instructions, before any loop and any other work."""
-        for step in self.kernel.code[: min(self._loop_starts, default=None)]:
-            if step.kind not in (Kind.SALU, Kind.SMEM, Kind.VALU, Kind.WAIT, Kind.NOP):
-                break
-            if VGPR in (*step.reads, *step.writes):
-                return VGPR in step.reads and not step.opcode.endswith(("f16", "f32"))
-        return False
 
     def _walk_to_end(self, walk: Walk) -> None:
         kernel, at = self.kernel, self.kernel.entry.start
@@ -110,10 +125,7 @@ class PathFinder:
 
     def _note_lanes(self, walk: Walk, index: int) -> None:
         if walk.unknown[EXEC] & NO_VALUE:
-            line = self.kernel.code[index].line
-            self.guesses[index] = (
-                f"Unknown values choose the lanes that run at line {line}. Their tests are taken as true."
-            )
+            self.guesses[index] = "every lane passes the test at {}"
         else:
             self.assumed |= walk.unknown[EXEC] & PLACEHOLDERS
 
@@ -169,10 +181,9 @@ class PathFinder:
     def _guess(self, index: int) -> Decision:
         """Stay in a loop for a stated number of trips; otherwise go where the work is."""
         instruction, target = self.kernel.code[index], self.kernel.branches[index]
-        loop, place = self._loop_exited_by(index), f"The branch at line {instruction.line} depends on unknown values."
-        if loop:
+        if loop := self._loop_exited_by(index):
             trips, stays = self._trips(loop), target in loop.body
-            self.guesses[index] = f"{place} Its loop is taken to run {'once' if trips == 1 else f'{trips} times'}."
+            self.guesses[index] = f"a loop that ends at {{}} runs {'once' if trips == 1 else f'{trips} times'}"
 
             def count(wave: TrackedState) -> bool:
                 wave.tests[index] = tests = (wave.tests.get(index, 0) + 1) % trips
@@ -181,8 +192,11 @@ class PathFinder:
             return count
         if "exec" in instruction.opcode:
             return CONDITIONS[instruction.opcode].holds
-        taken = self._work_ahead(index, target) > self._work_ahead(index, index + 1)
-        self.guesses[index] = f"{place} It is assumed {'taken' if taken else 'not taken'}."
+        if_taken, otherwise = self._work_ahead(index, target), self._work_ahead(index, index + 1)
+        if if_taken == otherwise and if_taken[0]:
+            self.toss_ups.append(index)
+        taken = if_taken > otherwise or index in self.also_taken
+        self.guesses[index] = f"a branch at {{}} is {'taken' if taken else 'not taken'}"
         return lambda _: taken
 
     def _trips(self, loop: CodeLoop) -> int:

@@ -8,15 +8,16 @@ from operator import or_
 import numpy as np
 
 from cusim import limits
+from cusim.emulator.paths.branches import PathFinder
 from cusim.emulator.paths.kernel_args import GRID_SIZES, Values, given_size
 from cusim.emulator.paths.roles import role_names
 from cusim.emulator.paths.segments import SegmentBuilder, cache_lines
 from cusim.emulator.paths.spins import keep_polled_signals
 from cusim.emulator.paths.workgroup import LaunchRequest, WalkedWorkgroup
-from cusim.errors import InputError
 from cusim.isa.instruction import Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
+from cusim.machine.occupancy import require_lds
 from cusim.workload import Access, Resources, Wave, Workload
 
 
@@ -27,11 +28,6 @@ def kernel_workload(
 
     `args` holds kernel arguments by name, by index, or by byte offset ("@24"). `lds` is the dynamic LDS in bytes.
     """
-    most = machine.unit.workgroup_waves
-    if waves is not None and not 1 <= waves <= most:
-        raise InputError(f"a workgroup has 1 to {most} waves on {machine.name}, not {waves}", kernel.file)
-    if lds is not None and lds < 0:
-        raise InputError(f"dynamic LDS cannot be {lds} bytes", kernel.file)
     notes = list(kernel.assumptions)
     with np.errstate(all="ignore"):
         group = LaunchRequest(kernel, machine, args or {}, lds).workgroup(waves, notes)
@@ -47,7 +43,7 @@ def kernel_workload(
         for walk, touched, loop, role in zip(walks, lines, group.loops, role_names(group.loops), strict=True)
     )
     notes += _assumptions(group)
-    lds_bytes = _lds_bytes(kernel, machine, builder.accesses, lds, notes)
+    lds_bytes = _lds_bytes(finder, machine, builder.accesses, lds, notes)
     resources = Resources(len(walks), kernel.vgprs, kernel.agprs, kernel.sgprs, lds_bytes, kernel.scratch_bytes)
     return Workload(
         kernel.name,
@@ -76,7 +72,7 @@ def _assumptions(group: WalkedWorkgroup) -> Iterator[str]:
         trips = max(loop.trips for loop in group.loops)
         result = f" The hot loop then runs {trips} times." if trips else ""
         yield f"The path depends on values that were not given. Assumed: {'; '.join(clauses)}.{result}"
-    yield from (guess for _, guess in sorted(finder.guesses.items()))
+    yield from finder.assumptions()
     code, legs = finder.tables.code, finder.tables.legs
     inexact = reduce(or_, (use.placeholders for use in finder.tables.lds_uses)) & ~finder.assumed
     if clauses := list(finder.given.assumptions(inexact)):
@@ -93,16 +89,18 @@ def _assumptions(group: WalkedWorkgroup) -> Iterator[str]:
         yield f"The LDS addresses at {where} are unknown. They are taken to have no bank conflicts."
 
 
-def _lds_bytes(kernel: Kernel, machine: Machine, accesses: list[Access], lds: int | None, notes: list[str]) -> int:
-    """Static and dynamic LDS together."""
+def _lds_bytes(finder: PathFinder, machine: Machine, accesses: list[Access], lds: int | None, notes: list[str]) -> int:
+    """Static and dynamic LDS together. A kernel with static LDS has no more unless `lds` gives it."""
+    kernel = finder.kernel
     reached = max(
         (int(a.lds.max()) + a.size for a in accesses if a.lds is not None and a.exact and a.lds.max() >= 0), default=0
     )
     total = kernel.lds_bytes + (lds or 0)
-    if lds is None and reached > total:
-        total = max(min(reached, machine.lds.size), total)
-        dynamic = total - kernel.lds_bytes
-        notes.append(f"Dynamic LDS is taken to be {dynamic:,} bytes, from the addresses used (--lds BYTES).")
+    if lds is None and not total and reached:
+        if not (finder.guesses or finder.given.is_guessed_number(finder.assumed)):  # or a guess may be to blame
+            require_lds(reached, machine, kernel.file)
+        total = min(reached, machine.lds.size)
+        notes.append(f"Dynamic LDS is taken to be {total:,} bytes, from the addresses used (--lds BYTES).")
     if reached > total:
         notes.append(f"LDS addresses reach byte {reached:,}, past the {total:,} that the workgroup has.")
     return total

@@ -140,6 +140,14 @@ class KernelArgs:
                 return int.from_bytes(self._packet[offset : offset + 4], "little"), unknown
         return 0, NO_VALUE
 
+    def is_constant(self, address: int) -> bool:
+        """Whether a dword lies in the arguments or in the dispatch packet."""
+        return not self.constant(address, 0)[1] & NO_VALUE
+
+    def is_open(self, offset: int) -> bool:
+        """Whether a byte of the arguments is one that nobody gave."""
+        return bool(self._unknown[offset])
+
     def start(self, wave: TrackedState, number: int) -> None:
         entry = self._kernel.entry
         x, y, z = (self._workgroup[name][0] for name in WORKGROUP_IDS)

@@ -53,7 +53,7 @@ def _repeats(shapes: Sequence[object], values: Sequence[tuple[int, ...]], start:
     return (end - start) // period
 
 
-def _runs(shapes: Sequence[object], values: Sequence[tuple[int, ...]]) -> Iterator[tuple[int, int, int]]:
+def repeating_runs(shapes: Sequence[object], values: Sequence[tuple[int, ...]]) -> Iterator[tuple[int, int, int]]:
     """Covers the legs with (first, period, repeats)."""
     start = plain = 0
     while start < len(shapes):
@@ -77,7 +77,8 @@ def _without_value(flag: Flag) -> object:
     return flag.operation if isinstance(flag, Signal) else (flag.until, flag.retry)
 
 
-def _as_lds(flat: Instruction) -> Instruction:
+def as_lds(flat: Instruction) -> Instruction:
+    """A flat instruction that reaches LDS, as the LDS instruction that it acts like."""
     if "atomic" in flat.opcode:
         return replace(flat, kind=Kind.LDS_ATOMIC, form="ds_atomic")
     kind, verb = (Kind.LDS_READ, "read") if flat.kind is Kind.LOAD else (Kind.LDS_WRITE, "write")
@@ -96,7 +97,7 @@ class SegmentBuilder:
     def code(self) -> tuple[Instruction, ...]:
         """The code, in which flat instructions that reach LDS count as LDS instructions."""
         flat = self._program.flat_in_lds
-        return tuple(_as_lds(step) if index in flat else step for index, step in enumerate(self._program.code))
+        return tuple(as_lds(step) if index in flat else step for index, step in enumerate(self._program.code))
 
     def segments(self, walk: Walk, lines: Lines) -> tuple[Segment, ...]:
         """A wave's path, with its loops folded."""
@@ -105,7 +106,7 @@ class SegmentBuilder:
         for at, flags in walk.flags.items():
             shapes[at] = (shapes[at], [(offset, _without_value(flag)) for offset, flag in flags])
             values[at] = tuple(flag.value for _, flag in flags)
-        return tuple(self._segment(walk, lines, *run) for run in _runs(shapes, values))
+        return tuple(self._segment(walk, lines, *run) for run in repeating_runs(shapes, values))
 
     def _segment(self, walk: Walk, lines: Lines, first: int, period: int, repeats: int) -> Segment:
         steps: list[int] = []

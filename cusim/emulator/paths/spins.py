@@ -24,7 +24,7 @@ _MARKER = 0x1357_9BDF  # a flag value by which the comparison of the flag gives 
 
 # From whether a spin ends with its flag one below, at and one above what it is compared with: the relation that it
 # waits for, with a value that far from the one compared, and the distance of a flag value that satisfies it.
-_RELATIONS: dict[tuple[bool, ...], tuple[Until, int, int]] = {
+RELATIONS: dict[tuple[bool, ...], tuple[Until, int, int]] = {
     (False, True, True): (">=", 0, 0),
     (True, True, True): (">=", 0, 0),  # unsigned, against 0
     (False, False, True): (">=", 1, 1),
@@ -34,7 +34,7 @@ _RELATIONS: dict[tuple[bool, ...], tuple[Until, int, int]] = {
     (True, False, False): ("<=", -1, -1),
 }
 # The operation on the flag, and the factor on the data operand (0: the flag goes up by one).
-_WRITES: dict[str, tuple[Literal["add", "set"], int]] = {
+FLAG_WRITES: dict[str, tuple[Literal["add", "set"], int]] = {
     **dict.fromkeys(("ds_write_b32", "flat_store_dword", "ds_wrxchg_rtn_b32"), ("set", 1)),
     **dict.fromkeys(("ds_add_u32", "flat_atomic_add", "ds_add_rtn_u32"), ("add", 1)),
     **dict.fromkeys(("ds_sub_u32", "flat_atomic_sub", "ds_sub_rtn_u32"), ("add", -1)),
@@ -56,11 +56,7 @@ class Spins:
     def __init__(self, kernel: Kernel, flow: ControlFlow) -> None:
         self._kernel, code = kernel, kernel.code
         reads = [index for index, step in enumerate(code) if step.opcode in _READS]
-
-        def idle(index: int) -> bool:
-            return index < len(code) and code[index].kind in _IDLE_KINDS
-
-        after = {read: reachable(flow.successors, [read + 1], idle) for read in reads}
+        after = {read: reachable(flow.successors, [read + 1], self.is_idle) for read in reads}
         leads_to = {read: {to for index in after[read] for to in flow.successors[index]} for read in reads}
         self.reads = {read for read in reads if read in leads_to[read]}
         # Compilers often peel the first read off a spin. That one is then the poll.
@@ -69,14 +65,17 @@ class Spins:
             for read in reads
             if leads_to[read] & self.reads
         }
-        self._writes = {index for index, step in enumerate(code) if step.opcode in _WRITES} if self.reads else set()
-        self.watched = self._rows.keys() | self._writes
+        self.writes = {index for index, step in enumerate(code) if step.opcode in FLAG_WRITES} if self.reads else set()
+        self.watched = self._rows.keys() | self.writes
+
+    def is_idle(self, index: int) -> bool:
+        return index < len(self._kernel.code) and self._kernel.code[index].kind in _IDLE_KINDS
 
     def execute(self, walk: Walk, index: int) -> None:
         """Take a step that is one of `watched`."""
         instruction = self._kernel.code[index]
         address = _flag_address(walk, instruction)
-        if address is not None and index in self._writes:
+        if address is not None and index in self.writes:
             _signal(walk, instruction, address)
         take_step(walk, index)
         if address is not None and index in self._rows:
@@ -101,7 +100,7 @@ class Spins:
             return signed(value, threshold.bits)
 
         retries = [self._try(walk, index, address, compared(walk) + step)[0] for step in (-1, 0, 1)]
-        if relation := _RELATIONS.get(tuple(retry is None for retry in retries)):
+        if relation := RELATIONS.get(tuple(retry is None for retry in retries)):
             (until, distance, satisfying), retry = relation, next(filter(None, retries), ())
 
             def poll(wave: Walk) -> None:
@@ -189,7 +188,7 @@ def _flag_address(walk: Walk, instruction: Instruction) -> int | None:
 
 def _signal(walk: Walk, instruction: Instruction, address: int) -> None:
     """Note the next step as a signal, if what it writes is known."""
-    (operation, factor), data = _WRITES[instruction.opcode], instruction.operands[-1].register
+    (operation, factor), data = FLAG_WRITES[instruction.opcode], instruction.operands[-1].register
     offset = len(walk.steps)
 
     def signal(wave: Walk) -> None:

@@ -118,7 +118,8 @@ _DWORD_BY_DWORD = frozenset({"s_mov_b64", "v_mov_b64", "s_cselect_b64"})
 _ACROSS_LANES = ("v_permlane", "ds_")
 
 
-def _flows(instruction: Instruction) -> list[Flow]:
+def result_sources(instruction: Instruction) -> list[Flow]:
+    """Which of its registers each result of an instruction depends on."""
     opcode, reads, writes = instruction.opcode, instruction.reads, instruction.writes
     pairs = [operand.register for operand in instruction.operands[1:] if operand.count == 2]
     if opcode in _LOW_FROM_LOW or opcode in _DWORD_BY_DWORD:
@@ -134,7 +135,7 @@ def _flows(instruction: Instruction) -> list[Flow]:
 
 
 def _scalar_handler(instruction: Instruction, effect: Effect) -> Handler:
-    flows = _flows(instruction)
+    flows = result_sources(instruction)
 
     def handler(wave: TrackedState) -> None:
         for results, unknown in [(results, wave.unknown_in(sources)) for results, sources in flows]:
@@ -154,7 +155,7 @@ def _all_true(instruction: Instruction) -> Effect | None:
 
 
 def _vector_handler(instruction: Instruction, target: str) -> Handler:
-    flows, otherwise = _flows(instruction), _all_true(instruction)
+    flows, otherwise = result_sources(instruction), _all_true(instruction)
     mixes_lanes = is_dpp(instruction) or instruction.opcode.startswith(_ACROSS_LANES)
     effect: Effect | None = None  # most vector instructions only ever see data, and are never bound
 

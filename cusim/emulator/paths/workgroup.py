@@ -16,12 +16,13 @@ from cusim.errors import InputError
 from cusim.isa.instruction import Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
-from cusim.machine.occupancy import allocated_registers
+from cusim.machine.occupancy import allocated_registers, require_lds
 from cusim.words import counted
 from cusim.workload import Resources
 
 _STEADY_TRIPS = 8  # a loop with fewer says little about its steady state
 _PROBE_VALUE = 256  # a placeholder for sizes that fills a tile and keeps loops short
+_TOSS_UPS_TRIED = 8
 _USUAL_WAVES = (4, 8, 16, 2, 1)
 
 
@@ -46,19 +47,46 @@ class LaunchRequest:
     args: Values
     lds: int | None
 
+    def __post_init__(self) -> None:
+        if self.lds is not None and self.lds < 0:
+            raise InputError(f"dynamic LDS cannot be {self.lds} bytes", self.kernel.file)
+        require_lds(self.kernel.lds_bytes + (self.lds or 0), self.machine, self.kernel.file)
+
     def workgroup(self, asked: int | None, notes: list[str]) -> WalkedWorkgroup:
         """Adds to `notes` what it assumed about the workgroup's size."""
+        block, waves = self._stated_block(asked, notes)
+        return self._walk_workgroup(block) if block else self._guess_workgroup(waves, notes)
+
+    def block(self, asked: int | None, notes: list[str]) -> Size:
+        """The block of `workgroup`, with no walk unless it has to be guessed."""
+        block, waves = self._stated_block(asked, notes)
+        return block or self._guess_workgroup(waves, notes).block
+
+    def _stated_block(self, asked: int | None, notes: list[str]) -> tuple[Size | None, int | None]:
+        """The block and its waves, each as far as the user and the file settle it."""
         kernel, most = self.kernel, self.machine.unit.workgroup_waves
-        required, given = kernel.workgroup_size, self._given_block(asked)
-        stated = wave_count(required or (kernel.max_workgroup_size or most * LANES, 1, 1))
+        if asked is not None and not 1 <= asked <= most:
+            raise InputError(f"a workgroup has 1 to {most} waves on {self.machine.name}, not {asked}", kernel.file)
+        required, given, stated = kernel.workgroup_size, self._given_block(asked), self._stated_waves
         asked = wave_count(given) if given else asked
         if asked and (asked > stated or (required and asked != stated)):
             notes.append(f"The kernel was compiled for {stated} waves, and is run with {asked} as asked.")
-        is_open = not (asked or required) and stated >= most  # the largest size is also HIP's default bound
-        waves = self._likely_waves(stated) if is_open else asked or min(stated, most)
+        if not (asked or required) and stated >= most:  # the largest size is also HIP's default bound
+            return None, None
+        waves = asked or min(stated, most)
         if block := given or (required if required and wave_count(required) == waves else None):
-            return self._walk_workgroup(block)
-        group = self._best_fitting(self._walk_workgroup(guess_block(kernel.code, waves)), is_open)
+            return block, waves
+        block = guess_block(kernel.code, waves)
+        return None if block[1] > 1 or has_rows(kernel) else block, waves
+
+    @property
+    def _stated_waves(self) -> int:
+        most = self.kernel.max_workgroup_size or self.machine.unit.workgroup_waves * LANES
+        return wave_count(self.kernel.workgroup_size or (most, 1, 1))
+
+    def _guess_workgroup(self, waves: int | None, notes: list[str]) -> WalkedWorkgroup:
+        is_open, likely = waves is None, guess_block(self.kernel.code, waves or self._likely_waves(self._stated_waves))
+        group = self._best_fitting(self._walk_workgroup(likely), is_open)
         x, y, _ = group.block
         if y > 1:
             notes.append(
@@ -86,16 +114,29 @@ class LaunchRequest:
         tried = []
         for number in (first, ASSUMED_TRIPS, None):
             given = KernelArgs(self.kernel, self.args, block, self.lds or 0, number)
-            finder = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
             with suppress(ImplausibleTripsError):
-                walks = [finder.walk(index) for index in range(wave_count(block))]
-                group = WalkedWorkgroup(block, finder, walks, [hot_loop_of(walk) for walk in walks])
+                group = self._into_matrix_loop(block, given)
+                finder = group.finder
                 if group.matrix_trips >= _STEADY_TRIPS or first == _PROBE_VALUE:
                     return group
                 tried.append(group)
                 if not finder.assumed or not finder.has_matrix_loop:
                     break
         return tried[0]
+
+    def _into_matrix_loop(self, block: Size, given: KernelArgs) -> WalkedWorkgroup:
+        """Compilers often skip a loop by a flag that is tested later, so both ways of a branch seem to lead to it."""
+
+        def walked(also_taken: tuple[int, ...]) -> WalkedWorkgroup:
+            finder = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
+            finder.also_taken = also_taken
+            walks = [finder.walk(index) for index in range(wave_count(block))]
+            return WalkedWorkgroup(block, finder, walks, [hot_loop_of(walk) for walk in walks])
+
+        first = walked(())
+        toss_ups = first.finder.toss_ups if first.finder.has_matrix_loop and not first.matrix_trips else []
+        trials = [*((each,) for each in toss_ups[-_TOSS_UPS_TRIED:]), *[tuple(toss_ups)] * (len(toss_ups) > 1)]
+        return next((group for group in map(walked, trials) if group.matrix_trips), first)
 
     def _likely_waves(self, stated: int) -> int:
         """One wave for each SIMD, unless later waves have another role."""

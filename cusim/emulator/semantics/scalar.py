@@ -51,7 +51,7 @@ def _used_quads(value: int) -> list[int]:
     return [at for at in range(0, 64, 4) if value >> at & 15]
 
 
-_BITWISE: dict[str, Callable[[int, int], int]] = {
+BITWISE: dict[str, Callable[[int, int], int]] = {
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
@@ -70,7 +70,7 @@ def _of_width(bits: int) -> dict[str, ScalarOp]:
     """The operations that exist for dwords and for pairs alike."""
     u, i, old, nonzero = ("u", "i", "d", _nonzero) if bits == 32 else ("U", "I", "D", _nonzero_pair)
     top = bits - 1
-    return {f"s_{name}_b{bits}": ScalarOp(u + u, compute, nonzero) for name, compute in _BITWISE.items()} | {
+    return {f"s_{name}_b{bits}": ScalarOp(u + u, compute, nonzero) for name, compute in BITWISE.items()} | {
         f"s_mov_b{bits}": ScalarOp(u, lambda a: a),
         f"s_cmov_b{bits}": ScalarOp(f"{u}{old}c", lambda a, d, c: a if c else d),
         f"s_cselect_b{bits}": ScalarOp(f"{u}{u}c", lambda a, b, c: a if c else b),
@@ -215,7 +215,7 @@ def bind_comparison(instruction: Instruction, _: str) -> Effect:
 
 
 def bind_saveexec(instruction: Instruction, _: str) -> Effect:
-    compute = _BITWISE[instruction.opcode.split("_")[1]]
+    compute = BITWISE[instruction.opcode.split("_")[1]]
     saves_old = "saveexec" in instruction.opcode
     write, read = scalar_writer(instruction.operands[0].register, 2), scalar_reader(instruction.operands[1], 64)
 
@@ -280,6 +280,6 @@ BINDERS = {
     "s_getpc_b64": bind_getpc,
     **dict.fromkeys(OPERATIONS, bind_operation),
     **dict.fromkeys(COMPARISONS, bind_comparison),
-    **{f"s_{name}_{form}_b64": bind_saveexec for name in _BITWISE for form in ("saveexec", "wrexec")},
+    **{f"s_{name}_{form}_b64": bind_saveexec for name in BITWISE for form in ("saveexec", "wrexec")},
     **dict.fromkeys(("s_setreg_b32", "s_setreg_imm32_b32"), bind_setreg),
 }

@@ -1,0 +1,32 @@
+"""What is known of a workload whose groups are not workgroups of one launch, but the paths of many launches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+BELOW_LDS = 1 << 30  # is added to a negative LDS address, since -1 marks an inactive lane
+
+
+class Witness(NamedTuple):
+    """A launch that takes one group's path."""
+
+    arguments: Mapping[str, int]  # by their keys for --arg: those that the path or its LDS accesses depend on
+    needs_data: bool = False  # it also takes certain values in memory
+    forced: bool = False  # no launch was found, and the path may be impossible
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Coverage:
+    """Instructions are named by their lines, which stay the same when others are put between them."""
+
+    witnesses: tuple[Witness, ...]  # for each group
+    # By access: the bytes from and below which it lies, where it has too many possible addresses to list. Its own
+    # addresses are then those of one launch.
+    ranges: Mapping[int, tuple[int, int]]
+    contents: Mapping[int, NDArray[Any]]  # by access: for each address a number that is equal where the values are
+    lds_bytes: int | None  # that the workgroup has; None if that is left to the launch
+    masked_lines: frozenset[int]  # that have run with some lanes off
+    unsettled_lines: frozenset[int]  # where paths start that the search could not finish
+    open_arguments: tuple[str, ...]  # the keys for --arg that the accesses with ranges depend on
