@@ -64,9 +64,6 @@ _MODULES = {name: module for module, names in _EXPORTS.items() for name in names
 
 if not TYPE_CHECKING:  # a type checker would let any misspelt name through __getattr__
     __all__ = sorted(_MODULES)
-    # The first import of the package cusim.check binds its name here, which would hide the function.
-    import_module("cusim.check")
-    del globals()["check"]
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

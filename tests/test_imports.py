@@ -23,7 +23,7 @@ LAYERS = [
     ["machine"],
     ["timeline"],
     ["emulator", "schedule", "traces", "memory"],
-    ["engine", "check", "analysis"],
+    ["engine", "checker", "analysis"],
     ["predict"],
     ["gpu"],
     ["optimize"],
@@ -75,7 +75,7 @@ def test_each_class_name_has_one_meaning():
 
 
 def test_a_backward_import_and_a_circle_are_noticed_inside_a_function():
-    late = "def late():\n    from cusim import report, isa\n    import cusim.check.verdict"
-    assert backwards("cusim.engine.simd", late) == {"report", "check"}
+    late = "def late():\n    from cusim import report, isa\n    import cusim.checker.verdict"
+    assert backwards("cusim.engine.simd", late) == {"report", "checker"}
     with pytest.raises(CycleError):
-        order({"cusim.check.verdict": "import cusim.words", "cusim.words": late})
+        order({"cusim.checker.verdict": "import cusim.words", "cusim.words": late})

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cusim.api.display import Displayed
-from cusim.check.findings import Verdict
+from cusim.checker.findings import Verdict
 from cusim.machine.description import Machine
 from cusim.predict.inputs import check_input
 from cusim.predict.options import Arguments, InputPath, Options, Settings

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cusim.check.findings import Fault, Finding
-from cusim.check.verdict import check_workload
-from cusim.check.wait_states import most_wait_states
+from cusim.checker.findings import Fault, Finding
+from cusim.checker.verdict import check_workload
+from cusim.checker.wait_states import most_wait_states
 from cusim.emulator.paths.compiled import kernel_workload
 from cusim.gpu.compile import Compiled, compile_kernel
 from cusim.gpu.verify_compiled import ScheduleLostError, SpillError, verify_amd

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cusim import limits
-from cusim.check.findings import Verdict
-from cusim.check.refusal import refuse_races
-from cusim.check.verdict import verdict_on
+from cusim.checker.findings import Verdict
+from cusim.checker.refusal import refuse_races
+from cusim.checker.verdict import verdict_on
 from cusim.errors import InputError, suggestion
 from cusim.files import read_text
 from cusim.isa.kernel import Kernel
@@ -48,7 +48,7 @@ def check_input(
     """The checker's verdict on an input, and what it is about."""
     code, machine = _read_with_flags(source, options)
     if isinstance(code, Kernel):
-        from cusim.check.compiled import check_kernel
+        from cusim.checker.compiled import check_kernel
 
         found = check_kernel(code, machine, waves=options.waves, args=options.args, lds=options.lds, waive=waive)
         return *found, machine

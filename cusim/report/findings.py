@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from cusim.check.findings import Fault, Finding, Insertion, Site, Verdict
-from cusim.check.fix_text import fix_sentence, spelled
+from cusim.checker.findings import Fault, Finding, Insertion, Site, Verdict
+from cusim.checker.fix_text import fix_sentence, spelled
 from cusim.isa.operands import name_registers
 from cusim.report.tables import Block, Facts, bullets
 from cusim.words import counted, name_lines, name_waves

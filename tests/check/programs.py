@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cusim.check.findings import Insertion, Verdict
-from cusim.check.verdict import check_workload
+from cusim.checker.findings import Insertion, Verdict
+from cusim.checker.verdict import check_workload
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Kind
 from cusim.machine.load import load_machine

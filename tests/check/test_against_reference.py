@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from cusim.check.counters import counter_table
-from cusim.check.findings import Fault
-from cusim.check.lds_bytes import LdsBytes
-from cusim.check.lds_races import find_races
-from cusim.check.unroll import kept_length, shorten, write_out
-from cusim.check.verdict import is_clean
-from cusim.check.workgroup import order_workgroup
+from cusim.checker.counters import counter_table
+from cusim.checker.findings import Fault
+from cusim.checker.lds_bytes import LdsBytes
+from cusim.checker.lds_races import find_races
+from cusim.checker.unroll import kept_length, shorten, write_out
+from cusim.checker.verdict import is_clean
+from cusim.checker.workgroup import order_workgroup
 from cusim.machine.load import load_machine
 from tests.check.programs import racing_lines, random_with_barriers, random_with_flags
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from cusim import limits
-from cusim.check.findings import Span
-from cusim.check.verdict import check_workload, is_clean
-from cusim.check.waivers import Waiver, commented_waivers, parse_waiver
+from cusim.checker.findings import Span
+from cusim.checker.verdict import check_workload, is_clean
+from cusim.checker.waivers import Waiver, commented_waivers, parse_waiver
 from cusim.errors import InputError
 from cusim.machine.load import load_machine
 from tests.check.programs import Program, Step, barrier, fetch, read, signal, spin, wait, write

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from cusim.check.verdict import check_workload, is_clean
+from cusim.checker.verdict import check_workload, is_clean
 from cusim.machine.load import load_machine
 from tests.check.programs import Program
 from tests.emulator.programs import workload

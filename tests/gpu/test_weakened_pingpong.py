@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 import cusim
-from cusim.check.verdict import check_workload
+from cusim.checker.verdict import check_workload
 from cusim.emulator.paths.compiled import kernel_workload
 from cusim.isa.read import parse_kernel
 from cusim.machine.load import load_machine

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 from msgspec import structs
 
-from cusim.check.verdict import is_clean
+from cusim.checker.verdict import is_clean
 from cusim.machine.load import load_machine
 from cusim.optimize.tune.compose import scenario_table
 from cusim.optimize.tune.design import Design, Family, Frame, Gemm

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cusim.analysis.summary import summarize
-from cusim.check.verdict import check_workload
+from cusim.checker.verdict import check_workload
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.isa.instruction import Kind
 from cusim.machine.banks import bank_cycles

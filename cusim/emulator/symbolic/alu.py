@@ -11,7 +11,7 @@ from cusim.emulator.semantics.registers import ALL_LANES, DWORD, LANES, WaveStat
 from cusim.emulator.semantics.scalar import BITWISE
 from cusim.emulator.symbolic.masks import Mask, by_lane
 from cusim.emulator.symbolic.operations import AluOperation, OperationResult, destinations, shape_of, sources
-from cusim.emulator.symbolic.terms import LANE_DATA, Provenance, Term, Terms, Value, lanes_in, support_of
+from cusim.emulator.symbolic.terms import LANE_DATA, Term, Terms, Value, VariableKind, lanes_in, support_of
 from cusim.emulator.symbolic.wave import Handler, SymbolicWave
 from cusim.isa.instruction import EXEC, SCC, VGPR, Instruction, Kind, Operand
 
@@ -106,8 +106,8 @@ class Alu:
 
     def _scalar_variable(self, key: Hashable, is_mask: bool) -> Value:
         if is_mask:
-            return self._terms.variable(key, Provenance.LANE_TEST, ALL_LANES, 1 << LANES)
-        return self._terms.variable(key, Provenance.MEMORY, PLACEHOLDER_VALUE)
+            return self._terms.variable(key, VariableKind.LANE_TEST, ALL_LANES, 1 << LANES)
+        return self._terms.variable(key, VariableKind.MEMORY, PLACEHOLDER_VALUE)
 
 
 def _is_plain(operand: Operand) -> bool:

@@ -23,10 +23,10 @@ from cusim.emulator.symbolic.terms import (
     LANE_DATA,
     Constant,
     Fingerprints,
-    Provenance,
     Terms,
     Valuation,
     Value,
+    VariableKind,
     as_constant,
     lanes_in,
     support_of,
@@ -204,7 +204,7 @@ class SymbolicMemory:
     def _dword(self, space: Hashable, address: int) -> Value:
         constant = self._values.constant(address) if space == "global" else None
         return (
-            self._terms.variable((space, address), Provenance.MEMORY, PLACEHOLDER_VALUE)
+            self._terms.variable((space, address), VariableKind.MEMORY, PLACEHOLDER_VALUE)
             if constant is None
             else constant
         )

@@ -7,7 +7,7 @@ from cusim.emulator.entry import ARGUMENTS_ADDRESS, PACKET_ADDRESS, PLACEHOLDER_
 from cusim.emulator.paths.kernel_args import GRID_SIZES, WORKGROUP_IDS, KernelArgs, Values, given_size
 from cusim.emulator.paths.unknowns import TrackedState
 from cusim.emulator.semantics.registers import DWORD, signed
-from cusim.emulator.symbolic.terms import Provenance, Terms, Valuation, Value, Variable, as_constant, support_of
+from cusim.emulator.symbolic.terms import Terms, Valuation, Value, Variable, VariableKind, as_constant, support_of
 from cusim.isa.instruction import EXEC, REGISTERS, VGPR
 from cusim.isa.kernel import Argument, Kernel
 
@@ -45,13 +45,13 @@ class OpenValues:
         name, limit = WORKGROUP_IDS[axis], self._grid[axis] if self._grid else 1 << 24
         if given := [int(value) & DWORD for key, value in args.items() if key == name]:
             return given[0]
-        return self._terms.variable(name, Provenance.ARGUMENT, 0, limit) if limit > 1 else 0
+        return self._terms.variable(name, VariableKind.ARGUMENT, 0, limit) if limit > 1 else 0
 
     def _workgroups(self, axis: int) -> Value:
         """The grid is the workgroup's id and some more, so that no choice of values puts the id outside it."""
         if self._grid:
             return self._grid[axis]
-        later = self._terms.variable(GRID_SIZES[axis], Provenance.ARGUMENT, _SPARE_WORKGROUPS * (axis == 0), 1 << 24)
+        later = self._terms.variable(GRID_SIZES[axis], VariableKind.ARGUMENT, _SPARE_WORKGROUPS * (axis == 0), 1 << 24)
         return self.names.setdefault(GRID_SIZES[axis], self._terms.call(_grid_size, self._ids[axis], later))
 
     def registers(self, wave: int, *, launched: bool) -> list[Value]:
@@ -60,7 +60,7 @@ class OpenValues:
         if launched:
             self._given.start(state, wave)
         values: list[Value] = [
-            terms.variable(("at start", register), Provenance.MEMORY, PLACEHOLDER_VALUE)
+            terms.variable(("at start", register), VariableKind.MEMORY, PLACEHOLDER_VALUE)
             if state.unknown[register]
             else value
             for register, value in enumerate(state.s)
@@ -106,10 +106,10 @@ class OpenValues:
             return self._workgroups("xyz".index(argument.kind[-1]))
         dwords = (self._given.constant(ARGUMENTS_ADDRESS + start + at, 0)[0] << 8 * at for at in range(0, size, 4))
         limit, is_pointer = 1 << 8 * size, argument.kind == "global_buffer"
-        origin = Provenance.POINTER if is_pointer else Provenance.ARGUMENT
+        kind = VariableKind.POINTER if is_pointer else VariableKind.ARGUMENT
         is_whole = argument in self._declared and argument.size == size
         name = argument.name or str(self._declared.index(argument)) if is_whole else f"@{start}"
-        variable = self._terms.variable(("argument", start), origin, sum(dwords) % limit, limit)
+        variable = self._terms.variable(("argument", start), kind, sum(dwords) % limit, limit)
         return self.names.setdefault(name, variable)
 
     def arguments(self, valuation: Valuation, support: int) -> dict[str, int]:
@@ -120,7 +120,7 @@ class OpenValues:
             if own & support:
                 number = valuation(value)
                 if isinstance(value, Variable) and value.limit >= 1 << 32:
-                    if value.origin is Provenance.POINTER and number == value.default:
+                    if value.kind is VariableKind.POINTER and number == value.default:
                         continue
                     number = signed(number, value.limit.bit_length() - 1)
                 found[name] = number

@@ -15,7 +15,7 @@ Constant = int | bytes  # one number, which a vector register has in all lanes; 
 LANE_DATA = 1  # the bit of Term.support that all data shares which differs from lane to lane
 
 
-class Provenance(Enum):
+class VariableKind(Enum):
     """Where a variable's value comes from."""
 
     ARGUMENT = auto()  # a number that --arg can give, the workgroup's id and the grid included
@@ -39,11 +39,11 @@ class Term:
 class Variable(Term):
     """A value from 0 to below `limit`, which the search for paths may choose."""
 
-    __slots__ = ("default", "limit", "origin")
+    __slots__ = ("default", "kind", "limit")
 
-    def __init__(self, number: int, bit: int, origin: Provenance, default: int, limit: int) -> None:
+    def __init__(self, number: int, bit: int, kind: VariableKind, default: int, limit: int) -> None:
         super().__init__(number, None, (), bit)
-        self.origin, self.default, self.limit = origin, default, limit
+        self.kind, self.default, self.limit = kind, default, limit
 
 
 Value = Constant | Term
@@ -55,8 +55,8 @@ class Terms:
     def __init__(self) -> None:
         self._made: dict[Hashable, Any] = {}
         self._variables: list[Variable] = []
-        self.lane_tests = 0  # the support bits of all variables from Provenance.LANE_TEST
-        self.memory = 0  # and from Provenance.MEMORY
+        self.lane_tests = 0  # the support bits of all variables from VariableKind.LANE_TEST
+        self.memory = 0  # and from VariableKind.MEMORY
         self.evaluations = 0  # of terms so far, as a measure of work
 
     def call(self, compute: Callable[..., Constant], *inputs: Value) -> Value:
@@ -70,13 +70,13 @@ class Terms:
             term = self._made[compute, inputs] = Term(len(self._made), compute, inputs, support)
         return term
 
-    def variable(self, key: Hashable, origin: Provenance, default: int, limit: int = 1 << 32) -> Variable:
+    def variable(self, key: Hashable, kind: VariableKind, default: int, limit: int = 1 << 32) -> Variable:
         variable: Variable | None = self._made.get(key)
         if variable is None:
-            variable = self._made[key] = Variable(len(self._made), 2 << len(self._variables), origin, default, limit)
+            variable = self._made[key] = Variable(len(self._made), 2 << len(self._variables), kind, default, limit)
             self._variables.append(variable)
-            self.lane_tests |= variable.support * (origin is Provenance.LANE_TEST)
-            self.memory |= variable.support * (origin is Provenance.MEMORY)
+            self.lane_tests |= variable.support * (kind is VariableKind.LANE_TEST)
+            self.memory |= variable.support * (kind is VariableKind.MEMORY)
         return variable
 
     def lane_data(self, key: Hashable, *identity: object) -> Term:
@@ -154,7 +154,7 @@ class Fingerprints(Valuation):
     """Gives each number its own odd value, so that terms that evaluate alike almost surely mean the same."""
 
     def _leaf(self, term: Term) -> Constant:
-        if isinstance(term, Variable) and term.origin is not Provenance.POINTER:
+        if isinstance(term, Variable) and term.kind is not VariableKind.POINTER:
             return (hash((term.number, 1)) % 0xF_FFFF | 1) % term.limit
         return super()._leaf(term)
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from cusim.check.executed_flow import ExecutedFlow
-from cusim.check.source_copies import SourceCopies
-from cusim.check.wait_states import WaitStates
+from cusim.checker.executed_flow import ExecutedFlow
+from cusim.checker.source_copies import SourceCopies
+from cusim.checker.wait_states import WaitStates
 from cusim.errors import InputError
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Instruction

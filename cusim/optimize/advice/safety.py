@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.check.findings import Fault, Finding
-from cusim.check.verdict import check_workload, is_clean
+from cusim.checker.findings import Fault, Finding
+from cusim.checker.verdict import check_workload, is_clean
 from cusim.isa.decode import decode
 from cusim.isa.instruction import MEMORY_KINDS, Instruction, Kind
 from cusim.machine.description import Machine

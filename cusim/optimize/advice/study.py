@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cusim.analysis.summary import Summary, summarize
-from cusim.check.findings import Fault, Verdict
+from cusim.checker.findings import Fault, Verdict
 from cusim.optimize.advice.code_warnings import CodeWarning, code_warnings
 from cusim.optimize.advice.editable import EditableInput
 from cusim.optimize.advice.hot_loop import HotLoop

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 from cusim import limits
-from cusim.check.counters import counter_table
+from cusim.checker.counters import counter_table
 from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import LGKM, VM, wait_counts
 from cusim.optimize.advice.edits import Counts, Edit, Edits, Proposal, Spot, Topic

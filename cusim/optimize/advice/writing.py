@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from cusim.check.findings import Verdict
+from cusim.checker.findings import Verdict
 from cusim.errors import CusimError, InputError
 from cusim.files import replacing, require_writable
 from cusim.optimize.advice.editable import EditableInput

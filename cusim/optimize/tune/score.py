@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from cusim.analysis.iterations import loop_of
-from cusim.check.verdict import is_clean
+from cusim.checker.verdict import is_clean
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.errors import InputError
 from cusim.machine.occupancy import occupancy

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cusim
-from cusim.check.verdict import is_clean
+from cusim.checker.verdict import is_clean
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Kind
 from cusim.machine.load import load_machine

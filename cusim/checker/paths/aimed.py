@@ -1,0 +1,109 @@
+"""Walks that head for one place: a branch, a route, or a late trip of a loop."""
+
+from itertools import takewhile
+from typing import NamedTuple
+
+from cusim.checker.paths.goals import ExploringWalk, Progress
+from cusim.checker.paths.solver import Decision, Decisions
+from cusim.checker.paths.suspects import Route
+from cusim.checker.paths.walk import Branch, Edge, WavePath
+from cusim.emulator.symbolic.terms import Valuation
+
+_PATIENCE = 3, 12  # trips of a loop around the aim, and of the innermost
+
+
+class AimedWalk(ExploringWalk):
+    """Heads for a block until a branch there has the last of the conditions that the walk started with."""
+
+    def __init__(self, progress: Progress, valuation: Valuation, decisions: Decisions, aim: int) -> None:
+        super().__init__(progress, valuation, decisions)
+        self.aim, self.arrived = aim, False
+        self._last = next(reversed(decisions.outcomes), None)
+
+    def choose(self, branch: Branch) -> None:
+        if self.arrived:
+            return super().choose(branch)
+        blocks, fork = self.program.blocks, self.program.forks[branch.block]
+        leads = [blocks.ahead[target] >> self.aim & 1 for target in fork.targets]
+        is_spent = len(branch.visits) >= self.patience(branch) or not blocks.is_in_loop(self.aim, fork.loop)
+        if fork.leaves is not None and is_spent:
+            self.turn(branch.condition, fork.leaves)
+        elif sum(leads) == 1:
+            self.turn(branch.condition, leads.index(1))
+        return None
+
+    def patience(self, branch: Branch) -> int:
+        """The trips to make in a loop that holds the aim."""
+        forks = self.program.forks
+        return _PATIENCE[self.aim in forks and forks[self.aim].loop == forks[branch.block].loop]
+
+    def passed(self, path: WavePath, edge: Edge, branch: Branch | None) -> None:
+        super().passed(path, edge, branch)
+        self.arrived |= edge[0] == self.aim and branch is not None and branch.condition is self._last
+
+
+class LongWalk(AimedWalk):
+    """Stays in the loop of the branch that it aims at, for some trips or until the work has come to a limit."""
+
+    def __init__(self, progress: Progress, valuation: Valuation, aim: int, trips: int, work: int) -> None:
+        super().__init__(progress, valuation, Decisions(progress.program.terms), aim)
+        self._trips, self._work = trips, work
+        self._made = 0  # trips by the first wave to stop. The others make as many
+
+    def steer(self, branch: Branch) -> None:
+        fork, trips = self.program.forks[branch.block], len(branch.visits)
+        if fork.loop != self.program.forks[self.aim].loop or fork.leaves is None:
+            if fork.loop != self.program.forks[self.aim].loop:
+                super().steer(branch)
+        elif not self._made and trips < self._trips and self.progress.work < self._work:
+            self.turn(branch.condition, 1 - fork.leaves)
+        else:
+            self.arrived, self._made = True, self._made or trips
+            self.end_loop(branch, max(trips - self._made + 1, 1))
+
+
+class Obstacle(NamedTuple):
+    """Where a wave had to leave a route."""
+
+    taken: int  # edges of the route before that
+    needed: list[Decision]  # for the route up to there and that edge; empty if the wave had no choice
+
+
+class RouteWalk(AimedWalk):
+    """Heads for a route's source, and then takes its edges."""
+
+    def __init__(self, progress: Progress, valuation: Valuation, decisions: Decisions, route: Route) -> None:
+        super().__init__(progress, valuation, decisions, route.source)
+        self._route, self._last = route, None
+        self.obstacle: Obstacle | None = None  # the furthest
+        self._along: dict[int, tuple[int, int]] = {}  # by wave: edges of the route taken, and decisions before them
+
+    def choose(self, branch: Branch) -> None:
+        if edge := self._next_edge(branch.path):
+            self.turn(branch.condition, edge[1])
+        else:
+            super().choose(branch)
+
+    def patience(self, branch: Branch) -> int:
+        return _PATIENCE[0]
+
+    def passed(self, path: WavePath, edge: Edge, branch: Branch | None) -> None:
+        super().passed(path, edge, branch)
+        if wanted := self._next_edge(path):
+            taken, before = self._along.pop(path.state.number)
+            if edge == wanted:
+                self._along[path.state.number] = taken + 1, before
+                self.arrived = taken + 1 == len(self._route.edges)
+            elif not self.obstacle or taken > self.obstacle.taken:
+                needed = [*path.decisions[before:], (branch.condition, wanted[1])] if branch else []
+                self.obstacle = Obstacle(taken, needed)
+
+    def _next_edge(self, path: WavePath) -> Edge | None:
+        number, route = path.state.number, self._route
+        if self.arrived:
+            return None
+        if number not in self._along and route.edges[0][0] == path.blocks[-1]:
+            earlier = takewhile(lambda block: block not in self.program.forks, reversed(path.blocks[:-1]))
+            if route.source == path.blocks[-1] or route.source in earlier:
+                self._along[number] = 0, len(path.decisions)
+        return route.edges[self._along[number][0]] if number in self._along else None

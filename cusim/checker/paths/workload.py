@@ -1,0 +1,96 @@
+"""A Workload with a group for each path that the checker needs to see."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from cusim.checker.counters import counter_table
+from cusim.checker.paths.accesses import AccessTable
+from cusim.checker.paths.flags import Flags
+from cusim.checker.paths.search import PathSearch
+from cusim.emulator.entry import Size, wave_count
+from cusim.emulator.paths.kernel_args import Values
+from cusim.emulator.paths.spins import Spins
+from cusim.emulator.symbolic.blocks import Blocks
+from cusim.emulator.symbolic.program import SymbolicKernel, UnexpectedMaskError
+from cusim.emulator.symbolic.slicing import Depth
+from cusim.isa.instruction import Instruction, Kind
+from cusim.isa.kernel import Kernel
+from cusim.machine.description import Machine
+from cusim.workload import NO_ACCESS, Workload
+from cusim.workload.coverage import Coverage
+
+
+def covering_workload(
+    kernel: Kernel, machine: Machine, block: Size, args: Values, lds: int | None, compared: Collection[int] = ()
+) -> Workload:
+    """`lds` is the dynamic LDS. The values of the LDS writes among `compared` are traced, to tell if they are equal."""
+    blocks = Blocks(kernel)
+    spins = Spins(kernel, blocks.flow)
+    depth = Depth({*compared, *spins.writes}, through_mfma=bool(compared))
+    with np.errstate(all="ignore"):
+        try:
+            return _cover(SymbolicKernel(kernel, blocks, args, block, lds or 0, depth), spins, machine, block, lds)
+        except UnexpectedMaskError:
+            depth = depth._replace(masks_anywhere=True)
+            return _cover(SymbolicKernel(kernel, blocks, args, block, lds or 0, depth), spins, machine, block, lds)
+
+
+def _cover(program: SymbolicKernel, spins: Spins, machine: Machine, block: Size, lds: int | None) -> Workload:
+    kernel, blocks, flags = program.kernel, program.blocks, Flags(program, spins)
+    search, table = PathSearch(program, flags, wave_count(block)), AccessTable(program, flags)
+    search.cover_edges()
+    for walk in (first := search.walks.copy()):
+        table.add(walk)
+    code = program.code_as_run()
+    search.settle_suspects(counter_table(code, machine), _clashes(code, table))
+    for walk in search.walks[len(first) :]:
+        table.add(walk)
+    for edge in search.unwalked:
+        table.add_edge(edge)
+    coverage = Coverage(
+        tuple(table.groups.values()),
+        table.ranges,
+        table.contents,
+        kernel.lds_bytes + (lds or 0) if kernel.lds_bytes or lds is not None else None,
+        program.masked_lines(),
+        frozenset(code[blocks.steps[block].start].line for block in search.unsettled - {blocks.end}),
+        tuple(program.values.arguments(search.walks[0].valuation, table.ranged_by)),
+    )
+    return Workload(
+        kernel.name,
+        kernel.target,
+        program.code_as_run(),
+        table.waves(),
+        tuple(table.accesses),
+        file=kernel.file,
+        compiled=True,
+        coverage=coverage,
+    )
+
+
+def _clashes(code: tuple[Instruction, ...], table: AccessTable) -> Mapping[int, int]:
+    """For each LDS access, a bit for each that might race with it, to judge by their lowest and highest bytes."""
+    spans = np.array([table.span(number) for number in range(len(table.accesses))] + [(0, 1 << 30)])
+    waves = len(next(iter(table.groups)))
+    starts, stops = np.full((len(code), waves), 1 << 30), np.zeros((len(code), waves), np.int64)
+    for wave, segment in {(wave, each) for group in table.groups for wave, path in enumerate(group) for each in path}:
+        used = segment.accesses != NO_ACCESS
+        np.minimum.at(starts[:, wave], segment.steps[used], spans[segment.accesses[used], 0])
+        np.maximum.at(stops[:, wave], segment.steps[used], spans[segment.accesses[used], 1])
+    alike = defaultdict(list)
+    for index in np.flatnonzero(stops.any(axis=1)).tolist():
+        alike[code[index].kind, starts[index].tobytes(), stops[index].tobytes()].append(index)
+    firsts, masks = [each[0] for each in alike.values()], [sum(1 << index for index in each) for each in alike.values()]
+    kinds = np.array([code[index].kind for index in firsts])
+    starts, stops, others = starts[firsts], stops[firsts], ~np.eye(waves, dtype=bool)
+    clashes: dict[int, int] = {}
+    for at, indexes in enumerate(alike.values()):
+        overlap = (starts[:, :, None] < stops[at]) & (starts[at] < stops[:, :, None])
+        in_two_queues = (kinds == Kind.LOAD_LDS) != (kinds[at] == Kind.LOAD_LDS)
+        clash = (overlap & others).any(axis=(1, 2)) | (overlap.any(axis=(1, 2)) & in_two_queues)
+        if kinds[at] in (Kind.LDS_READ, Kind.LDS_ATOMIC):
+            clash &= kinds != kinds[at]
+        clashes |= dict.fromkeys(indexes, sum(masks[other] for other in np.flatnonzero(clash).tolist()))
+    return clashes
