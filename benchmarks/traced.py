@@ -10,18 +10,19 @@ from pathlib import Path
 
 from cusim.analysis.difference import difference
 from cusim.analysis.iterations import Loop, loop_of
-from cusim.emulator.paths.traced import with_addresses
 from cusim.engine.simulate import simulate
+from cusim.isa.decode import decode
 from cusim.machine.description import Machine
-from cusim.machine.load import load_machine
+from cusim.memory.mix import typical_mix
+from cusim.predict.options import Options
+from cusim.predict.replay import open_trace, traced_workload
 from cusim.timeline import Timeline
 from cusim.traces.measured import measured_timeline
-from cusim.traces.paths import trace_workload
-from cusim.traces.read import read_trace
-from cusim.workload import Workload
+from cusim.workload import Mix, Workload
 
 # No numerical fit sees these, so they show whether the parameters carry over to other kernels.
 HELD_OUT = ("pingpong-256x128", "pingpong-two-groups", "mxfp4-32x64-3stage", "attention-one-group", "bf16-4wave")
+_LOAD = decode("global_load_dword v0, v[0:1], off", "gfx942")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,9 @@ class Traced:
     def loaded(self, machine: Machine | None = None, groups: int | None = None) -> Loop:
         """The predicted loop with the whole chip busy, from the first `groups` workgroups."""
         workload = replace(self.workload, groups=self.workload.groups[:groups])
+        if machine:  # its typical mix may differ
+            accesses = (replace(each, mix=_retyped(each.mix, self.machine, machine)) for each in workload.accesses)
+            workload = replace(workload, accesses=tuple(accesses))
         return loop(simulate(workload, machine or self.machine, "loaded", skip=False))
 
     def floor(self) -> tuple[float, float, float]:
@@ -44,6 +48,11 @@ class Traced:
         assert real
         assert model
         return real, model, difference(self.measured, predicted, fastest=True).misplaced
+
+
+def _retyped(mix: Mix | None, old: Machine, new: Machine) -> Mix | None:
+    is_typical = mix and replace(mix, l1_miss=1.0) == typical_mix(_LOAD, old)
+    return replace(typical_mix(_LOAD, new), l1_miss=mix.l1_miss) if is_typical else mix
 
 
 def loop(timeline: Timeline) -> Loop:
@@ -58,7 +67,7 @@ def scored_names(folder: Path) -> list[str]:
 
 def open_traced(folder: Path, name: str) -> Traced:
     entry = next(entry for entry in json.loads((folder / "index.json").read_text()) if entry["name"] == name)
-    machine = load_machine(entry["gpu"])
-    trace = read_trace(folder / f"{name}.tar.xz", engine=entry["engine"])
-    workload = with_addresses(trace_workload(trace, machine, waves=entry["waves"]), machine)
+    options = Options(gpu=entry["gpu"], waves=entry["waves"])
+    trace, machine = open_trace(folder / f"{name}.tar.xz", entry["engine"], options)
+    workload = traced_workload(trace, machine, options)
     return Traced(name, entry["floor"], machine, workload, measured_timeline(trace, workload, machine))

@@ -5,7 +5,7 @@ import reprlib
 import tomllib
 import typing
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import getitem
 from pathlib import Path
@@ -62,6 +62,7 @@ class TomlFile:
     file: str
     text: str
     data: dict[str, Any]
+    version: int = field(default=1, kw_only=True)
 
     @cached_property
     def _lines(self) -> dict[Keys, int]:
@@ -111,7 +112,7 @@ def parse_toml(text: str, file: str, what: str, newest: int = 1) -> TomlFile:
     kinds = [kind for kind, (keys, _) in _KINDS.items() if keys & data.keys()]
     if kinds and what in _KINDS and what not in kinds:
         raise InputError(f"is a {kinds[0]} file, not a {what} file. {_KINDS[kinds[0]][1]}", file)
-    return document
+    return TomlFile(file, text, data, version=version)
 
 
 def _syntax_error(complaint: str, text: str, file: str) -> InputError:
@@ -156,7 +157,7 @@ def _narrow(data: Any, kind: Any, cause: str) -> tuple[Keys, str, Sequence[str]]
     if typing.get_origin(kind) is typing.Annotated:
         return _narrow(data, arguments[0], cause)
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and isinstance(data, Mapping):
-        declared = {field.encode_name: field.type for field in msgspec.structs.fields(kind)}
+        declared = {each.encode_name: each.type for each in msgspec.structs.fields(kind)}
         fields = list(declared)
         if unknown := [key for key in data if key not in declared]:
             return (), f"Object contains unknown field `{unknown[0]}`", fields

@@ -13,7 +13,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-MODULES = ("gate", "lds", "memory", "operations", "path", "simd", "unit", "usage", "wave")
+ENGINE = ("gate", "lds", "memory", "operations", "path", "simd", "unit", "usage", "wave")
+FILES = [*(f"cusim/engine/{name}.py" for name in ENGINE), "cusim/memory/levels.py", "cusim/memory/lru.py"]
 SETUP = """
 from mypyc.build import mypycify
 from setuptools import setup
@@ -31,7 +32,7 @@ class CompileEngine(BuildHookInterface):
             return
         folder = Path(self.scratch.name)
         shutil.copytree(Path(self.root, "cusim"), folder / "cusim")
-        setup = SETUP.format(files=[f"cusim/engine/{module}.py" for module in MODULES])
+        setup = SETUP.format(files=FILES)
         command = [sys.executable, "-c", setup, "build_ext", "--inplace"]
         if subprocess.run(command, cwd=folder).returncode:
             self.app.display_warning("The engine could not be compiled, so it will be interpreted.")

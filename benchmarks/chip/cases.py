@@ -2,16 +2,14 @@
 
 import csv
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
+from typing import Any
 
-from cusim.engine.simulate import fill_unit, simulate
-from cusim.machine.load import load_machine
-from cusim.predict.chip import ChipEstimate, Demand, demand_of, estimate
+import cusim
+from cusim.memory.traffic import total_traffic
+from cusim.predict.grid import Grid
+from cusim.predict.inputs import load_launch
 from cusim.predict.options import Options
-from cusim.schedule.lower import lower
-from cusim.schedule.parse.load import load_scenario
-from cusim.schedule.plan.resolve import plan
 
 TOLERANCE = 0.1
 
@@ -31,12 +29,10 @@ class Case:
     l2_hit: float | None
     llc_hit: float | None
 
-    def demand(self) -> Demand:
-        return _demand(self.scenario, self.gpu, self.settings)
-
-    def predict(self) -> ChipEstimate:
-        """What `cusim run` estimates, given the hit rates where they are published and never the clock."""
-        return estimate(self.demand(), load_machine(self.gpu).chip, Options(l2_hit=self.l2_hit, llc_hit=self.llc_hit))
+    def predict(self) -> dict[str, Any]:
+        """The `chip` of `cusim run`, with nothing given but the scenario."""
+        settings = dict(setting.split("=") for setting in self.settings.split())
+        return cusim.run(self.scenario, gpu=self.gpu, settings=settings).to_dict()["chip"]
 
 
 def published() -> list[Case]:
@@ -56,11 +52,15 @@ def published() -> list[Case]:
         ]
 
 
-@cache
-def _demand(scenario: str, gpu: str, settings: str) -> Demand:
-    machine = load_machine(gpu)
-    overrides = dict(setting.split("=") for setting in settings.split())
-    workload = fill_unit(lower(plan(load_scenario(scenario, overrides), machine)), machine)
-    demand = demand_of(simulate(workload, machine))
-    assert demand
-    return demand
+def cache_hits() -> list[tuple[dict[str, str], float]]:
+    """Each row of cache-hits.csv, with the L2 hit rate that a ping-pong of its tile, size and order is predicted."""
+    with Path(__file__).with_name("cache-hits.csv").open(newline="") as file:
+        return [(row, _l2_hit(row)) for row in csv.DictReader(file)]
+
+
+def _l2_hit(row: dict[str, str]) -> float:
+    settings = {"size": row["size"], "tile": row["tile"], "grid.band": row["band"], "grid.chunk": row["chunk"]}
+    options = Options(gpu=row["gpu"], settings=settings, memory="cold")  # reading the counters flushes L2
+    grid = Grid(*load_launch("pingpong", options), options)
+    buffers = grid.traffic.by_buffer(grid.priced(0), 0)
+    return 100 * total_traffic([each for each in buffers if row["counts"] == "all" or not each.written_bytes]).l2_hit

@@ -41,6 +41,7 @@ class Cause(IntEnum):
     OTHER_MFMA = 15  # the wave that holds up a barrier is itself still multiplying
     NO_WAVE = 16
     UNKNOWN = 17
+    MFMA_SHADOW = 18  # an MFMA has left this pipe, and still keeps the next instruction out
 
 
 _OF_STATE = {
@@ -175,21 +176,21 @@ class _Ledger:
         self._rounds = rounds
         self._kinds = kinds_of(timeline)
         self._pieces = [Blame(*np.zeros((len(Blame._fields), 0), np.int64))]
-        self._charged: dict[int, list[Spans]] = {}
+        self._charged: dict[tuple[int, bool], list[Spans]] = {}  # by wave, and whether it is on another SIMD
 
-    def charge(self, number: int | None, spans: Spans) -> None:
+    def charge(self, number: int | None, spans: Spans, elsewhere: bool = False) -> None:
         if number is None:
             none = np.full(len(spans.start), -1)
             self._pieces.append(Blame(*spans, np.full_like(none, Cause.NO_WAVE), none, none, none))
         elif len(spans.start):
-            self._charged.setdefault(number, []).append(spans)
+            self._charged.setdefault((number, elsewhere), []).append(spans)
 
     def settle(self) -> Blame:
         direct, self._charged = self._charged, {}
-        for number, parts in direct.items():
+        for (number, _), parts in direct.items():
             self._look_through(number, joined(parts))
-        for number, parts in self._charged.items():
-            self._enter(number, joined(parts))
+        for (number, elsewhere), parts in self._charged.items():
+            self._enter(number, joined(parts), elsewhere)
         return Blame(*map(np.concatenate, zip(*self._pieces, strict=True)))
 
     def _look_through(self, number: int, spans: Spans) -> None:
@@ -204,10 +205,11 @@ class _Ledger:
         last = rounds.last[round_]
         for other in np.flatnonzero(np.bincount(last)).tolist():
             theirs, begin = passed.where(last == other), self._timeline.waves[other].begin
-            self.charge(other, intersection(theirs, _life(self._timeline.waves[other])))
+            late = self._timeline.waves[other]
+            self.charge(other, intersection(theirs, _life(late)), late.simd != wave.simd)
             self.charge(None, intersection(theirs, between(0, begin)))
 
-    def _enter(self, number: int, spans: Spans) -> None:
+    def _enter(self, number: int, spans: Spans, elsewhere: bool) -> None:
         wave = self._timeline.waves[number]
         pieces, records = cut(spans, Spans(wave.since, wave.done))
         code = wave.code[records].astype(np.int64)
@@ -218,5 +220,8 @@ class _Ledger:
             (State.ISSUE, Spans(issue, pieces.end)),
         )
         for state, phase in phases:
-            blame = Blame(*phase, _CAUSES[state, self._kinds[code]], np.full_like(records, number), records, code)
+            cause = _CAUSES[state, self._kinds[code]]
+            if not elsewhere:
+                cause = np.where(cause == Cause.OTHER_MFMA, Cause.MFMA_SHADOW, cause)
+            blame = Blame(*phase, cause, np.full_like(records, number), records, code)
             self._pieces.append(blame.where(phase.end > phase.start))

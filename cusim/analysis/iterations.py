@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cusim.analysis.spans import Spans, between, union
 from cusim.isa.instruction import Kind
-from cusim.machine.matrix import mfma_cycles
+from cusim.machine.matrix import mfma_cycles, mfma_flops
 from cusim.timeline import Timeline, Times, WaveTimeline
 
 
@@ -44,6 +44,7 @@ class Loop(Struct, frozen=True):
     iterations: float  # that the figures rest on, for each wave
     mfma_per_iteration: float  # of one wave that multiplies
     mfma_cycles: float  # that one workgroup needs of a matrix pipe in each iteration
+    flops: float = 0.0  # of one workgroup's MFMAs in each iteration
 
 
 def kinds_of(timeline: Timeline) -> NDArray[np.uint8]:
@@ -102,11 +103,12 @@ def loop_of(timeline: Timeline, steady: Steady | None = None) -> Loop | None:
     p5, median, p95 = percentiles(cycles, weights, 5, 50, 95)
 
     holds = mfma_cycles(timeline.workload.code, timeline.machine)
-    mfmas = pipe = 0.0
+    each_flops, mfmas, pipe, flops = mfma_flops(timeline.workload.code), 0.0, 0.0, 0.0
     for wave, own in paced:
         held, starts = holds[wave.code[own.records]], own.heads[:-1] - own.heads[0]
         mfmas += float(np.add.reduceat(held > 0, starts, dtype=np.int64) @ own.weights)
         pipe += float(np.add.reduceat(held, starts) @ own.weights)
+        flops += float(np.add.reduceat(each_flops[wave.code[own.records]], starts) @ own.weights)
     iterations = float(weights.sum()) * per_trip
     sharing = len(paced) / len({(wave.group, wave.simd) for wave, _ in paced})
     return Loop(
@@ -119,4 +121,5 @@ def loop_of(timeline: Timeline, steady: Steady | None = None) -> Loop | None:
         iterations=iterations / len(paced),
         mfma_per_iteration=mfmas / iterations,
         mfma_cycles=pipe / iterations * sharing,
+        flops=flops / iterations * len(paced) / len({wave.group for wave, _ in paced}),
     )

@@ -30,6 +30,7 @@ CAUSE_NAMES = {
     Cause.BARRIER: "barrier latency",
     Cause.FLAG: "polling LDS flags",
     Cause.OTHER_MFMA: "waiting for another SIMD's MFMAs",
+    Cause.MFMA_SHADOW: "instructions that cannot issue right after an MFMA",
     Cause.NO_WAVE: "having no wave to run",
     Cause.UNKNOWN: "gaps with no recorded cause",
 }
@@ -39,7 +40,7 @@ WAVE_TIME_NAMES = CAUSE_NAMES | {Cause.BARRIER: "waiting at barriers", Cause.OTH
 _FAMILIES = {
     "memory": (Cause.MEMORY_WAIT, Cause.MEMORY_QUEUE, Cause.MEMORY_ISSUE, Cause.SCALAR_WAIT),
     "LDS": (Cause.LDS_WAIT, Cause.LDS_QUEUE, Cause.LDS_ISSUE),
-    "VALU work": (Cause.VALU,),
+    "VALU work": (Cause.VALU, Cause.MFMA_SHADOW),
     "instruction issue": (Cause.SCALAR, Cause.INTERLOCK, Cause.FETCH, Cause.ARBITRATION, Cause.NOP),
     "synchronization": (Cause.BARRIER, Cause.FLAG, Cause.OTHER_MFMA),
     "empty SIMDs": (Cause.NO_WAVE,),

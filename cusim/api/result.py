@@ -10,7 +10,7 @@ from cusim.api.display import Drawn
 from cusim.errors import InputError
 from cusim.files import require_writable
 from cusim.predict.chip import ChipEstimate
-from cusim.report.chip import chip_dict, chip_facts
+from cusim.report.chip import NO_GRID, chip_blocks, chip_dict
 from cusim.report.keys import line_keys, run_keys
 from cusim.report.plot import Runs
 from cusim.report.run import run_blocks
@@ -69,8 +69,17 @@ class Result(Drawn):
         return self._summary.instructions_simulated
 
     @property
+    def seconds(self) -> float | None:
+        """The device time of the whole launch, where its grid is known."""
+        return self._chip.seconds if self._chip else None
+
+    @property
+    def _lacks_grid(self) -> bool:
+        return self._chip is None and self._timeline is not None and self._timeline.workload.resources is not None
+
+    @property
     def tflops(self) -> float | None:
-        """The estimate for the whole chip, where the problem's size is known."""
+        """Of the whole launch. For compiled code, all that its MFMAs compute counts, padding too."""
         return self._chip.tflops if self._chip else None
 
     @property
@@ -83,7 +92,7 @@ class Result(Drawn):
         return self._summary.assumptions
 
     def blocks(self, *, lines: bool = False) -> Sequence[Block]:
-        chip = [chip_facts(self._chip)] if self._chip else []
+        chip = chip_blocks(self._chip) if self._chip else [NO_GRID] * self._lacks_grid
         return run_blocks(self._summary, memory_range=self.memory_range, more=chip, lines=lines)
 
     def to_dict(self) -> dict[str, Any]:

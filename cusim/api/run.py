@@ -1,7 +1,7 @@
 """Predicting one schedule or kernel."""
 
 from cusim.api.result import Result
-from cusim.predict.inputs import load_input
+from cusim.predict.inputs import load_launch
 from cusim.predict.options import Arguments, InputPath, Options, Settings
 from cusim.predict.prediction import predict
 
@@ -45,4 +45,4 @@ def run(
         l2_hit=l2_hit,
         llc_hit=llc_hit,
     )
-    return Result(*predict(load_input(source, options), options, ranged=options.memory == "loaded"))
+    return Result(*predict(load_launch(source, options), options, ranged=True))

@@ -49,8 +49,9 @@ Memory = Annotated[
     str,
     Option(
         "--memory",
-        metavar="l2|loaded|hbm|CYCLES",
-        help="Loads hit a quiet L2, share a busy chip, all miss, or take so many cycles.",
+        metavar="loaded|cold|l2|hbm|CYCLES",
+        help="The launch repeats on its buffers, or they start in HBM. Or else all loads hit a quiet L2, go to HBM, "
+        "or take so many cycles.",
     ),
 ]
 # Every command with an input takes --memory, so that a script can give them all one set of options.
@@ -85,14 +86,15 @@ Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="Seeds the laten
 Jobs = Annotated[int | None, Option("--jobs", metavar="N", help="Worker processes. Default: one for each core.")]
 NoSkip = Annotated[bool, Option("--no-skip", help="Simulate every iteration, also once the loop's pace is known.")]
 Clock = Annotated[
-    float | None, Option("--clock", metavar="MHZ", help="The clock for TFLOPS. Default: what the power limit sustains.")
+    float | None, Option("--clock", metavar="MHZ", help="The clock. Default: what the power limit allows.")
 ]
 L2Hit = Annotated[
-    float | None, Option("--l2-hit", metavar="PERCENT", min=0, max=100, help="The L2 hit rate for TFLOPS.")
+    float | None,
+    Option("--l2-hit", metavar="PERCENT", min=0, max=100, help="Use this L2 hit rate in place of the simulated one."),
 ]
 LlcHit = Annotated[
     float | None,
-    Option("--llc-hit", metavar="PERCENT", min=0, max=100, help="The last-level cache's hit rate for TFLOPS."),
+    Option("--llc-hit", metavar="PERCENT", min=0, max=100, help="The same for the last-level cache."),
 ]
 Lines = Annotated[bool, Option("--lines", help="List every instruction of the loop, and every row of each table.")]
 Engine = Annotated[

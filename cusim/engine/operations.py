@@ -1,6 +1,5 @@
 """Instructions priced for one machine, so that the run itself looks nothing up."""
 
-from enum import IntEnum
 from typing import Final
 
 import numpy as np
@@ -10,6 +9,8 @@ from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, SCC, VECTOR_KINDS, VG
 from cusim.machine.banks import bank_cycles, lds_form
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
+from cusim.memory.levels import Request
+from cusim.memory.mix import typical_mix
 from cusim.workload import NO_ACCESS, Access, Segment, Workload
 
 # The ports: how an instruction issues. From LDS on, it touches something that the SIMDs share.
@@ -25,14 +26,6 @@ BARRIER: Final = 8
 END: Final = 9
 
 
-class CacheLevel(IntEnum):
-    """Where the data of an access that misses L1 lives."""
-
-    SHARED = 0  # other units want it too, so much of it is in L2
-    STREAM = 1  # nobody else does, so it comes from HBM
-    PRIVATE = 2  # scratch, which never leaves L2
-
-
 _PORTS: Final = (
     dict.fromkeys(VECTOR_KINDS, VECTOR)
     | dict.fromkeys(LDS_KINDS, LDS)
@@ -41,9 +34,22 @@ _PORTS: Final = (
     | {Kind.BARRIER: BARRIER, Kind.END: END}
 )
 _UNKNOWN: Final = Access()
+_CODE_LINE: Final = 64  # bytes
 _LONGEST_WORD: Final = 8  # bytes; a longer MFMA is two instructions, of which the first loads its scales
 # A record packs an operation's number above two states of four bits each.
 TAG_SHIFT: Final = 8
+
+
+class CodeLine:
+    """A line of code that the instruction cache lacks: at first, or always, in a loop that outgrows the cache."""
+
+    def __init__(self, miss_cycles: int, kept: bool) -> None:
+        self._miss_cycles, self._kept, self._arrival = miss_cycles, kept, -1
+
+    def arrival(self, asked: int) -> int:
+        if self._arrival < 0 or not self._kept:
+            self._arrival = asked + self._miss_cycles
+        return self._arrival
 
 
 class PricedStep:
@@ -66,12 +72,12 @@ class PricedStep:
         self.vmcnt, self.lgkmcnt = instruction.vmcnt, instruction.lgkmcnt
         self.stall, self.writes = instruction.stall, list(instruction.writes) if machine.issue.scoreboard else []
         self.uses = list(instruction.reads + instruction.writes) if machine.issue.scoreboard else []
-        self.source: int = CacheLevel.SHARED
         self.to_memory = self.to_scalar = 0  # the interlocks that it starts
         self.banks = self.reply = self.overlap = self.matrix_delay = self.matrix_block = self.matrix_send = 0
         self.streak = 0  # MFMAs like this one that follow it in the code, if nothing but the pipe can hold them up
-        self.address = self.missed = 0  # cycles in the address unit, and bytes that come from beyond L1
-        self.hbm_bytes = 0.0  # its part of the chip's demand on HBM, in a problem that L2 cannot keep
+        self.address = 0  # cycles in the address unit
+        self.request: Request | None = None  # of a global access that misses L1
+        self.code_line: CodeLine | None = None  # where it is the first in a line that may miss the instruction cache
         self.queued = instruction.form in machine.lds.forms  # it passes through the LDS queue
         block = machine.issue.fetch_block
         self.crosses = bool(block) and address % block + instruction.size > block
@@ -129,18 +135,8 @@ class PricedStep:
         self.address = max(round(moved / memory.address_rate), lines, 1)
         if self.queued:
             self._price_lds_bus(instruction, machine)
-        streams = instruction.streaming or (touched.hbm_share == 1 and not memory.queues_at_hbm)
-        if instruction.private:
-            self.source = CacheLevel.PRIVATE
-        elif streams and self.kind is not Kind.STORE:
-            self.source = CacheLevel.STREAM
-
-        def missed(least: int) -> int:
-            each = max(size // max(lines, 1), least or memory.least_line or memory.line)
-            return max(lines - touched.reused, 0) * min(each, memory.line)
-
-        self.missed = missed(memory.streaming_least_line if self.source == CacheLevel.STREAM else memory.least_line)
-        self.hbm_bytes = missed(memory.streaming_least_line) * touched.hbm_share
+        request = Request(instruction, lines, touched.mix or typical_mix(instruction, machine), machine)
+        self.request = request if request.size else None
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())
             self.banks = -(-size // (widest * lds.bank_bytes))
@@ -160,6 +156,7 @@ class PricedCode:
             address = instruction.address if instruction.address >= 0 else address
             self._addresses.append(address)
             address += instruction.size
+        self._lines = self._missing_lines()
         self._streaks = [0] * len(workload.code)
         for index in range(len(workload.code) - 2, -1, -1):
             if workload.code[index].form == workload.code[index + 1].form:
@@ -171,9 +168,27 @@ class PricedCode:
             operation = PricedStep(len(self.all), index, access, self.workload, self.machine, self._addresses[index])
             self._made[index, access] = operation
             self.all.append(operation)
+            operation.code_line = self._lines.get(index)
             if operation.port == MATRIX and self._streams(operation):
-                operation.streak = self._streaks[index]
+                operation.streak = 0 if self._lines else self._streaks[index]
         return operation
+
+    def _missing_lines(self) -> dict[int, CodeLine]:
+        """By the first instruction of each."""
+        unit, workload = self.machine.unit, self.workload
+        loops = [segment.steps for wave in workload.groups[0] for segment in wave.segments if segment.repeats > 1]
+        lines = np.array(self._addresses, np.int64) // _CODE_LINE
+        evicted: set[int] = set()
+        if len(lines) and (lines.max() - lines.min()) * _CODE_LINE > unit.instruction_cache:
+            for steps in loops:
+                if len(used := set(lines[steps].tolist())) * _CODE_LINE > unit.instruction_cache:
+                    evicted |= used
+        is_cold = workload.chip is not None and workload.chip.first_round
+        if not (unit.instruction_miss and (is_cold or evicted)):
+            return {}
+        cycles = round_up(unit.instruction_miss, self.machine.issue.period)
+        firsts = {index: int(lines[index]) for index in np.flatnonzero(np.diff(lines, prepend=-1)).tolist()}
+        return {at: CodeLine(cycles, line not in evicted) for at, line in firsts.items() if is_cold or line in evicted}
 
     def _streams(self, mfma: PricedStep) -> bool:
         issue = self.machine.issue

@@ -35,7 +35,7 @@ class ComputeUnit(Surroundings):
     """Runs the workgroups of a workload in order, each as soon as there is room."""
 
     def __init__(self, workload: Workload, machine: Machine, memory: str | int, seed: int) -> None:
-        super().__init__(machine, MemoryPipe(machine, memory, seed, workload.footprint))
+        super().__init__(machine, MemoryPipe(machine, memory, workload.chip, seed))
         self.workload = workload
         self.operations = PricedCode(workload, machine)
         self.simds = [Simd(number, self) for number in range(machine.unit.simds)]

@@ -110,6 +110,8 @@ class ResidentWave:
             if held > ready:
                 ready, gap = held, _INTERLOCK
             fetched = self._fetched_next if following.crosses else self._fetched
+            if following.code_line is not None:
+                fetched = max(fetched, following.code_line.arrival(ready))
             if fetched > ready:
                 ready, gap = fetched, _FETCH
             port = following.port

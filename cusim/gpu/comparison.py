@@ -8,11 +8,14 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from cusim.analysis.iterations import loop_of
-from cusim.engine.simulate import fill_unit, simulate
+from cusim.engine.simulate import simulate
 from cusim.gpu.trial import Outcome
-from cusim.schedule.lower import lower
+from cusim.predict.inputs import LoadedLaunch
+from cusim.predict.options import Options
+from cusim.predict.prediction import simulate_launch
+from cusim.schedule.launch import launch_of
 from cusim.schedule.plan.operations import Mfma, Plan
-from cusim.workload import Workload
+from cusim.timeline import Timeline
 
 # Two schedules that measure closer than this have no order worth predicting.
 APART = 0.05
@@ -52,8 +55,8 @@ class RankedPair(NamedTuple):
 
 def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, device: str, case: str = "") -> Validated:
     """Predict `plan`, and set the outcome of `ran` beside it. They differ in size on the emulator."""
-    workload = fill_unit(lower(plan), plan.machine)
-    predicted = _mean_cycles(workload, plan, memory)
+    timeline, _ = simulate_launch(LoadedLaunch(launch_of(plan), plan.machine), Options(memory=memory))
+    workload, predicted = timeline.workload, _mean_cycles(timeline, plan)
     measured = median(outcome.cycles) if outcome.cycles else None
     mfmas = sum(len(each.waves) * sum(isinstance(step, Mfma) for step in each.loop[0]) for each in plan.programs)
     return Validated(
@@ -77,16 +80,18 @@ def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, devi
     )
 
 
-def _mean_cycles(workload: Workload, plan: Plan, memory: str | int) -> float | None:
+def _mean_cycles(timeline: Timeline, plan: Plan) -> float | None:
     """The cycles of a K step as a device measures them: the mean over all workgroups of the launch.
 
     Of those that share a unit, the last ends alone and so runs fast. That counts for less as more rounds go before it.
     """
 
     def mean(count: int) -> float | None:
-        loop = loop_of(simulate(replace(workload, groups=workload.groups[:1] * count), plan.machine, memory))
+        longer = replace(workload, groups=workload.groups[:1] * count)
+        loop = loop_of(timeline if count == resident else simulate(longer, plan.machine, timeline.memory))
         return loop.cycles_per_iteration if loop else None
 
+    workload = timeline.workload
     resident = len(workload.groups)
     count = round(plan.problem.workgroups / plan.machine.chip.units) if resident > 1 else 1
     most = _MOST_ROUNDS * resident

@@ -32,6 +32,8 @@ def bank_cycles(lds: Lds, form: str, addresses: NDArray[np.int32] | None, size: 
     words = addresses // lds.bank_bytes
     words = np.where(active, words - words[active].min(initial=np.iinfo(np.int32).max), -1).astype(np.int32)
     count = len(phases) * len(addresses)
+    if lds.misaligned and size > lds.bank_bytes and (addresses[active] % (1 << (size - 1).bit_length())).any():
+        return lds.misaligned * len(addresses), count
     return _cycles(words.tobytes(), max(size // lds.bank_bytes, 1), timing.banks, phases), count
 
 

@@ -30,6 +30,8 @@ class Unit(Section, frozen=True, kw_only=True):
     scalar_registers: Cycles  # on each SIMD; 0 if they set no limit
     scalar_granule: Count
     instruction_cache: Count
+    instruction_miss: Cycles = 0  # that a wave waits for each 64 bytes of code that the cache lacks
+    dispatch: Cycles = 0  # from the end of one workgroup to the start of the next in its place
 
 
 class Issue(Section, frozen=True, kw_only=True):
@@ -98,6 +100,7 @@ class Lds(Section, frozen=True, kw_only=True):
     simds_per_bus: Count
     queue: Count  # instructions that each bus holds before issue stalls
     latency: Cycles  # on top of the bus and bank cycles
+    misaligned: Cycles = 0  # at the banks, for an access of more than a word that is not aligned to its size
     queue_release: Cycles = 0  # from the end of its reply until an instruction gives up its place in the queue
     barrier_flush: Cycles = 0  # that busy banks stand still when a barrier opens, to order the accesses around it
     phases: dict[str, tuple[tuple[int, ...], ...]]  # groups of lanes that reach the banks together
@@ -118,36 +121,29 @@ class Memory(Section, frozen=True, kw_only=True):
     l2_latency: Cycles
     hbm_latency: Cycles
     scalar_latency: Cycles
-    loaded_latency: Cycles  # the median with the whole chip busy, before queueing
-    loaded_spread: Annotated[float, Meta(ge=0, le=4)]  # the standard deviation of its logarithm
     l2_rate: Rate  # bytes a cycle for one unit
-    loaded_rate: Rate
-    hbm_rate: Rate
-    # With the whole chip busy, every unit asks for as much as this one, and at a demand of u times its rate
-    # latency grows by `queueing` * u / (1 - u).
-    queueing: Cycles = 0
-    demand_window: Cycles = 0  # over which the demand is averaged; 0 leaves this queueing out
+    hbm_rate: Rate  # the same under --memory hbm
+    fill: Count  # bytes that a miss in L2 brings
+    loaded_latency: Cycles  # of a hit in L2: the median with the whole chip busy, before queueing
+    loaded_rate: Rate  # L2's bytes a cycle for each unit, when all ask
+    loaded_spread: Annotated[float, Meta(ge=0, le=4)]  # the standard deviation of the latency's logarithm
+    hbm_spread: Annotated[float, Meta(ge=0, le=4)] = 0  # the same beyond L2, if not `loaded_spread`
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
-    streaming_rate: Annotated[float, Meta(ge=0, le=1e12)] = 0  # `loaded_rate` for loads that miss every cache
-    streaming_queueing: Cycles = 0  # for those, if not `queueing`
-    hbm_spread: Annotated[float, Meta(ge=0, le=4)] = 0  # for loads from HBM, if not `loaded_spread`
-    # L2 keeps a problem of up to `warm_bytes` from one launch to the next, and none of one from `cold_bytes` on.
-    cold_latency: Cycles = 0  # `loaded_latency` for what it does not keep; 0 leaves the problem's size out
-    warm_bytes: Amount = 0.0
-    cold_bytes: Amount = 0.0
-    hbm_queueing: Cycles = 0  # as `queueing`, for the demand that those loads put on `streaming_rate`
+    # At a demand of u times a level's rate, its latency grows by u / (1 - u) times:
+    queueing: Cycles = 0  # for L2
+    llc_queueing: Cycles = 0
+    hbm_queueing: Cycles = 0
+    demand_window: Cycles = 0  # for how long a unit can save up its share of a rate, to spend it in a burst
+    late_wait: Share = 1.0  # of a miss's latency, that a hit on a line still on its way waits
+    write_cost: Rate = 1.0  # of L2's rate, that a written byte takes beside a read one
+    atomic_cost: Rate = 1.0  # the same for an atomic, of the rate beyond L2
     least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
-    streaming_least_line: Cycles = 0  # for loads that miss every cache, if not `least_line`
-    direct_port: bool = False  # loads straight to LDS have their own write port, and take no time at the banks
+    streaming_least_line: Cycles = 0  # beyond L2, if not `least_line`
+    direct_port: bool = False  # loads straight to LDS pass L1 by, and take no time at the banks
     scratch_latency: Cycles = 0  # if not `l2_latency`
     wake: Cycles = 0  # that the first instruction waits after the address unit has been idle for `idle_after`
     idle_after: Cycles = 0
     clauses: bool = False  # a wave that issues in successive turns keeps the address path
-
-    @property
-    def queues_at_hbm(self) -> bool:
-        """Whether all that L2 fails to keep meets in one queue, however many workgroups share it."""
-        return bool(self.hbm_queueing and self.cold_latency and self.streaming_rate)
 
 
 class Chip(Section, frozen=True, kw_only=True):
@@ -158,20 +154,30 @@ class Chip(Section, frozen=True, kw_only=True):
     peak_mhz: Rate
     hbm_tb_per_s: Rate
     hbm_efficiency: Annotated[float, Meta(gt=0, le=1)] = 1.0  # the share of that peak that can be reached
-    l2_tb_per_s: Amount = 0.0  # of all dies together; 0 if it is unknown
-    llc_tb_per_s: Amount = 0.0  # 0 if there is no cache behind L2
-    launch_us: Amount = 0.0
+    l2_size: Count  # on each die
+    llc_size: Annotated[int, Meta(ge=0, le=1 << 40)] = 0  # 0 if there is no cache behind L2
+    l2_tb_per_s: Amount = 0.0  # of all dies together, at any clock; 0 if only `loaded_rate` limits it
+    llc_tb_per_s: Amount = 0.0  # for all that misses L2; 0 if it is unknown
+    llc_ns: Amount = 0.0  # the median round trip with the chip busy, before queueing
+    hbm_ns: Amount = 0.0
+    launch_us: Amount = 0.0  # of a kernel that does nothing, as a profiler gives it
     # By input type, the clock that the power limit allows with the matrix pipes always busy; empty for the peak clock.
     dense_mhz: dict[str, Rate] = {}
-    clock_exponent: Annotated[float, Meta(ge=0, le=0.9)] = 0.0  # the clock goes as utilization to minus this power
-    l2_hit: Share = 1.0  # with the grid in a good order; first touches always miss
-    llc_hit: Share = 0.0  # of what misses L2, for a problem of up to `llc_reach` bytes
-    llc_reach: Amount = 0.0
-    llc_falloff: Amount = 0.0  # past `llc_reach` the hit rate goes as the problem's bytes to minus this power
-    # With the chip busy, the round trip of an access is the mean of these, weighted by where its bytes come from.
-    l2_ns: Amount = 0.0
-    llc_ns: Amount = 0.0
-    hbm_ns: Amount = 0.0
+    clock_exponent: Annotated[float, Meta(ge=0, le=0.9)] = 0.0  # the clock goes as the power to minus this
+    # The power at full use of each, beside that of matrix pipes that are always busy with bf16.
+    valu_power: Amount = 0.0
+    l2_power: Amount = 0.0
+    llc_power: Amount = 0.0
+    hbm_power: Amount = 0.0
+    # The typical mix, for accesses whose place in a launch is unknown.
+    l2_hit: Share = 1.0
+    llc_hit: Share = 0.0  # of what misses L2
+    late_hits: Share = 0.0  # of the hits in L2, those that wait as long as a miss
+
+    @property
+    def typical_mhz(self) -> float:
+        """The clock where no launch is known: midway between the peak and what dense work sustains."""
+        return (self.peak_mhz + self.dense_mhz.get("bf16", self.peak_mhz)) / 2
 
 
 class Provenance(Section, frozen=True, kw_only=True):

@@ -10,7 +10,8 @@ import msgspec
 
 from cusim.errors import InputError, suggestion
 from cusim.isa.opcodes import is_nvidia
-from cusim.machine.description import LEAST_RATE, Machine, Provenance
+from cusim.machine.description import Machine, Provenance
+from cusim.machine.migrate import FORMAT, from_format_1
 from cusim.tomlfile import TomlFile, explain, read_toml
 
 FOLDER = Path(__file__).with_name("gpus")
@@ -96,7 +97,7 @@ def _number(text: str) -> object:
 
 
 def _read(path: Path) -> Machine:
-    document = read_toml(path, "machine")
+    document = read_toml(path, "machine", FORMAT)
     provenance: dict[str, Provenance] = {}
     data = _resolve(document, provenance, depth=0)
     data.setdefault("name", path.stem)
@@ -135,9 +136,12 @@ def _resolve(document: TomlFile, provenance: dict[str, Provenance], depth: int) 
             raise document.error(str(error), "base") from None
         if not path.is_file():
             raise document.error(f"its base, {path}, is not a file. A path counts from this file's folder.", "base")
-        data = _resolve(read_toml(path, "machine"), provenance, depth + 1)
+        data = _resolve(read_toml(path, "machine", FORMAT), provenance, depth + 1)
         data.pop("name", None)
     _overlay(document, data, own, (), provenance)
+    if document.version < FORMAT:
+        built_in = load_machine(TARGET_GPUS.get(str(data.get("target")), "h100"))
+        from_format_1(document, data, provenance, built_in)
     return data
 
 
@@ -177,12 +181,6 @@ def _contradiction(machine: Machine) -> tuple[str, str] | None:
             return f"lds.forms.{name}.phases", f"no lane groups are named '{form.phases}'. {hint}"
     if machine.unit.simds % machine.lds.simds_per_bus:
         return "lds.simds_per_bus", "`lds.simds_per_bus` must divide `unit.simds`."
-    memory = machine.memory
-    if memory.cold_bytes < memory.warm_bytes:
-        sizes = f"{memory.cold_bytes:,.0f}, must be at least `memory.warm_bytes`, {memory.warm_bytes:,.0f}"
-        return "memory.cold_bytes", f"`memory.cold_bytes`, {sizes}."
-    if memory.cold_latency and not memory.cold_bytes:
-        return "memory.cold_latency", "`memory.cold_latency` needs `memory.cold_bytes`, the size that L2 cannot keep."
-    if memory.queues_at_hbm and memory.streaming_rate < LEAST_RATE:
-        return "memory.streaming_rate", f"`memory.streaming_rate` must be 0, or at least {LEAST_RATE}."
+    if machine.memory.line % machine.memory.fill:
+        return "memory.fill", "`memory.fill` must divide `memory.line`."
     return None

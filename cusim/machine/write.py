@@ -5,12 +5,13 @@ from typing import Any
 import msgspec
 
 from cusim.machine.description import Machine
+from cusim.machine.migrate import FORMAT
 from cusim.tomlwrite import InlineTable, toml_text
 
 
 def machine_text(machine: Machine, comment: str) -> str:
     """A file that loads as `machine`, with each number's unit, basis and source."""
-    return toml_text({"format": 1, **_with_provenance(machine, "", machine)}, comment)
+    return toml_text({"format": FORMAT, **_with_provenance(machine, "", machine)}, comment)
 
 
 def _with_provenance(value: Any, name: str, machine: Machine) -> Any:

@@ -2,12 +2,13 @@
 
 from cusim.errors import InputError, suggestion
 
-SETTINGS = ("l2", "loaded", "hbm")
+SETTINGS = ("l2", "loaded", "cold", "hbm")
+BUSY_SETTINGS = ("loaded", "cold")  # under which the chip shares its caches; the others are one quiet level
 _LONGEST_LATENCY = 1_000_000
 
 
 def memory_setting(memory: str | int) -> str | int:
-    """`l2`, `loaded`, `hbm` or a latency in cycles, from what a user wrote."""
+    """`l2`, `loaded`, `cold`, `hbm` or a latency in cycles, from what a user wrote."""
     text = str(memory).strip().lower()
     if text in SETTINGS:
         return text

@@ -17,6 +17,7 @@ from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, with_values
 from cusim.predict.options import MACHINE_TABLES, InputPath, Options
 from cusim.workload import Workload
+from cusim.workload.launch import Launch
 
 if TYPE_CHECKING:
     from cusim.schedule.parse.scenario import Scenario
@@ -27,6 +28,11 @@ _TRACE_SUFFIXES = (".xz", ".gz", ".tgz", ".bz2", ".tar", ".zip", ".csv")
 
 class Input(NamedTuple):
     workload: Workload  # one workgroup
+    machine: Machine
+
+
+class LoadedLaunch(NamedTuple):
+    launch: Launch
     machine: Machine
 
 
@@ -42,17 +48,22 @@ def load_input(source: InputPath, options: Options) -> Input:
     return resolve(_read_with_flags(source, options), options)
 
 
+def load_launch(source: InputPath, options: Options) -> LoadedLaunch:
+    """As `load_input`, for the whole grid."""
+    return resolve_launch(_read_with_flags(source, options), options)
+
+
 def check_input(
     source: InputPath, options: Options, waive: Iterable[str | int] | str
 ) -> tuple[Verdict, Workload, Machine]:
     """The checker's verdict on an input, and what it is about."""
-    code, machine = _read_with_flags(source, options)
+    code, machine = read = _read_with_flags(source, options)
     if isinstance(code, Kernel):
         from cusim.checker.compiled import check_kernel
 
         found = check_kernel(code, machine, waves=options.waves, args=options.args, lds=options.lds, waive=waive)
         return *found, machine
-    workload = _lower(code, _plan(code, machine, options.waves), may_race=True)
+    workload = resolve(read, options, may_race=True).workload
     return verdict_on(workload, machine, waive), workload, machine
 
 
@@ -66,10 +77,12 @@ def _read_with_flags(source: InputPath, options: Options) -> SourceFile:
 
 def load_plan(source: InputPath, options: Options) -> "Plan":
     """A scenario, resolved for its GPU. One that races is refused."""
+    from cusim.schedule.lower import lower
+
     require_scenario(source)
     scenario, machine = _read_scenario(source, options)
     plan = _plan(scenario, machine, options.waves)
-    _lower(scenario, plan, may_race=False)
+    _refuse_races(scenario, lower(plan), machine)
     return plan
 
 
@@ -94,16 +107,31 @@ def resolve(read: SourceFile, options: Options, *, may_race: bool = False) -> In
         from cusim.emulator.paths.compiled import kernel_workload
 
         return Input(kernel_workload(code, machine, waves=options.waves, args=options.args, lds=options.lds), machine)
-    return Input(_lower(code, _plan(code, machine, options.waves), may_race=may_race), machine)
-
-
-def _lower(scenario: "Scenario", plan: "Plan", *, may_race: bool) -> Workload:
     from cusim.schedule.lower import lower
 
-    workload = lower(plan)
-    if not (may_race or scenario.on(plan.machine).settings.timing_only):
-        refuse_races(workload, plan.machine, scenario.document.text)
-    return workload
+    workload = lower(_plan(code, machine, options.waves))
+    if not may_race:
+        _refuse_races(code, workload, machine)
+    return Input(workload, machine)
+
+
+def resolve_launch(read: SourceFile, options: Options) -> LoadedLaunch:
+    """As `resolve`, for the whole grid."""
+    code, machine = read
+    if isinstance(code, Kernel):
+        from cusim.emulator.grid.launch import kernel_launch
+
+        return LoadedLaunch(kernel_launch(code, machine, options.waves, options.args or {}, options.lds), machine)
+    from cusim.schedule.launch import launch_of
+
+    launch = launch_of(_plan(code, machine, options.waves))
+    _refuse_races(code, launch.workload_of(int(launch.work.argmax())), machine)
+    return LoadedLaunch(launch, machine)
+
+
+def _refuse_races(scenario: "Scenario", workload: Workload, machine: Machine) -> None:
+    if not scenario.on(machine).settings.timing_only:
+        refuse_races(workload, machine, scenario.document.text)
 
 
 def _read_scenario(source: InputPath, options: Options) -> tuple["Scenario", Machine]:

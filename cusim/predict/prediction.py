@@ -5,11 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from cusim.analysis.iterations import loop_of
 from cusim.analysis.summary import Summary, summarize
-from cusim.engine.simulate import fill_unit, simulate
-from cusim.predict.chip import ChipEstimate, estimate_chip
-from cusim.predict.inputs import Input, load_input, names_scenario
+from cusim.engine.simulate import simulate
+from cusim.memory.setting import BUSY_SETTINGS
+from cusim.predict.chip import ChipEstimate, followed_by, time_launch
+from cusim.predict.grid import Grid
+from cusim.predict.inputs import LoadedLaunch, load_launch, names_scenario
 from cusim.predict.options import InputPath, Options
 from cusim.timeline import Timeline
 
@@ -21,12 +25,34 @@ class Prediction(NamedTuple):
     memory_range: Mapping[str, float] | None  # cycles per iteration with "l2" and with "hbm"
 
 
-def predict(loaded: Input, options: Options, *, ranged: bool = False) -> Prediction:
-    """Fill a compute unit with copies of a workgroup, and run it. With `ranged`, also at both ends of memory."""
-    workload, machine, seed = fill_unit(*loaded), loaded.machine, options.seed
-    ends = {end: _cycles(simulate(workload, machine, end, seed=seed)) for end in ("l2", "hbm")} if ranged else None
-    timeline = simulate(workload, machine, options.memory, seed=seed, skip=options.skip)
-    return Prediction(summarize(timeline), timeline, estimate_chip(timeline, options), ends)
+def predict(loaded: LoadedLaunch, options: Options, *, ranged: bool = False) -> Prediction:
+    """The launch's time, and the run of a typical unit. With `ranged`, that is also run at both ends of memory."""
+    timeline, chip = simulate_launch(loaded, options)
+    workload, machine = timeline.workload, timeline.machine
+    ranged &= options.memory in BUSY_SETTINGS
+    ends = (
+        {end: _cycles(simulate(replace(workload, chip=None), machine, end)) for end in ("l2", "hbm")}
+        if ranged
+        else None
+    )
+    return Prediction(summarize(timeline), timeline, chip, ends)
+
+
+def simulate_launch(loaded: LoadedLaunch, options: Options) -> tuple[Timeline, ChipEstimate | None]:
+    """With no grid there is no time, and the unit runs among others like it."""
+    launch, machine = loaded
+    grid = Grid(launch, machine, options)
+    if not launch.has_grid:
+        workload = grid.on_unit(0, grid.places, options.clock_mhz or machine.chip.typical_mhz)
+        return grid.simulate(workload, skip=options.skip), None
+    timeline, chip = time_launch(grid)
+    if launch.shown is not None:
+        workload = grid.on_unit(launch.shown, min(grid.count, grid.places), chip.clock_mhz)
+        timeline = grid.simulate(workload, skip=options.skip)
+    if launch.then:  # it reads what the first has just written
+        warm = replace(options, memory="loaded" if options.memory == "cold" else options.memory, skip=True)
+        chip = followed_by(chip, time_launch(Grid(launch.then, machine, warm))[1])
+    return timeline, chip
 
 
 def predict_each(sources: Sequence[InputPath], options: Options) -> list[Prediction]:
@@ -36,12 +62,13 @@ def predict_each(sources: Sequence[InputPath], options: Options) -> list[Predict
         for_scenarios = Options(gpu=options.gpu, settings=options.settings)
         for_kernels = replace(options, settings=options.machine_settings)
     # All are loaded first, so that a mistake in the last shows at once.
-    inputs = [load_input(source, for_scenarios if names_scenario(source) else for_kernels) for source in sources]
-    uses = Counter(each.workload.name for each in inputs)
-    for index, (source, each) in enumerate(zip(sources, inputs, strict=True)):
-        if uses[each.workload.name] > 1:
-            inputs[index] = each._replace(workload=replace(each.workload, name=str(source)))
-    return [predict(each, options) for each in inputs]
+    inputs = [load_launch(source, for_scenarios if names_scenario(source) else for_kernels) for source in sources]
+    predictions = [predict(each, options) for each in inputs]
+    uses = Counter(each.summary.name for each in predictions)
+    return [
+        each._replace(summary=structs.replace(each.summary, name=str(source))) if uses[each.summary.name] > 1 else each
+        for source, each in zip(sources, predictions, strict=True)
+    ]
 
 
 def _cycles(timeline: Timeline) -> float:

@@ -8,6 +8,7 @@ from cusim.analysis.summary import Summary, summarize
 from cusim.analysis.totals import summarize_totals
 from cusim.engine.simulate import simulate
 from cusim.machine.description import Machine
+from cusim.predict.grid import Grid
 from cusim.predict.inputs import machine_with
 from cusim.predict.options import InputPath, Options
 from cusim.timeline import Timeline
@@ -47,13 +48,13 @@ def measure(recorded: Trace, machine: Machine, options: Options) -> tuple[Summar
     """A trace with totals only has no timeline."""
     if not recorded.waves:
         return summarize_totals(recorded, machine, waves=options.waves, unknown_cost=options.unknown_cost), None
-    timeline = measured_timeline(recorded, _workload(recorded, machine, options), machine)
+    timeline = measured_timeline(recorded, traced_workload(recorded, machine, options), machine)
     return summarize(timeline), timeline
 
 
 def replay_trace(recorded: Trace, machine: Machine, options: Options) -> tuple[ReplayOutcome, Timeline, Timeline]:
     """With the measured timeline and the predicted one."""
-    workload = _workload(recorded, machine, options)
+    workload = traced_workload(recorded, machine, options)
     real = measured_timeline(recorded, workload, machine)
     model = simulate(workload, machine, options.memory, seed=options.seed, skip=False)
     measured = summarize(real)
@@ -71,12 +72,13 @@ def open_trace(path: InputPath, engine: int | None, options: Options) -> tuple[T
     return replace(recorded, assumptions=(reason, *recorded.assumptions)), machine_with(name, options)
 
 
-def _workload(recorded: Trace, machine: Machine, options: Options) -> Workload:
+def traced_workload(recorded: Trace, machine: Machine, options: Options) -> Workload:
     """The waves' paths, with the addresses that the emulator can work out along them."""
     from cusim.emulator.paths.traced import with_addresses
 
     paths = trace_workload(recorded, machine, waves=options.waves, unknown_cost=options.unknown_cost)
-    workload = with_addresses(paths, machine)
+    grid = Grid(with_addresses(paths), machine, options)
+    workload = grid.on_unit(0, grid.places, machine.chip.typical_mhz)
     if not any(access.lds is not None for access in workload.accesses):
         return workload
     note = "A trace holds no addresses. Those of LDS are emulated, with stand-ins for the kernel's arguments."

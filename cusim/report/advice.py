@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from cusim.memory.setting import BUSY_SETTINGS
 from cusim.optimize.advice.edits import NOP, NOP_BYTES, Edit, InputForm, Proposal, Spot, Topic
 from cusim.optimize.advice.rank import Change
 from cusim.optimize.advice.study import Study
@@ -176,7 +177,7 @@ def _outcome(study: Study) -> str:
             else "Best change"
         )
         return f"{first}: {_title(best.proposal)}, which saves {_saving(best.gain, study)}."
-    noise = " beyond the noise of memory" * (study.summary.memory == "loaded")
+    noise = " beyond the noise of memory" * (study.summary.memory in BUSY_SETTINGS)
     return (
         f"No gain: no {'verified' if ranking.unverified else 'safe'} change that was tried saves "
         f"{percent(SMALLEST_GAIN)}{noise}."

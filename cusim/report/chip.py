@@ -1,35 +1,67 @@
-"""The whole-chip estimate in words and as JSON. Both always give the clock and the hit rates that it rests on."""
+"""The whole launch in words and as JSON."""
 
 from dataclasses import asdict
 from typing import Any
 
+from cusim.memory.traffic import BufferTraffic, total_traffic
 from cusim.predict.chip import ChipEstimate
-from cusim.report.tables import Facts, percent
+from cusim.report.tables import Block, Facts, Table, percent
+from cusim.words import counted
+
+NO_GRID = "The time of the launch needs its grid: give --arg grid_x=N, and grid_y and grid_z if it has them."
 
 _LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}
-_CLOCKS = {"given": "as given", "peak": "the peak", "sustained": "what the power limit sustains at this density"}
+_CLOCKS = {"given": "as given", "peak": "the peak", "sustained": "what the power limit allows"}
+_PHASES = {"launch": "launch", "start": "before the loop", "loop": "loop", "end": "after it", "idle": "idle units"}
+
+
+def microseconds(seconds: float) -> str:
+    return f"{1e6 * seconds:,.{1 if seconds >= 1e-5 else 2}f}"
 
 
 def chip_facts(estimate: ChipEstimate) -> Facts:
-    time = f"{1e6 * estimate.seconds:,.1f} us, of which {1e6 * estimate.launch_seconds:g} us to launch"
-    grid = f"{estimate.workgroups:,} workgroups on {estimate.units} units, {estimate.rounds:.2f} rounds"
-    levels = [level for level, rate in estimate.tb_per_s.items() if rate]
-    hits = f"{percent(estimate.l2_hit)} in L2, {percent(estimate.llc_hit)} of the rest in the last-level cache"
+    tflops = f", {estimate.tflops:,.{0 if estimate.tflops >= 10 else 2}f} TFLOPS" if estimate.tflops else ""
+    phases = (f"{_PHASES[name]} {percent(time / estimate.seconds, 0)}" for name, time in estimate.phases.items())
+    levels = (f"{_LEVELS[level]} {rate:.2f} TB/s" for level, rate in estimate.tb_per_s.items() if rate)
     rows = [
-        ("TFLOPS", f"{estimate.tflops:,.0f}"),
-        ("kernel time", time),
-        ("grid", grid),
-        ("clock assumed", f"{estimate.clock_mhz:,.0f} MHz, {_CLOCKS[estimate.clock_basis]}"),
-        ("hit rates assumed", hits),
-        ("traffic", ", ".join(f"{_LEVELS[level]} {estimate.tb_per_s[level]:.2f} TB/s" for level in levels) or "none"),
+        ("Time", f"{microseconds(estimate.seconds)} us{tflops}"),
+        ("Where it goes", ", ".join(phases)),
+        (
+            "Grid",
+            f"{counted(estimate.workgroups, 'workgroup')} on {estimate.units} units, {estimate.rounds:.2f} rounds",
+        ),
+        ("Clock", f"{estimate.clock_mhz:,.0f} MHz, {_CLOCKS[estimate.clock_basis]}"),
+        ("Traffic", ", ".join(levels) or "none"),
     ]
-    if estimate.round_trip_ns and estimate.unit_gb_per_s:
-        memory = f"{estimate.unit_gb_per_s:,.0f} GB/s for each unit, {estimate.round_trip_ns:,.0f} ns a round trip"
-        rows.append(("memory at those rates", memory))
     if estimate.limit in _LEVELS:
-        rows.append(("limited by", f"the bandwidth of the chip's {_LEVELS[estimate.limit]}"))
-    return Facts(rows, title="Whole chip (an estimate)")
+        rows.append(("Limited by", f"the bandwidth of the chip's {_LEVELS[estimate.limit]}"))
+    return Facts(rows, title="The whole launch")
+
+
+def chip_blocks(estimate: ChipEstimate) -> list[Block]:
+    buffers = [*estimate.buffers, *[total_traffic(estimate.buffers)] * (len(estimate.buffers) > 1)]
+    has_llc = bool(estimate.tb_per_s["llc"])
+    headers = ["buffer", "L1 hits", "to L2, MB", "L2 hits", *["to last level, MB", "its hits"] * has_llc, "HBM, MB"]
+    rows = [_row(each, has_llc) for each in buffers]
+    return [chip_facts(estimate), *[Table(headers, rows, title="Memory traffic of the launch")] * bool(rows)]
+
+
+def _row(traffic: BufferTraffic, has_llc: bool) -> list[str]:
+    def megabytes(size: float) -> str:
+        return f"{size / 1e6:,.{0 if size >= 1e8 or not size else 2}f}"
+
+    llc = [megabytes(traffic.llc_bytes), percent(traffic.llc_hit if traffic.llc_reads else None)]
+    l1 = percent(traffic.l1_hit if traffic.l1_lines else None)
+    return [
+        traffic.buffer,
+        l1,
+        megabytes(traffic.l2_bytes),
+        percent(traffic.l2_hit),
+        *llc * has_llc,
+        megabytes(traffic.hbm_bytes),
+    ]
 
 
 def chip_dict(estimate: ChipEstimate) -> dict[str, Any]:
-    return asdict(estimate)
+    keys = ("buffer", "l1_hit", "l2_hit", "llc_hit", "l1_bytes", "l2_bytes", "llc_bytes", "hbm_bytes", "written_bytes")
+    return asdict(estimate) | {"buffers": [{key: getattr(each, key) for key in keys} for each in estimate.buffers]}

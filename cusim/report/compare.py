@@ -6,10 +6,12 @@ from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES, unit_loads
 from cusim.analysis.summary import Summary
 from cusim.predict.chip import ChipEstimate
+from cusim.report.chip import NO_GRID, microseconds
 from cusim.report.run import assumptions_block, evidence, shared_pace
 from cusim.report.tables import Block, Facts, Table, number, percent
 
 _SMALLEST_SHARE = 0.002
+_UNLIKE = "These iterations do different amounts of work, so compare the time or the utilization, not their cycles."
 
 
 def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) -> list[Block]:
@@ -28,6 +30,9 @@ def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | 
     return [
         "On " + " and ".join(settings),
         Table(["", *names], rows),
+        *[_UNLIKE] * (len({each.loop.flops for each in summaries if each.loop}) > 1),
+        *[NO_GRID]
+        * any(chip is None and each.occupancy.limiters != () for chip, each in zip(chips, summaries, strict=True)),
         *([idle] if idle.rows else []),
         Facts([(each.name, each.limit) for each in summaries]),
         *assumptions_block([text if who == names else f"{', '.join(who)}: {text}" for text, who in notes.items()]),
@@ -39,7 +44,16 @@ def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) ->
     loads = [unit_loads(each.units) for each in summaries]
     units = dict.fromkeys(name for load in loads for name in load)
     return [
+        ["Time of the launch, us", *(microseconds(chip.seconds) if chip else "-" for chip in chips)],
+        ["TFLOPS", *(number(chip.tflops if chip else None) for chip in chips)],
+        ["Clock, MHz", *(number(chip.clock_mhz if chip else None) for chip in chips)],
+        ["L2 hits", *(percent(chip.l2_hit if chip else None) for chip in chips)],
+        [
+            "Last-level cache hits",
+            *(percent(chip.llc_hit if chip and chip.tb_per_s["llc"] else None) for chip in chips),
+        ],
         ["Cycles per iteration", *(number(loop.cycles_per_iteration if loop else None) for loop in loops)],
+        ["  its work, MFLOP", *(number(loop.flops / 1e6, 1) if loop and loop.flops else "-" for loop in loops)],
         ["  95% confidence", *(f"+/- {number(loop.error, 1)}" if loop and loop.error else "-" for loop in loops)],
         ["  over all workgroups", *(number(shared_pace(each)) for each in summaries)],
         ["  matrix pipe needed", *(number(loop.mfma_cycles if loop else None) for loop in loops)],
@@ -52,10 +66,6 @@ def _rows(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | None]) ->
         ["Occupancy limited by", *(", ".join(each.occupancy.limiters) or "-" for each in summaries)],
         ["Bank-conflicting instructions", *(number(len(each.conflicts) or None) for each in summaries)],
         ["Cycles, whole run", *(number(each.cycles) for each in summaries)],
-        ["Whole chip, estimated TFLOPS", *(number(chip.tflops if chip else None) for chip in chips)],
-        ["  clock assumed, MHz", *(number(chip.clock_mhz if chip else None) for chip in chips)],
-        ["  L2 hit rate assumed", *(percent(chip.l2_hit if chip else None) for chip in chips)],
-        ["  last-level hit rate assumed", *(percent(chip.llc_hit if chip else None) for chip in chips)],
     ]
 
 

@@ -65,6 +65,7 @@ CAUSES = {
     Cause.VALU: VALU,
     Cause.SCALAR: SCALAR,
     Cause.OTHER_MFMA: FOR_MATRIX,
+    Cause.MFMA_SHADOW: FOR_MATRIX,
 }
 
 _UNITS = {  # by the name in Timeline.units, without its number

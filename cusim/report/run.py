@@ -19,6 +19,7 @@ _LONGEST_TEXT = 52
 _MEMORIES = {
     "l2": "every load hits a quiet L2",
     "loaded": "the whole chip is loading memory",
+    "cold": "the whole chip is loading memory, and the buffers start in HBM",
     "hbm": "every load goes to HBM",
 }
 
@@ -60,15 +61,16 @@ def run_blocks(
     more: Sequence[Block] = (),
     lines: bool = False,
 ) -> list[Block]:
-    """`more` follows the main figures. With `lines`, every table is whole and the loop is listed."""
+    """The first of `more` leads, and the rest follow the figures. With `lines`, every table is whole."""
     top = None if lines else TOP
     tables = [_causes(summary), _idle_lines(summary, top), _waits(summary, top), _conflicts(summary, top)]
     tables += [_sources(summary, top), _listing(summary, top)]
     return [
         f"{summary.name} on {summary.gpu} ({evidence(summary)})",
+        *more[:1],
         summary.limit,
         Facts(_facts(summary, memory_range)),
-        *more,
+        *more[1:],
         *(table for table in tables if table.rows),
         *assumptions_block(summary.assumptions),
     ]

@@ -11,6 +11,7 @@ from cusim.errors import InputError, suggestion
 from cusim.files import write_text
 from cusim.optimize.sweep.grid import Axes, Value
 from cusim.optimize.sweep.rows import METRICS, Row
+from cusim.report.chip import NO_GRID, microseconds
 from cusim.report.tables import Block, Table, bullets, number, percent, printable
 from cusim.words import counted
 
@@ -28,17 +29,19 @@ def value_text(value: Value) -> str:
 def sweep_blocks(title: str, axes: Axes, rows: Sequence[Row]) -> list[Block]:
     """The table, with each distinct reason once below it."""
     reasons = {reason: n for n, reason in enumerate(dict.fromkeys(r["reason"] for r in rows if r["reason"]), 1)}
-    headers, chip = ["Cycles/iteration", "Matrix", "Overlap"], any(row["tflops"] for row in rows)
-    headers += ["TFLOPS", "MHz", "L2 hits", "LLC hits"] * chip
+    headers, chip = ["Cycles/iteration", "Matrix", "Overlap"], any(row["seconds"] for row in rows)
+    headers += ["Time, us", "TFLOPS", "MHz", "L2 hits", "LLC hits"] * chip
     cells = []
     for row in rows:
         first = number(row["cycles_per_iteration"]) if row["feasible"] else f"infeasible ({reasons[row['reason']]})"
-        figures = [first, percent(row["mfma_utilization"]), percent(row["overlap"]), number(row["tflops"], 1)]
+        figures = [first, percent(row["mfma_utilization"]), percent(row["overlap"])]
+        figures += [microseconds(row["seconds"]) if row["seconds"] else "-", number(row["tflops"], 1)]
         figures += [number(row["clock_mhz"]), percent(row["l2_hit"]), percent(row["llc_hit"])]
         cells.append([*(value_text(row[key]) for key in axes), *figures[: len(headers)]])
     count = counted(sum(not row["feasible"] for row in rows), "infeasible point")
     table = Table([*axes, *headers], cells, "l" * len(axes), title)
-    return [table, *bullets(f"{count}:", (f"({n}) {reason}" for reason, n in reasons.items()))]
+    lacks_grid = any(row["feasible"] and not row["seconds"] for row in rows)
+    return [table, *[NO_GRID] * lacks_grid, *bullets(f"{count}:", (f"({n}) {reason}" for reason, n in reasons.items()))]
 
 
 def check_table_path(path: Path) -> None:

@@ -1,6 +1,5 @@
 """A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
 
-import math
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
@@ -171,17 +170,6 @@ def _record(section: _Section, start: int, operation: Operation, body: int | Non
             return
 
 
-def _hbm_shares(plan: Plan) -> dict[str, float]:
-    """`Access.hbm_share` by operand. The tiles that run together are taken to lie as near a square as they can."""
-    shares = dict.fromkeys((buffer.name for buffer in plan.buffers), 0.0)
-    if plan.size is None or plan.tile is None:
-        return shares
-    rows, columns = (-(-size // tile) for size, tile in zip(plan.size[:2], plan.tile[:2], strict=True))
-    running = min(rows * columns, units := plan.machine.chip.units)
-    wide = min(max(math.sqrt(running), running / rows), columns)
-    return shares | dict(zip(shares, (running / wide / units, wide / units), strict=False))
-
-
 class _AccessTable:
     """The table of accesses, each held once."""
 
@@ -189,7 +177,6 @@ class _AccessTable:
         self.plan = plan
         self.lanes = plan.machine.unit.lanes
         self.row_bytes = {buffer.name: buffer.row_bytes for buffer in plan.buffers}
-        self.hbm_shares = _hbm_shares(plan)
         self.table: list[Access] = []
         self.numbers: dict[Hashable, int] = {}
         self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
@@ -240,10 +227,10 @@ class _AccessTable:
         match operation:
             case Fetch(_, tile, _, width, lds, offset):
                 landing, lines = self._lanes(lds, wave)[0] + offset + lane * width, self._lines(tile.buffer, width)
-                return Access(landing, width, lines, hbm_share=self.hbm_shares[tile.buffer])
+                return Access(landing, width, lines)
             case Load(_, tile, _, registers):
                 lines = self._lines(tile.buffer, 4 * registers.width)
-                return Access(lines=lines, hbm_share=self.hbm_shares[tile.buffer])
+                return Access(lines=lines)
             case Store(_, _, row):
                 return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
             case ClearFlags(_, address, count):

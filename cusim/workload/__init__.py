@@ -43,6 +43,28 @@ class Poll:
     stride: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Mix:
+    """Which levels serve a global access, over all its executions in a launch. All are shares, from 0 to 1."""
+
+    l1_miss: float = 1.0  # of its lines
+    l2_miss: float = 0.0  # of what misses L1
+    hbm: float = 0.0  # of what misses L1 too: what no cache serves
+    # A hit on a line that another workgroup is still fetching moves nothing, but waits as long as the miss.
+    waits_past_l2: float = 0.0
+    waits_for_hbm: float = 0.0
+    others: float = 1.0  # the bytes of the mean workgroup over this one's, as edges have fewer; it may exceed 1
+
+
+@dataclass(frozen=True, slots=True)
+class ChipLoad:
+    """What the rest of the chip does while one unit is simulated."""
+
+    units: float  # that run the same, this one included
+    mhz: float
+    first_round: bool = False  # the launch has just begun, so the unit has neither its code nor its arguments
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Access:
     """What one executed LDS or memory instruction touches, as far as that is known."""
@@ -51,11 +73,10 @@ class Access:
     lds: NDArray[np.int32] | None = None
     size: int = 0  # LDS bytes at each address
     lines: int | None = None  # distinct cache lines of global memory; None is taken as contiguous
-    reused: int = 0  # how many of those lines the workgroup touched within the last L1's worth of lines
     signal: Signal | None = None
     poll: Poll | None = None
     exact: bool = True  # False if `lds` rests on a value that nobody gave: fit for bank conflicts, not for races
-    hbm_share: float = 0  # of its lines, those that no other unit brings from HBM for it, as a mean over the chip
+    mix: Mix | None = None  # None stands for the GPU's typical one
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,7 +131,6 @@ class Problem:
     flops: int
     workgroups: int
     dtype: str
-    unique_bytes: int = 0  # of all inputs and outputs, each counted once
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -128,13 +148,17 @@ class Workload:
     file: str = ""  # the file that Instruction.line refers to
     assumptions: tuple[str, ...] = ()  # sentences for the user, on what was taken for granted
     resident: int | None = None  # the most workgroups on the unit, where the input limits them
+    chip: ChipLoad | None = None  # None stands for a whole chip at its sustained clock
     compiled: bool = False  # the code is a compiler's or assembler's, and not lowered from a scenario
     coverage: Coverage | None = None  # for the checker, where each group is another path of one workgroup
 
-    @property
-    def footprint(self) -> int:
-        """The bytes of the whole problem; 0 if unknown."""
-        return self.problem.unique_bytes if self.problem else 0
-
     def waves(self) -> Iterator[Wave]:
         return (wave for group in self.groups for wave in group)
+
+    def executions(self) -> NDArray[np.float64]:
+        """How often the waves of the first workgroup execute each instruction."""
+        segments = [segment for wave in self.groups[0] for segment in wave.segments]
+        counts = np.zeros(len(self.code))
+        for segment in segments:
+            counts += np.bincount(segment.steps, minlength=len(self.code)) * float(segment.repeats)
+        return counts

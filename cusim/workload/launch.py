@@ -1,6 +1,6 @@
 """A whole grid: what each of its workgroups runs, and what each touches in global memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cusim.workload import Workload
 
 ABSENT = np.iinfo(np.int64).min
+SCRATCH_BUFFER = "scratch"  # each place on a unit has its own, so `Stream.workgroups` adds nothing
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -16,6 +17,7 @@ class Stream:
     """What one global memory instruction touches over a launch.
 
     That is `width` bytes at every sum of one of `lanes`, one of `trips` and one of `workgroups`.
+    Of a large grid, the arrays by workgroup may hold only the first.
     """
 
     instruction: int  # index into Workload.code (the same code for every workgroup)
@@ -37,3 +39,9 @@ class Launch:
     work: NDArray[np.int64]  # by workgroup: instructions on the path of its first wave
     workload_of: Callable[[int], Workload]  # the Workload of that workgroup
     then: "Launch | None" = None  # a second kernel whose time belongs to this one: the sum over a split K
+    has_grid: bool = True  # if not, this is one workgroup, or one unit of a trace, of a launch that is not known
+    shown: int | None = None  # the workgroup that the user asked to see
+
+    @staticmethod
+    def without_grid(workload: Workload, streams: Iterable[Stream]) -> "Launch":
+        return Launch(tuple(streams), np.ones(1, np.int64), lambda _: workload, has_grid=False)

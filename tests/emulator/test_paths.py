@@ -150,18 +150,6 @@ def test_spilled_addresses_are_followed():
     np.testing.assert_array_equal(access.lds[0], 48 + 4 * LANE)
 
 
-def test_cache_lines_and_their_reuse():
-    text = """
-        s_load_dwordx4 s[4:7], s[0:1], 0 | s_waitcnt lgkmcnt(0) | v_lshlrev_b32 v1, 2, v0 | v_lshlrev_b32 v2, 7, v0
-        global_load_dword v3, v1, s[4:5] | global_load_dword v4, v2, s[4:5] | global_load_dword v5, v1, s[6:7]
-        s_waitcnt vmcnt(0) | global_load_dword v6, v3, s[4:5] | s_endpgm
-    """
-    *known, gather = accesses_of(workload(text, waves=1), "global_load_dword")
-    assert [(access.lines, access.reused) for access in known] == [(2, 0), (64, 2), (2, 0)]
-    assert gather is None
-
-
-@pytest.mark.parametrize("pasted", [f"loop: | ds_read_b64 v[20:21], v0 | {MFMA} | s_cbranch_scc1 loop", MFMA])
 def test_a_pasted_loop_runs_with_nothing_known(pasted):
     found = workload(pasted)
     assert trips_of(found) == 64

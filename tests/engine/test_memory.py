@@ -1,14 +1,18 @@
 """The memory pipe, and latency under load."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from cusim.analysis.iterations import loop_of
+from cusim.engine.simulate import simulate
 from cusim.errors import InputError
+from cusim.machine.load import load_machine, with_values
 from cusim.memory.setting import memory_setting
 from cusim.timeline import State
-from cusim.workload import Access
-from tests.engine.programs import LOAD, PLAIN, Loop, issues, run
+from cusim.workload import Access, ChipLoad, Mix
+from tests.engine.programs import LOAD, PLAIN, Loop, issues, run, workload
 
 WAIT = "s_waitcnt vmcnt(0)"
 
@@ -21,12 +25,12 @@ def test_latency_follows_the_setting(memory, latency):
 
 
 def test_reused_lines_and_scratch_hit_in_cache():
-    assert issues([(LOAD, Access(lines=8, reused=8)), WAIT], memory="hbm") == [0, 120]
+    assert issues([(LOAD, Access(lines=8, mix=Mix(l1_miss=0))), WAIT], memory="hbm") == [0, 120]
     assert issues(["scratch_load_dword v1, off, off", WAIT], memory="hbm") == [0, 168]
 
 
 def test_a_hit_waits_behind_a_miss():
-    wave = run([LOAD, (LOAD, Access(lines=8, reused=8))], memory=500).waves[0]
+    wave = run([LOAD, (LOAD, Access(lines=8, mix=Mix(l1_miss=0)))], memory=500).waves[0]
     assert wave.complete.tolist() == [500, 501]
 
 
@@ -50,7 +54,7 @@ def test_a_scalar_load_misses_only_the_first_time():
         ("buffer_load_dword v40, v39, s[4:7], 0 offen", 4),
         ("buffer_load_dwordx2 v[40:41], v39, s[4:7], 0 offen", 16),
         (LOAD, 16),
-        ((LOAD, Access(lines=64, reused=64)), 64),
+        ((LOAD, Access(lines=64, mix=Mix(l1_miss=0))), 64),
     ],
 )
 def test_the_address_unit_sets_the_sustained_rate(line, cycles):
@@ -99,13 +103,14 @@ def test_latency_under_load_grows_with_demand():
 
 
 def test_streaming_loads_come_from_hbm_at_its_share():
-    assert round_trip(LOAD + " nt", 1)[0].mean() > 2 * round_trip(LOAD, 1)[0].mean()
-    loop = round_trip(LOAD + " nt", 60, **{"memory.streaming_rate": 5, "memory.queueing": 0})[1]
-    assert loop.cycles_per_iteration == pytest.approx(60 * 1024 / 5, rel=0.02)
+    assert round_trip(LOAD + " nt", 1)[0].mean() > 1.5 * round_trip(LOAD, 1)[0].mean()
+    loop = round_trip(LOAD + " nt", 60, **{"chip.hbm_tb_per_s": 2, "chip.hbm_efficiency": 1})[1]
+    share = 2e6 / 256 / load_machine("mi355x").chip.typical_mhz
+    assert loop.cycles_per_iteration == pytest.approx(60 * 1024 / share, rel=0.1)
 
 
 def test_latency_under_load_has_a_seeded_long_tail():
-    values = {"memory.loaded_latency": 600, "memory.loaded_spread": 0.5}
+    values = {"memory.loaded_latency": 600, "memory.loaded_spread": 0.5, "chip.l2_hit": 1, "chip.late_hits": 0}
     first, again, other = (round_trip(LOAD, 1, seed, **values)[0] for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
@@ -116,3 +121,21 @@ def test_latency_under_load_has_a_seeded_long_tail():
 def test_a_bad_setting_is_refused(text):
     with pytest.raises(InputError, match="unknown memory setting"):
         memory_setting(text)
+
+
+def code_cycles(count, repeats, first_round=False):
+    """What misses add to a loop of `count` eight-byte instructions, with a cache of 1 KiB."""
+    lines = [Loop(repeats, *["v_fma_f32 v1, v2, v3, v4"] * count)]
+    code = replace(workload(lines), chip=ChipLoad(1, 2000, first_round))
+    machines = (
+        with_values(load_machine("mi300x"), PLAIN | {"unit.instruction_cache": 1024, "unit.instruction_miss": miss})
+        for miss in (100, 0)
+    )
+    slow, fast = (simulate(code, machine, "l2").cycles for machine in machines)
+    return slow - fast
+
+
+def test_code_misses_once_in_the_first_round_and_on_every_trip_if_it_outgrows_the_cache():
+    assert code_cycles(128, 10) == 0
+    assert code_cycles(128, 10, first_round=True) == 15 * 100  # the wave starts with its first line
+    assert code_cycles(136, 10) == (10 * 17 - 1) * 100

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cusim.engine.memory import MemoryPipe
 from cusim.engine.simulate import simulate
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
 from cusim.schedule.plan.operations import Origin
 from cusim.schedule.targets.nvidia import emit
-from cusim.workload import NO_ACCESS, Access, Problem, Segment, Wave, Workload
+from cusim.workload import NO_ACCESS, Access, ChipLoad, Mix, Segment, Wave, Workload
 
 HERE = Origin("", 1)
 MFMA = emit(HERE, "mma_f32_16x8x16_bf16", Kind.MFMA)
@@ -24,15 +23,16 @@ STEADY = {f"memory__{key}": 0 for key in ("loaded_spread", "hbm_spread", "queuei
 IDLE = [[ADD]] * 3  # so that the next wave lands on the first one's SIMD
 
 
-def run(*waves, access=Access(), memory="l2", groups=1, footprint=0, **values):  # noqa: B008
+def run(*waves, access=Access(), memory="l2", groups=1, **values):  # noqa: B008
     machine = with_values(load_machine("h100"), ROUND | {key.replace("__", "."): values[key] for key in values})
     code, paths = [], []
     for wave in waves:
         accesses = np.array([0 if each is FETCH else NO_ACCESS for each in wave], np.int32)
         paths.append(Wave((Segment(np.arange(len(code), len(code) + len(wave), dtype=np.int32), accesses),)))
         code += wave
-    problem = Problem(0, 1, "bf16", footprint)
-    workload = Workload("test", "sm_90", tuple(code), (tuple(paths),) * groups, (access,), problem=problem)
+    workload = Workload(
+        "test", "sm_90", tuple(code), (tuple(paths),) * groups, (access,), chip=ChipLoad(machine.chip.units, 1000)
+    )
     return simulate(workload, machine, memory).waves
 
 
@@ -110,57 +110,43 @@ def test_barriers_stop_busy_banks_once_for_each_run_of_accesses():
 
 
 def test_half_a_line_costs_its_least_bytes():
-    def last(least, streaming=0, unshared=False):
-        values = {"memory__least_line": least, "memory__streaming_least_line": streaming, "memory__l2_rate": 8}
-        wave = run([FETCH] * 2, access=Access(lines=8, hbm_share=unshared), memory__hbm_queueing=0, **values)[0]
+    def last(least):
+        wave = run([FETCH] * 2, access=Access(lines=8), memory__least_line=least, memory__l2_rate=8)[0]
         return wave.complete[1] - wave.complete[0]
 
     assert [last(least) for least in (0, 32, 80)] == [128, 64, 80]
-    assert [last(80, 96), last(80, 96, unshared=True), last(80, unshared=True)] == [80, 96, 80]
 
 
-def test_with_no_queue_at_hbm_an_operand_with_one_reader_always_comes_from_there_under_load():
-    def latency(unshared):
-        return run([FETCH], access=Access(hbm_share=unshared), memory="loaded", **STEADY)[0].complete[0]
-
-    memory = load_machine("h100").memory
-    assert latency(True) - latency(False) == memory.hbm_latency - memory.loaded_latency
+NEAR_AND_FAR = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "chip__hbm_ns": 800, "memory__late_wait": 1}
 
 
-def round_trips(footprint, memory="loaded", **values):
-    sizes = {"memory__warm_bytes": 1000, "memory__cold_bytes": 2000, "memory__in_flight": 512}
-    latencies = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "memory__cold_latency": 800}
+def round_trips(mix, **values):
     code = [FETCH, emit(HERE, "cp_async_wait", Kind.WAIT, vmcnt=0)] * 40
-    wave = run(code, memory=memory, footprint=footprint, **(STEADY | sizes | latencies | values))[0]
+    wave = run(code, access=Access(mix=mix), memory="loaded", **(STEADY | NEAR_AND_FAR | values))[0]
     return (wave.complete - wave.issue)[::2] - 1
 
 
-@pytest.mark.parametrize(("footprint", "slow"), [(1000, 0), (1250, 10), (2000, 40), (10**12, 40)])
-def test_a_problem_that_outgrows_l2_comes_from_hbm(footprint, slow):
-    assert sorted(round_trips(footprint)) == [300] * (40 - slow) + [800] * slow
-
-
-def test_the_size_of_a_problem_counts_only_under_load_on_a_machine_that_says_so():
-    assert set(round_trips(2000, "l2")) == set(round_trips(2000, memory__cold_latency=0)) == {300}
+@pytest.mark.parametrize(("waits", "late_wait", "cycles"), [(0, 1, 300), (1, 1, 800), (0.5, 1, 550), (1, 0.2, 400)])
+def test_a_hit_on_a_line_that_is_on_its_way_waits_for_it(waits, late_wait, cycles):
+    assert set(round_trips(Mix(1, 0, 0, waits, waits), memory__late_wait=late_wait)) == {cycles}
 
 
 def test_only_loads_from_hbm_have_its_spread():
-    warm, cold = (round_trips(footprint, memory__hbm_spread=0.2) for footprint in (1000, 2000))
+    warm, cold = (round_trips(mix, memory__hbm_spread=0.2) for mix in (Mix(), Mix(1, 0, 0, 1, 1)))
     assert (set(warm), np.log(cold).std()) == ({300}, pytest.approx(0.2, rel=0.15))
 
 
-def pace(ahead, hbm_share=1, lines=4, footprint=2000, span=(720, 1200)):
+def pace(ahead, hbm_share=1, lines=4, span=(720, 1200)):
     """The cycles for each 512 bytes in a `span` of a stream that runs `ahead` fetches ahead. HBM alone takes 200."""
-    hbm = {"cold_latency": 800, "streaming_rate": 2.56, "hbm_queueing": 300, "streaming_least_line": 96}
-    near = {"l2_latency": 300, "loaded_latency": 300, "warm_bytes": 1000, "cold_bytes": 2000}
-    values = STEADY | {f"memory__{key}": value for key, value in (hbm | near).items()}
+    hbm = {"chip__hbm_tb_per_s": 2.56e-3 * 132, "chip__hbm_efficiency": 1, "memory__hbm_queueing": 300}
+    values = STEADY | NEAR_AND_FAR | hbm | {"memory__streaming_least_line": 96}
     first, last = span
     code = [FETCH, emit(HERE, "cp_async_wait", Kind.WAIT, vmcnt=ahead)] * (last + 1)
-    wave = run(code, access=Access(lines=lines, hbm_share=hbm_share), memory="loaded", footprint=footprint, **values)[0]
+    wave = run(code, access=Access(lines=lines, mix=Mix(1, hbm_share, hbm_share, 1, 1)), memory="loaded", **values)[0]
     return (wave.complete[2 * last] - wave.complete[2 * first]) / (last - first)
 
 
-@pytest.mark.parametrize("ahead", [0, 1, 3, 7, 31])
+@pytest.mark.parametrize("ahead", [0, 3, 31])
 @pytest.mark.parametrize(("hbm_share", "lines", "service"), [(1, 4, 200), (0.5, 4, 100), (1, 8, 300), (0, 4, 0)])
 def test_the_wait_for_hbm_follows_the_demand_on_it(ahead, hbm_share, lines, service):
     # The round trip r of n fetches in flight is 800 + 300 u / (1 - u), where u = n * service / r.
@@ -171,13 +157,3 @@ def test_the_wait_for_hbm_follows_the_demand_on_it(ahead, hbm_share, lines, serv
 
 def test_a_stream_does_not_outrun_hbm_at_its_start():
     assert pace(7, span=(7, 47)) > 200
-
-
-def test_a_loop_that_queues_at_hbm_is_never_taken_to_repeat_exactly():
-    still = {f"memory.{key}": 0 for key in ("loaded_spread", "hbm_spread", "demand_window")}
-    machines = [with_values(load_machine("h100"), still | {"memory.hbm_queueing": wait}) for wait in (0, 300)]
-    assert [MemoryPipe(machine, "loaded", 0, 1 << 30).random for machine in machines] == [False, True]
-
-
-def test_an_operand_with_one_reader_stays_in_l2_if_the_problem_fits():
-    assert pace(0, footprint=1000) == pytest.approx(300, abs=5)

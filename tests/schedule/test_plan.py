@@ -5,12 +5,8 @@ from collections import Counter
 import pytest
 
 from cusim.errors import InputError
-from cusim.machine.load import load_machine
-from cusim.schedule.lower import lower
-from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.plan import operations as op
 from cusim.schedule.plan.index import LANE, WAVE
-from cusim.schedule.plan.resolve import plan
 from tests.schedule.running import planned
 
 
@@ -149,17 +145,3 @@ def test_a_formula_reads_the_same_in_cpp():
     formula = ((WAVE - 4) * 64 + LANE) // 8 * 128 + (LANE % 8 * 16 ^ (LANE // 16 & 3) * 16)
     assert str(formula) == "((wave - 4) * 64 + lane) / 8 * 128 + ((lane % 8 * 16) ^ (((lane / 16) & 3) * 16))"
     assert formula.at(5, 64)[[0, 17]].tolist() == [8 * 128, 10 * 128]
-
-
-@pytest.mark.parametrize(
-    ("size", "shares"),
-    [
-        ("65536x256x512", {1, 1 / 256}),
-        ("512x65536x512", {1 / 128, 1 / 2}),
-        ("8192x8192x512", {1 / 16}),
-        ("512x256x512", {2 / 256, 1 / 256}),
-    ],
-)
-def test_the_units_that_read_an_operand_together_share_its_way_from_hbm(size, shares):
-    workload = lower(plan(load_scenario("pingpong", {"size": size}), load_machine("mi355x")))
-    assert {access.hbm_share for access in workload.accesses} - {0} == shares

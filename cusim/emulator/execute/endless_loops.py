@@ -9,7 +9,6 @@ from cusim.emulator.paths.branches import PathFinder
 from cusim.emulator.paths.kernel_args import GRID_SIZES, UNDECLARED_BYTES, WORKGROUP_IDS, KernelArgs
 from cusim.errors import InputError
 from cusim.isa.kernel import Kernel
-from cusim.machine.load import load_machine
 
 
 def find_endless_loop(
@@ -19,8 +18,7 @@ def find_endless_loop(
     size = min(len(segment), kernel.kernarg_bytes or UNDECLARED_BYTES)
     values = {f"@{at}": int.from_bytes(segment[at : at + 4], "little") for at in range(0, size - 3, 4)}
     values |= zip((*GRID_SIZES, *WORKGROUP_IDS), (*grid, *workgroup), strict=True)
-    line = load_machine(kernel.target).memory.line
-    finder = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), line, limits.EMULATED_INSTRUCTIONS)
+    finder = PathFinder(kernel, KernelArgs(kernel, values, block, lds, None), limits.EMULATED_INSTRUCTIONS)
     with suppress(InputError):  # a path that cannot be followed without data may still run with it
         try:
             finder.walk(wave)

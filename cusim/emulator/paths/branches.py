@@ -50,10 +50,10 @@ def is_loop_body(kernel: Kernel) -> bool:
 class PathFinder:
     """Walks waves of one kernel, and keeps note of what it had to take for granted."""
 
-    def __init__(self, kernel: Kernel, given: KernelArgs, line_bytes: int, most_trips: int) -> None:
+    def __init__(self, kernel: Kernel, given: KernelArgs, most_trips: int) -> None:
         self.kernel, self.given, self.flow = kernel, given, ControlFlow(kernel)
         self._most_trips = most_trips
-        self.tables = WalkTables(kernel.code, kernel.target, line_bytes, given.constant)
+        self.tables = WalkTables(kernel.code, kernel.target, given.constant)
         self.assumed = 0  # the placeholders that decided a branch, or which lanes run
         self.guesses: dict[int, str] = {}  # by instruction: a clause, with {} for the lines that it holds for
         self.toss_ups: list[int] = []  # the guessed branches with as much work ahead on either side

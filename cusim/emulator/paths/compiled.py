@@ -11,7 +11,7 @@ from cusim import limits
 from cusim.emulator.paths.branches import PathFinder
 from cusim.emulator.paths.kernel_args import GRID_SIZES, Values, given_size
 from cusim.emulator.paths.roles import role_names
-from cusim.emulator.paths.segments import SegmentBuilder, cache_lines
+from cusim.emulator.paths.segments import SegmentBuilder
 from cusim.emulator.paths.spins import keep_polled_signals
 from cusim.emulator.paths.workgroup import LaunchRequest, WalkedWorkgroup
 from cusim.isa.instruction import Kind
@@ -28,19 +28,25 @@ def kernel_workload(
 
     `args` holds kernel arguments by name, by index, or by byte offset ("@24"). `lds` is the dynamic LDS in bytes.
     """
+    return walk_kernel(kernel, machine, waves, args or {}, lds)[0]
+
+
+def walk_kernel(
+    kernel: Kernel, machine: Machine, waves: int | None, args: Values, lds: int | None
+) -> tuple[Workload, WalkedWorkgroup]:
+    """As `kernel_workload`, with the walks that it rests on."""
     notes = list(kernel.assumptions)
     with np.errstate(all="ignore"):
-        group = LaunchRequest(kernel, machine, args or {}, lds).workgroup(waves, notes)
+        group = LaunchRequest(kernel, machine, args, lds).workgroup(waves, notes)
     finder, walks = group.finder, group.walks
     limits.require_within(
         sum(walk.length for walk in walks), limits.SIMULATED_INSTRUCTIONS, "instructions", kernel.file
     )
     keep_polled_signals(walks)
     builder = SegmentBuilder(finder.tables, finder.assumed)
-    lines = cache_lines(walks, machine.memory.l1_size // machine.memory.line)
     members = tuple(
-        Wave(builder.segments(walk, touched), loop.head, role)
-        for walk, touched, loop, role in zip(walks, lines, group.loops, role_names(group.loops), strict=True)
+        Wave(builder.segments(walk), loop.head, role)
+        for walk, loop, role in zip(walks, group.loops, role_names(group.loops), strict=True)
     )
     notes += _assumptions(group)
     lds_bytes = _lds_bytes(finder, machine, builder.accesses, lds, notes)
@@ -54,9 +60,9 @@ def kernel_workload(
         resources,
         file=kernel.file,
         assumptions=tuple(notes),
-        resident=_resident(kernel, machine, args or {}),
+        resident=_resident(kernel, machine, args),
         compiled=True,
-    )
+    ), group
 
 
 def _resident(kernel: Kernel, machine: Machine, args: Values) -> int | None:

@@ -26,6 +26,7 @@ GRID_SIZES = tuple(f"grid_{axis}" for axis in "xyz")
 _GRID = (256, 1, 1)  # the placeholder for the real one
 UNDECLARED_BYTES = 1024  # of arguments, where there is no metadata
 WORKGROUP_IDS = tuple(f"workgroup_id_{axis}" for axis in "xyz")
+_POINTER_BITS = 40  # the placeholders for pointers lie this far apart
 _PACKET_GRID = range(12, 24)
 
 
@@ -84,7 +85,7 @@ class KernelArgs:
         key = argument.name or index
         if argument.kind == "global_buffer":
             unknown = self._new_placeholder(f"argument {key} is an aligned pointer", pointer=True)
-            self._put(offset, number_bytes(index + 1 << 40, 8)[:size], unknown)
+            self._put(offset, number_bytes(index + 1 << _POINTER_BITS, 8)[:size], unknown)
         elif index >= 0 and 0 < size <= 8:
             value = number if size > 1 else 1
             self._put(
@@ -165,6 +166,13 @@ class KernelArgs:
 
     def _argument(self, offset: int) -> tuple[int, int]:
         return self.constant(ARGUMENTS_ADDRESS + offset, 0)
+
+    def buffer_at(self, address: int) -> str | None:
+        """The pointer argument whose placeholder an address was computed from."""
+        index = (address + (1 << _POINTER_BITS - 1) >> _POINTER_BITS) - 1
+        if 0 <= index < len(self._declared) and self._declared[index].kind == "global_buffer":
+            return self._declared[index].name or f"argument {index}"
+        return None
 
     def is_guessed_number(self, unknown: int) -> bool:
         return bool(unknown & self._numbers & PLACEHOLDERS)

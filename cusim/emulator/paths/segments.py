@@ -1,9 +1,7 @@
 """Turns finished walks into the Segments and Accesses of a Workload."""
 
-from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from statistics import fmean
 
 import numpy as np
 
@@ -12,33 +10,6 @@ from cusim.isa.instruction import Instruction, Kind
 from cusim.workload import NO_ACCESS, Access, Poll, Segment, Signal
 
 _LONGEST_PERIOD = 96  # legs
-
-Lines = dict[int, tuple[int, int]]  # for each memory instruction: the lines that it touches, and how many are reused
-
-
-def cache_lines(walks: Sequence[Walk], capacity: int) -> list[Lines]:
-    """Passes a workgroup's accesses through an LRU cache of `capacity` lines, in the order that barriers suggest.
-
-    An instruction that runs several times gets the mean of its runs after the first.
-    """
-    uses = sorted((use.barriers, use.step, wave, use) for wave, walk in enumerate(walks) for use in walk.memory_uses)
-    cache: OrderedDict[int, None] = OrderedDict()
-    counts: list[defaultdict[int, list[tuple[int, int]]]] = [defaultdict(list) for _ in walks]
-    for *_, wave, use in uses:
-        held = cache.keys() & use.lines
-        counts[wave][use.instruction].append((len(use.lines), len(held)))
-        for line in held:
-            cache.move_to_end(line)
-        cache.update(dict.fromkeys(use.lines))
-        for _ in range(len(cache) - capacity):
-            cache.popitem(last=False)
-    return [{index: _typical(runs[1:] or runs) for index, runs in of_wave.items()} for of_wave in counts]
-
-
-def _typical(runs: list[tuple[int, int]]) -> tuple[int, int]:
-    if len(runs) == 1:
-        return runs[0]
-    return round(fmean(lines for lines, _ in runs)), round(fmean(reused for _, reused in runs))
 
 
 def _repeats(shapes: Sequence[object], values: Sequence[tuple[int, ...]], start: int, period: int) -> int:
@@ -91,7 +62,7 @@ class SegmentBuilder:
     def __init__(self, tables: WalkTables, assumed: int = 0) -> None:
         """LDS addresses count as exact if the placeholders that they rest on are all among `assumed`."""
         self._program, self._assumed = tables, assumed
-        self._numbers: dict[tuple[int, tuple[int, int] | None, Flag | None], int] = {}
+        self._numbers: dict[tuple[int, Flag | None], int] = {}
         self.accesses: list[Access] = []
 
     def code(self) -> tuple[Instruction, ...]:
@@ -99,16 +70,16 @@ class SegmentBuilder:
         flat = self._program.flat_in_lds
         return tuple(as_lds(step) if index in flat else step for index, step in enumerate(self._program.code))
 
-    def segments(self, walk: Walk, lines: Lines) -> tuple[Segment, ...]:
+    def segments(self, walk: Walk) -> tuple[Segment, ...]:
         """A wave's path, with its loops folded."""
         shapes: list[object] = list(walk.legs)
         values: list[tuple[int, ...]] = [()] * len(shapes)
         for at, flags in walk.flags.items():
             shapes[at] = (shapes[at], [(offset, _without_value(flag)) for offset, flag in flags])
             values[at] = tuple(flag.value for _, flag in flags)
-        return tuple(self._segment(walk, lines, *run) for run in repeating_runs(shapes, values))
+        return tuple(self._segment(walk, *run) for run in repeating_runs(shapes, values))
 
-    def _segment(self, walk: Walk, lines: Lines, first: int, period: int, repeats: int) -> Segment:
+    def _segment(self, walk: Walk, first: int, period: int, repeats: int) -> Segment:
         steps: list[int] = []
         accesses: list[int] = []
         for at in range(first, first + period):
@@ -118,19 +89,18 @@ class SegmentBuilder:
                     flags[offset] = replace(flags[offset], stride=later.value - flags[offset].value)
             numbers = [NO_ACCESS] * len(leg.steps)
             for offset, use in leg.uses:
-                numbers[offset] = self._access(use, lines.get(leg.steps[offset]), flags.get(offset))
+                numbers[offset] = self._access(use, flags.get(offset))
             steps += leg.steps
             accesses += numbers
         return Segment(np.array(steps, np.int32), np.array(accesses, np.int32), repeats)
 
-    def _access(self, use: int, lines: tuple[int, int] | None, flag: Flag | None) -> int:
-        if use == NO_LDS and lines is None:
+    def _access(self, use: int, flag: Flag | None) -> int:
+        if use == NO_LDS and flag is None:
             return NO_ACCESS
-        number = self._numbers.setdefault((use, lines, flag), len(self.accesses))
+        number = self._numbers.setdefault((use, flag), len(self.accesses))
         if number == len(self.accesses):
             addresses, size, placeholders = self._program.lds_uses[use]
-            count, reused = lines or (None, 0)
             signal, poll = flag if isinstance(flag, Signal) else None, flag if isinstance(flag, Poll) else None
             exact = not placeholders & ~self._assumed
-            self.accesses.append(Access(addresses, size, count, reused, signal=signal, poll=poll, exact=exact))
+            self.accesses.append(Access(addresses, size, signal=signal, poll=poll, exact=exact))
         return number

@@ -15,15 +15,19 @@ from cusim.emulator.paths.unknowns import (
     in_lanes,
     merged,
 )
-from cusim.emulator.paths.walk import NO_LDS, LdsUse, MemoryUse, Walk
+from cusim.emulator.paths.walk import NO_LDS, SCRATCH, LdsUse, MemoryUse, Walk
 from cusim.emulator.semantics.addresses import DROPPED_LDS, lds_place, memory_place, scalar_place
 from cusim.emulator.semantics.effects import decoding
 from cusim.emulator.semantics.indexing import Indexed
 from cusim.emulator.semantics.operands import SHARED_BASE, lane_writer, row_of
 from cusim.emulator.semantics.registers import LANE, Lanes, UnsupportedError
 from cusim.isa.instruction import BANKED_KINDS, M0, MEMORY_KINDS, VGPR, Instruction, Kind
+from cusim.workload.launch import ABSENT
 
 WalkHandler = Callable[[Walk], None]
+
+_NOTED_EXECUTIONS = 3  # of each global access; a walk replays later ones without their addresses
+_WAVE_SCRATCH_BITS = 26
 
 
 def take_step(walk: Walk, index: int) -> None:
@@ -67,16 +71,14 @@ def _lds_handler(instruction: Instruction) -> WalkHandler:
     return handler
 
 
-def _note_lines(walk: Walk, addresses: Lanes, width: int, space: int) -> None:
-    """`space` keeps apart the addresses that come from different placeholders, which may have the same value."""
-    size, offset = walk.tables.line_bytes, hash(space) % 1_000_003 << 40
-    lines = np.concatenate((addresses, addresses + (width - 1))) // size + offset
-    step = walk.length + len(walk.steps)
-    walk.memory_uses.append(MemoryUse(walk.barriers, step, walk.steps[-1], frozenset(lines.tolist())))
+def _note_addresses(walk: Walk, addresses: Lanes, end: int | None, placeholders: int) -> None:
+    uses = walk.memory_uses.setdefault(walk.steps[-1], [])
+    if len(uses) < _NOTED_EXECUTIONS and walk.exec:
+        uses.append(MemoryUse(addresses, end, placeholders))
 
 
 def _memory_handler(instruction: Instruction) -> WalkHandler:
-    place, width, writes = memory_place(instruction), instruction.width, instruction.writes
+    place, writes = memory_place(instruction), instruction.writes
     lds_use = _lds_use(instruction) if instruction.kind is Kind.LOAD_LDS else lambda _: NO_LDS
     reads_constants = instruction.opcode in ("global_load_dword", "global_load_ushort")
 
@@ -85,10 +87,11 @@ def _memory_handler(instruction: Instruction) -> WalkHandler:
         unknown = in_lanes(walk.unknown_in(place.registers), walk.exec)
         if not unknown & NO_VALUE:
             addresses, room = place.locate(walk)
-            reached = walk.active
-            if room is not None and (in_range := room > 0).any():  # a placeholder can put every lane out of range
-                reached = in_range if reached is None else reached & in_range
-            _note_lines(walk, addresses if reached is None else addresses[reached], width, unknown & PLACEHOLDERS)
+            end = None if room is None else int((addresses + room).max())
+            reached = addresses if walk.active is None else np.where(walk.active, addresses, ABSENT)
+            # Traces show loads through a swizzled descriptor at the pace of contiguous ones. They count as unknown.
+            if room is None or not walk.s[place.registers[1]] >> 31:
+                _note_addresses(walk, reached, end, unknown & PLACEHOLDERS)
             if reads_constants and not unknown and (addresses == addresses[0]).all():
                 _load_constant(walk, instruction, int(addresses[0]), place.registers)
                 return
@@ -147,7 +150,7 @@ def _scratch_handler(instruction: Instruction) -> WalkHandler:
         followed = width >= 4 and not walk.unknown_in(place.registers) & NO_VALUE and (offsets == offset).all()
         # The hardware interleaves the lanes' dwords.
         touched = (offset // 4 + np.arange(max(width // 4, 1))[:, None]) * 256 + 4 * LANE
-        _note_lines(walk, touched.ravel(), 4, -2 - walk.wave)
+        _note_addresses(walk, touched.ravel() + (walk.wave << _WAVE_SCRATCH_BITS), None, SCRATCH)
         walk.mark(instruction.writes, NO_VALUE)
         if followed:
             for register in place.registers:

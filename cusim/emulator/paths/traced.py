@@ -9,30 +9,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.entry import PLACEHOLDER_VALUE, guess_block, workitem_ids
-from cusim.emulator.paths.segments import SegmentBuilder, cache_lines
+from cusim.emulator.paths.segments import SegmentBuilder
 from cusim.emulator.paths.steps import take_step
+from cusim.emulator.paths.streams import walked_streams
 from cusim.emulator.paths.unknowns import placeholder_mask
 from cusim.emulator.paths.walk import Walk, WalkTables
 from cusim.emulator.semantics.registers import ALL_LANES
 from cusim.emulator.semantics.scalar import CONDITIONS
 from cusim.isa.instruction import VCC, VGPR, Instruction, Kind
-from cusim.machine.description import Machine
 from cusim.workload import Segment, Wave, Workload
+from cusim.workload.launch import Launch, Stream
 
 _DEALING_ORDER = (0, 2, 1, 3)  # in which the dispatcher goes round the SIMDs
 _ARGUMENT_DWORDS = 256  # that are told apart
 
 
-def with_addresses(workload: Workload, machine: Machine) -> Workload:
+def with_addresses(workload: Workload) -> Launch:
     """The same paths, with their loops folded and with what each access touches.
 
     A trace has no arguments and no workgroup ids. Every workgroup is taken to be the first of its grid, and every
     argument to be a large, aligned number.
     """
-    tables = WalkTables(workload.code, workload.target, machine.memory.line, _any_constant)
+    tables = WalkTables(workload.code, workload.target, _any_constant)
     builder, arguments = SegmentBuilder(tables), _preloaded(workload.code)
     walks: dict[tuple[int, int, bytes], Walk] = {}
-    results: dict[tuple[Walk, ...], list[tuple[Segment, ...]]] = {}
+    segments: dict[Walk, tuple[Segment, ...]] = {}
+    longest: tuple[int, list[Stream]] = 0, []
     groups = []
     with np.errstate(all="ignore"):
         for group in workload.groups:
@@ -44,15 +46,13 @@ def with_addresses(workload: Workload, machine: Machine) -> Workload:
                     walks[key] = _start(tables, number, len(group), arguments)
                     _walk_traced_path(walks[key], steps)
                 members.append(walks[key])
-            ordered = tuple(sorted(members, key=lambda walk: walk.wave))
-            if ordered not in results:
-                lines = cache_lines(ordered, machine.memory.l1_size // machine.memory.line)
-                results[ordered] = [builder.segments(*pair) for pair in zip(ordered, lines, strict=True)]
-            paths = (results[ordered][walk.wave] for walk in members)
-            groups.append(
-                tuple(replace(wave, segments=path or wave.segments) for wave, path in zip(group, paths, strict=True))
-            )
-    return replace(workload, code=builder.code(), groups=tuple(groups), accesses=tuple(builder.accesses))
+            segments |= {walk: builder.segments(walk) for walk in members if walk not in segments}
+            pairs = zip(group, members, strict=True)
+            groups.append(tuple(replace(wave, segments=segments[walk] or wave.segments) for wave, walk in pairs))
+            if (length := sum(walk.length for walk in members)) > longest[0]:
+                longest = length, walked_streams(members, groups[-1], builder.code())
+    found = replace(workload, code=builder.code(), groups=tuple(groups), accesses=tuple(builder.accesses))
+    return Launch.without_grid(found, longest[1])
 
 
 def _any_constant(address: int, _: int) -> tuple[int, int]:

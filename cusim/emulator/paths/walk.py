@@ -26,6 +26,7 @@ from cusim.workload import Poll, Signal
 Constants = Callable[[int, int], tuple[int, int]]
 Flag = Signal | Poll
 
+SCRATCH = -1
 NO_LDS = 0  # the LdsUse of an access that touches no LDS, or whose addresses are unknown
 _KEPT_RECORDINGS = 12  # legs that are kept for one starting point
 
@@ -37,10 +38,11 @@ class LdsUse(NamedTuple):
 
 
 class MemoryUse(NamedTuple):
-    barriers: int  # that the wave had passed
-    step: int  # how far it had come
-    instruction: int
-    lines: frozenset[int]
+    """One global or scratch access of a wave."""
+
+    addresses: NDArray[np.int64]  # of each lane; ABSENT for an inactive one
+    end: int | None  # of a buffer's range
+    placeholders: int  # that the addresses were computed from; SCRATCH for scratch
 
 
 class Leg(NamedTuple):
@@ -69,7 +71,6 @@ class WalkTables:
 
     code: Sequence[Instruction]
     target: str
-    line_bytes: int
     constants: Constants
     lds_uses: list[LdsUse] = field(default_factory=lambda: [LdsUse(None, 0, 0)])
     flat_in_lds: set[int] = field(default_factory=set)  # the flat instructions that turned out to reach LDS
@@ -97,7 +98,7 @@ class Walk(TrackedState):
         self.tables, self.wave = tables, wave
         self.legs: list[int] = []
         self.flags: dict[int, list[tuple[int, Flag]]] = {}  # by index into `legs`: (offset, flag)
-        self.memory_uses: list[MemoryUse] = []
+        self.memory_uses: dict[int, list[MemoryUse]] = {}  # by instruction: the first executions
         self.length = self.barriers = 0
         self.steps: list[int] = []  # of the present leg
         self.uses: list[tuple[int, int]] = []

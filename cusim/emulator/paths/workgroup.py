@@ -128,7 +128,7 @@ class LaunchRequest:
         """Compilers often skip a loop by a flag that is tested later, so both ways of a branch seem to lead to it."""
 
         def walked(also_taken: tuple[int, ...]) -> WalkedWorkgroup:
-            finder = PathFinder(self.kernel, given, self.machine.memory.line, limits.EMULATED_TRIPS)
+            finder = PathFinder(self.kernel, given, limits.EMULATED_TRIPS)
             finder.also_taken = also_taken
             walks = [finder.walk(index) for index in range(wave_count(block))]
             return WalkedWorkgroup(block, finder, walks, [hot_loop_of(walk) for walk in walks])

@@ -33,11 +33,11 @@ def _nonzero_pair(result: int, *_: int) -> bool:
 
 
 def _carry(result: int, *_: int) -> bool:
-    return not 0 <= result <= DWORD
+    return result >> 32 != 0
 
 
 def _overflow(result: int, *_: int) -> bool:
-    return not -(1 << 31) <= result < 1 << 31
+    return result + (1 << 31) >> 32 != 0
 
 
 def _field(value: int, control: int, bits: int, sign: bool) -> int:
@@ -73,7 +73,7 @@ def _of_width(bits: int) -> dict[str, ScalarOp]:
     return {f"s_{name}_b{bits}": ScalarOp(u + u, compute, nonzero) for name, compute in BITWISE.items()} | {
         f"s_mov_b{bits}": ScalarOp(u, lambda a: a),
         f"s_cmov_b{bits}": ScalarOp(f"{u}{old}c", lambda a, d, c: a if c else d),
-        f"s_cselect_b{bits}": ScalarOp(f"{u}{u}c", lambda a, b, c: a if c else b),
+        f"s_cselect_b{bits}": ScalarOp(f"{u}{u}c", lambda a, b, c: b ^ (a ^ b) & -c),
         f"s_not_b{bits}": ScalarOp(u, operator.invert, nonzero),
         f"s_lshl_b{bits}": ScalarOp(u + "u", lambda a, n: a << (n & top), nonzero),
         f"s_lshr_b{bits}": ScalarOp(u + "u", lambda a, n: a >> (n & top), nonzero),
@@ -199,7 +199,7 @@ def bind_operation(instruction: Instruction, _: str) -> Effect:
         result = compute(*values)
         write(wave, result)
         if scc:
-            wave.s[SCC] = int(scc(result, *values))
+            wave.s[SCC] = scc(result, *values) * 1
 
     return effect
 
@@ -209,7 +209,7 @@ def bind_comparison(instruction: Instruction, _: str) -> Effect:
     left, right = _sources(letters, instruction.operands, instruction.operands[0])
 
     def effect(wave: WaveState) -> None:
-        wave.s[SCC] = int(compute(left(wave), right(wave)))
+        wave.s[SCC] = compute(left(wave), right(wave)) * 1
 
     return effect
 

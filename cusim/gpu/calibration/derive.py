@@ -9,6 +9,7 @@ from statistics import fmean, harmonic_mean
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
@@ -16,7 +17,6 @@ from cusim.gpu.calibration.readings import Readings
 from cusim.gpu.calibration.simulate_probe import mfma_opcode, simulated_cycles
 from cusim.machine.description import Machine, Provenance
 from cusim.machine.load import parameters, with_values
-from cusim.memory.latency import ramp
 from cusim.schedule.targets.target import NVIDIA, target_of
 
 # A parameter's probes also feel a few of those after it in the list, so the list is gone through again.
@@ -114,7 +114,7 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("lds.forms.lds_padding.send", "cycles", by_turns, range(1, 9), same=("lds.forms.lds_drain.send",)),
         Rule("lds.forms.cp_async.matrix_block", "cycles", ("lds_fetch_woven_4", "lds_fetch_woven_8"), range(9)),
         Rule("lds.forms.cp_async.matrix_send", "cycles", ("lds_fetch_beside_matrix",), range(65)),
-        cycles("memory.cold_latency", 4096, "cold_latency", "cold_rows_64", "cold_rows_128"),
+        Rule("chip.hbm_ns", "nanoseconds", ("cold_latency", "cold_rows_64", "cold_rows_128"), range(1, 2049)),
     ]
     return [
         cycles("issue.valu", 16, "valu_rate"),
@@ -136,9 +136,8 @@ def _rules(machine: Machine) -> list[Rule]:
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), part_lines),
         cycles("memory.loaded_latency", 4096, "loaded_latency"),
         cycles("memory.queueing", 1024, "loaded_burst"),
-        rate("memory.streaming_rate", 64, "hbm_rate"),
         # hbm_burst is only a check: its waves go their own ways, where the engine's one pipe ties each to the slowest.
-        cycles("memory.hbm_queueing" if nvidia else "memory.streaming_queueing", 1024, *hbm_rows[128]),
+        cycles("memory.hbm_queueing", 1024, *hbm_rows[128]),
         Rule("memory.streaming_least_line", "bytes", hbm_rows[64], part_lines),
     ]
 
@@ -192,7 +191,7 @@ def _switches(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
 
 
 def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[float, str, str]]:
-    """As `_direct`, for the sizes between which a problem falls out of L2. AMD's chip model has the caches.
+    """As `_direct`, for the size at which a problem falls out of L2.
 
     One sweep reads common lines, and one private ones. At worst, all of a GEMM's lines are as common ones. At best,
     those who share one operand all lie in one half of the chip, so that half of its bytes are as private ones.
@@ -205,8 +204,8 @@ def _capacity(machine: Machine, by_name: dict[str, Reading]) -> dict[str, tuple[
     if not (target_of(machine) is NVIDIA and sweeps):
         return {}
     starts, ends = zip(*(_edge(times, by_name.get("cold_latency")) for times in sweeps.values()), strict=True)
-    sizes = {"memory.warm_bytes": min(starts), "memory.cold_bytes": round(harmonic_mean(ends))}
-    return {name: (size << 20, "bytes", "probe " + ", ".join(names)) for name, size in sizes.items()}
+    size = round((min(starts) + harmonic_mean(ends)) / 2) << 20
+    return {"chip.l2_size": (size, "bytes", "probe " + ", ".join(names))}
 
 
 def _edge(times: dict[int, float], missing: Reading | None) -> tuple[int, int]:
@@ -214,7 +213,10 @@ def _edge(times: dict[int, float], missing: Reading | None) -> tuple[int, int]:
     fastest, slowest = min(times.values()), max(times.values())
 
     def misfit(ends: tuple[int, int]) -> float:
-        return sum((fastest + (slowest - fastest) * ramp(size, *ends) - time) ** 2 for size, time in times.items())
+        return sum(
+            (fastest + (slowest - fastest) * float(np.interp(size, ends, (0, 1))) - time) ** 2
+            for size, time in times.items()
+        )
 
     if slowest > _CLEARLY_SLOWER * fastest:
         return min(combinations(range(min(times), max(times) + 1), 2), key=misfit)

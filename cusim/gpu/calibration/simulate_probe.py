@@ -7,7 +7,6 @@ from statistics import fmean
 import numpy as np
 
 from cusim.engine.simulate import simulate
-from cusim.gpu.calibration.measure import DATA_BYTES
 from cusim.gpu.calibration.probe import Probe, ProbeRole, Step
 from cusim.isa.decode import decode
 from cusim.isa.instruction import VGPR, Instruction, Kind
@@ -16,7 +15,7 @@ from cusim.schedule.plan.operations import Origin
 from cusim.schedule.targets import nvidia
 from cusim.schedule.targets.stalls import with_stalls
 from cusim.schedule.targets.target import NVIDIA, target_of
-from cusim.workload import NO_ACCESS, Access, Problem, Resources, Segment, Wave, Workload
+from cusim.workload import NO_ACCESS, Access, ChipLoad, Mix, Resources, Segment, Wave, Workload
 
 # The difference between two runs leaves out what it takes to start and to end.
 _SHORT, _LONG = 8, 24
@@ -61,8 +60,9 @@ def probe_code(probe: Probe, machine: Machine) -> tuple[list[Instruction], list[
 
 
 def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: list[range], trips: int) -> Workload:
-    lines, from_hbm = machine.unit.lanes * 16 // probe.row, probe.footprint == "hbm"
-    access = Access(lines=lines, reused=lines if probe.footprint == "l1" else 0, hbm_share=from_hbm / probe.share)
+    misses = probe.footprint == "hbm" or probe.megabytes << 20 > machine.chip.l2_size * machine.chip.dies
+    mix = Mix(float(probe.footprint != "l1"), misses / probe.share, misses / probe.share, misses, misses)
+    access = Access(lines=machine.unit.lanes * 16 // probe.row, mix=mix)
 
     def segment(steps: range | list[int], repeats: int = 1) -> Segment:
         accesses = [0 if code[step].kind in (Kind.LOAD, Kind.LOAD_LDS) else NO_ACCESS for step in steps]
@@ -74,8 +74,8 @@ def _workload(probe: Probe, machine: Machine, code: list[Instruction], bodies: l
         paths |= dict.fromkeys(role.waves, wave)
     waves = tuple(paths.get(number, Wave((segment([1]),))) for number in range(probe.waves))
     groups, resources = (waves,) * probe.resident, Resources(probe.waves, vgprs=32)
-    problem = Problem(0, machine.chip.units, "bf16", DATA_BYTES if from_hbm else probe.megabytes << 20)
-    return Workload(probe.name, machine.target, tuple(code), groups, (access,), resources, problem=problem)
+    chip = ChipLoad(machine.chip.units, machine.chip.dense_mhz.get("bf16", machine.chip.peak_mhz))
+    return Workload(probe.name, machine.target, tuple(code), groups, (access,), resources, chip=chip)
 
 
 def _amd_loop(role: ProbeRole, machine: Machine) -> Iterator[str]:

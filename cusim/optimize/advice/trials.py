@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from cusim.analysis.iterations import loop_of
 from cusim.confidence import FEWEST_SAMPLES, MOST_SAMPLES, margin_of_error
-from cusim.engine.memory import MemoryPipe
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
+from cusim.memory.setting import BUSY_SETTINGS
 from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.timeline import Timeline
@@ -53,7 +53,7 @@ class Trials:
     def __init__(self, subject: Subject, machine: Machine, memory: str | int, seed: int) -> None:
         self.subject, self.machine, self.memory, self.seed = subject, machine, memory, seed
         self.safety = SafetyCheck(subject.original, machine)
-        self.random = MemoryPipe(machine, memory, seed, subject.original.workload.footprint).random
+        self.random = memory in BUSY_SETTINGS
         self.timeline = unit_timeline(subject.original.workload, machine, memory, seed)
         self.now = timing_of(self.timeline)
         self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)

@@ -17,7 +17,7 @@ from cusim.memory.setting import memory_setting
 from cusim.optimize.sweep.grid import Axes, Value
 from cusim.optimize.sweep.journal import digest
 from cusim.optimize.sweep.rows import Row, infeasible_row, result_row
-from cusim.predict.inputs import SourceFile, read_source, resolve
+from cusim.predict.inputs import SourceFile, read_source, resolve_launch
 from cusim.predict.options import InputPath, Options, is_machine_key
 from cusim.predict.prediction import predict
 from cusim.schedule.parse.load import SCENARIO_KEYS, with_overrides
@@ -96,11 +96,11 @@ def evaluate(point: SweepPoint) -> Row:
     if point.version != __version__:
         raise MissingToolError(f"a worker has cusim {__version__}, not {point.version}. Install the same on all.")
     try:
-        loaded = resolve(_changed(point.read, point.options), point.options)
+        loaded = resolve_launch(_changed(point.read, point.options), point.options)
         prediction = predict(loaded, point.options)
     except InputError as error:
         return infeasible_row(_reason(error, point.read))
-    return result_row(prediction.summary, prediction.chip, loaded.workload.resources)
+    return result_row(prediction.summary, prediction.chip, prediction.timeline.workload.resources)
 
 
 def _read(source: InputPath, options: Options) -> tuple[SourceFile, str]:

@@ -6,27 +6,21 @@ from typing import NamedTuple
 from cusim.errors import InputError
 from cusim.machine.banks import lds_form
 from cusim.machine.occupancy import occupancy
-from cusim.memory.latency import cold_share
+from cusim.memory.mix import with_hit_rates
+from cusim.memory.steady import SteadyMemory, steady_memory
 from cusim.optimize.tune.arrange import arrange, lifetimes
 from cusim.optimize.tune.design import Design, Frame, Gemm, Parts
-from cusim.predict.chip import Demand, estimate, sustained_mhz
+from cusim.predict.clock import matrix_power, sustained_mhz
 from cusim.schedule.parse.settings import ELEMENT_BYTES
-from cusim.schedule.plan.geometry import LOAD_BYTES, gemm_problem, mfma_shapes, tile_count
+from cusim.schedule.plan.geometry import LOAD_BYTES, mfma_shapes, tile_count
 from cusim.schedule.targets.target import target_of
-from cusim.workload import Resources
+from cusim.workload import ChipLoad, Mix, Resources
 
 SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
 _ADDRESS_REGISTERS = 6  # the fewest that any plan has
 _SHARPNESS = 5  # of the norm by which a guess lets a nearly full resource slow the fullest one
-_SLOWEST_OF_A_STEP = 1.5  # deviations above the median: a wait is for the slowest of about ten fetches
-_FULLEST = 0.8  # the share of memory's rate up to which a guess lets queueing grow
-
-
-class SteadyMemory(NamedTuple):
-    """What stands for the real memory setting in a run too short to average out random latency."""
-
-    latency: int
-    rate: float  # bytes a cycle
+_LIKELY_USE = 0.8  # of the matrix pipes, for the clock at which memory's times become cycles
+_USUAL_TRAFFIC = {"llc": 0.3, "hbm": 0.1}  # shares of their rates, for the power that they take
 
 
 class Outlook(NamedTuple):
@@ -46,7 +40,7 @@ class Bounds:
             shape: gemm.machine.matrix_group(name) for shape, name in mfma_shapes(gemm.machine, gemm.dtype).items()
         }
         self.mfma_cycles = {shape: group.cycles for shape, group in groups.items() if group}
-        self._memories: dict[tuple[int, int], SteadyMemory] = {}
+        self._power = matrix_power(gemm.machine.chip, gemm.dtype)
 
     def lds_bytes(self, frame: Frame) -> int:
         """Of the tiles alone. Flags take a few more."""
@@ -98,16 +92,17 @@ class Bounds:
         resident = min(self.resident(frame, fragments), each_unit)
         if not resident:
             return None
-        steps, busy, memory = self.gemm.size.k // tile.k, self._busy(frame), self._chip_memory(frame)
+        steps, busy = self.gemm.size.k // tile.k, self._busy(frame)
         row = max(tile.k * self.gemm.element_bytes, machine.memory.least_line or machine.memory.line)
         lines = (tile.m + tile.n) * row
+        running = min(tile_count(self.gemm.size, tile), machine.chip.units)
+        mhz = self.gemm.options.clock_mhz or sustained_mhz(
+            machine.chip, self._power * _LIKELY_USE * running / machine.chip.units, {}
+        )
+        memory = steady_memory(
+            machine, self.gemm.options.memory, ChipLoad(running, mhz), self._mix(frame), lines / max(busy)
+        )
         least = steps * max(*busy, lines / memory.rate)
-        if self.gemm.options.memory == "loaded":
-            shared = lines / machine.memory.loaded_rate
-            least = max(least, steps * shared - machine.memory.demand_window)  # a burst may run ahead of the rate
-            memory = self._under_load(frame, memory, shared / max(*busy, shared))
-            busy.append(shared)
-
         waiting = memory.latency / (frame.stages + (0.5 if frame.staged else -0.5)) / resident
         step = math.pow(sum(cycles**_SHARPNESS for cycles in (*busy, lines / memory.rate, waiting)), 1 / _SHARPNESS)
         step += (machine.lds.latency + machine.issue.barrier + machine.issue.branch_taken) / resident
@@ -118,9 +113,8 @@ class Bounds:
     def microseconds(self, frame: Frame, cycles: float) -> float:
         """The time of a launch whose busiest unit takes so many cycles, at the clock that this allows."""
         gemm = self.gemm
-        return cycles / (
-            gemm.options.clock_mhz or sustained_mhz(self.machine.chip, gemm.dtype, self._matrix(frame) / cycles)
-        )
+        power = self._power * self._matrix(frame) / cycles
+        return cycles / (gemm.options.clock_mhz or sustained_mhz(self.machine.chip, power, _USUAL_TRAFFIC))
 
     def _matrix(self, frame: Frame) -> float:
         """The cycles for which the mean matrix pipe of the chip is busy."""
@@ -146,36 +140,21 @@ class Bounds:
             moves * piece / machine.memory.address_rate,
         ]
 
-    def _chip_memory(self, frame: Frame) -> SteadyMemory:
-        """The setting's own latency and rate; under load, those that the caches' hit rates imply."""
-        gemm, memory, tile, units = self.gemm, self.machine.memory, frame.tile, self.machine.chip.units
-        if gemm.options.memory == "hbm":
-            return SteadyMemory(memory.hbm_latency, memory.hbm_rate)
-        if gemm.options.memory != "loaded":
-            return SteadyMemory(
-                gemm.options.memory if isinstance(gemm.options.memory, int) else memory.l2_latency, memory.l2_rate
-            )
-        if tile[:2] not in self._memories:
-            problem = gemm_problem(gemm.size, tile, gemm.dtype, gemm.output)
-            k, grid, output = gemm.size.k, problem.workgroups, ELEMENT_BYTES[gemm.output]
-            traffic = grid * ((tile.m + tile.n) * k * gemm.element_bytes + tile.m * tile.n * output)
-            matrix = self._matrix(frame)
-            cycles = matrix * units / grid * math.ceil(grid / units)
-            demand = Demand(problem, "loaded", grid / units, cycles, lambda *_: cycles, matrix, traffic)
-            launch = estimate(demand, self.machine.chip, gemm.options)
-            ghz = launch.clock_mhz / 1000
-            rate = min((launch.unit_gb_per_s or math.inf) / ghz, memory.l2_rate)
-            self._memories[tile[:2]] = SteadyMemory(round((launch.round_trip_ns or 0) * ghz), rate)
-        return self._memories[tile[:2]]
+    def _mix(self, frame: Frame) -> Mix:
+        """Of the fetches, if the tiles that share a cache at one time lie as near a square as they can."""
+        gemm, chip, tile = self.gemm, self.machine.chip, frame.tile
+        rows, columns = -(-gemm.size.m // tile.m), -(-gemm.size.n // tile.n)
 
-    def _under_load(self, frame: Frame, chip: SteadyMemory, demand: float) -> SteadyMemory:
-        """The worse of the chip's memory, and of a slow spell when a unit asks for this share of its rate."""
-        memory, demand = self.machine.memory, min(demand, _FULLEST)
-        queueing = memory.queueing * demand / (1 - demand) if memory.demand_window else 0
-        warm = (memory.loaded_latency + queueing) * math.exp(memory.loaded_spread / 2)
-        spread = memory.hbm_spread or memory.loaded_spread
-        cold = (memory.cold_latency + queueing) * math.exp(spread * _SLOWEST_OF_A_STEP)
-        footprint = gemm_problem(self.gemm.size, frame.tile, self.gemm.dtype, self.gemm.output).unique_bytes
-        latency = round(warm + (cold - warm) * cold_share(memory, footprint))
-        rate = chip.rate if memory.demand_window else min(chip.rate, memory.loaded_rate)
-        return SteadyMemory(max(latency, chip.latency), rate)
+        def missed(together: float) -> float:
+            together = max(min(together, rows * columns), 1)
+            wide = min(max(math.sqrt(together), together / rows), columns)
+            return (together / wide * tile.m + wide * tile.n) / together / (tile.m + tile.n)
+
+        size = (gemm.size.m + gemm.size.n) * gemm.size.k * gemm.element_bytes
+        is_cold = gemm.options.memory == "cold"
+        l2_miss = missed(min(chip.units, rows * columns) / chip.dies) * (is_cold or size > chip.l2_size)
+        hbm = missed(chip.units if size > chip.llc_size else rows * columns) * (
+            is_cold or size > max(chip.llc_size, chip.l2_size)
+        )
+        mix = Mix(1.0, l2_miss, min(hbm, l2_miss), l2_miss > 0, hbm > 0)
+        return with_hit_rates(mix, gemm.options.l2_hit, gemm.options.llc_hit, self.machine)

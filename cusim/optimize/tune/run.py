@@ -12,7 +12,7 @@ from cusim.optimize.tune.design import Gemm
 from cusim.optimize.tune.problem import Size, families_named, shape_of
 from cusim.optimize.tune.space import Space
 from cusim.optimize.workers import job_count, local_workers
-from cusim.predict.inputs import load_input
+from cusim.predict.inputs import load_launch
 from cusim.predict.options import InputPath
 from cusim.predict.prediction import Prediction, predict
 
@@ -59,7 +59,7 @@ def baseline_of(source: InputPath, gemm: Gemm) -> Prediction | None:
     same = {"size": str(gemm.size), "dtype": gemm.dtype, "output": gemm.output}
     options = replace(gemm.options, settings=given | same | gemm.options.machine_settings)
     try:
-        return predict(load_input(source, options), options, ranged=options.memory == "loaded")
+        return predict(load_launch(source, options), options, ranged=True)
     except InputError:
         return None
 

@@ -11,10 +11,14 @@ from cusim.checker.verdict import is_clean
 from cusim.engine.simulate import fill_unit, simulate
 from cusim.errors import InputError
 from cusim.machine.occupancy import occupancy
-from cusim.optimize.tune.bounds import SPARE_REGISTERS, SteadyMemory
+from cusim.memory.steady import SteadyMemory
+from cusim.optimize.tune.bounds import SPARE_REGISTERS
 from cusim.optimize.tune.compose import scenario_table
 from cusim.optimize.tune.design import Design, Gemm
-from cusim.predict.chip import ChipEstimate, demand_of, estimate_chip
+from cusim.predict.chip import ChipEstimate
+from cusim.predict.inputs import LoadedLaunch
+from cusim.predict.prediction import simulate_launch
+from cusim.schedule.launch import launch_of
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import scenario_from_dict
 from cusim.schedule.plan.operations import Plan
@@ -86,10 +90,17 @@ def rough(trial: Trial) -> Rough | None:
     else:  # the oldest workgroup runs ahead and the youngest ends alone, so no stretch of one run is typical
         runs.append(shorter := run(trips // 2 * whole.unroll))
         rest = trips_left * (timeline.cycles - shorter.cycles) / (trips - trips // 2)
-    demand = demand_of(timeline)
-    assert demand
+    rounds = _rounds(timeline, whole.problem.workgroups)
     instructions = sum(len(wave.code) for each in runs for wave in each.waves)
-    return Rough(design, demand.cycles * (1 + rest / timeline.cycles), instructions)
+    return Rough(design, rounds * (timeline.cycles + rest), instructions)
+
+
+def _rounds(timeline: Timeline, workgroups: int) -> float:
+    """Of the busiest unit. A last one with fewer workgroups is shorter only as far as they would have competed."""
+    resident = len(timeline.workload.groups)
+    whole, rest = divmod(-(-workgroups // timeline.machine.chip.units), resident)
+    busiest = max(int((unit.end - unit.start).sum()) for unit in timeline.units.values())
+    return whole + (1 - busiest / timeline.cycles * (1 - rest / resident) if rest else 0.0)
 
 
 def _trip(timeline: Timeline) -> float:
@@ -103,9 +114,9 @@ def score(task: tuple[Design, Gemm]) -> Score | None:
     """The full prediction, or None unless the checker finds the design clean."""
     design, gemm = task
     resolved = planned(design, gemm)
-    if resolved is None or not is_clean(workload := lower(resolved), gemm.machine):
+    if resolved is None or not is_clean((launch := launch_of(resolved)).workload_of(0), gemm.machine):
         return None
-    timeline = simulate(fill_unit(workload, gemm.machine), gemm.machine, gemm.options.memory, seed=gemm.options.seed)
-    chip, loop = estimate_chip(timeline, gemm.options), loop_of(timeline)
+    timeline, chip = simulate_launch(LoadedLaunch(launch, gemm.machine), gemm.options)
+    loop = loop_of(timeline)
     assert chip
     return Score(design, chip, loop.cycles_per_iteration if loop else None, resolved.resources)

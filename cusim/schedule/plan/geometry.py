@@ -62,8 +62,7 @@ def tile_count(size: Shape, tile: Shape) -> int:
 
 def gemm_problem(size: Shape, tile: Shape, dtype: str, output: str) -> Problem:
     """The whole launch of a GEMM."""
-    unique = (size.m + size.n) * size.k * ELEMENT_BYTES[dtype] + size.m * size.n * ELEMENT_BYTES[output]
-    return Problem(2 * size.m * size.n * size.k, tile_count(size, tile), dtype, unique)
+    return Problem(2 * size.m * size.n * size.k, tile_count(size, tile), dtype)
 
 
 def measure(variant: Variant, machine: Machine) -> Geometry:

@@ -1,0 +1,1 @@
+"""Running the address arithmetic of a kernel for all workgroups at once, as arrays."""

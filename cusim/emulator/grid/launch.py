@@ -1,0 +1,138 @@
+"""A Launch from a compiled kernel."""
+
+import math
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from cusim import limits
+from cusim.emulator.entry import Size
+from cusim.emulator.grid.cohort import Cohort, Numbers, Place
+from cusim.emulator.grid.evaluate import GridRun
+from cusim.emulator.grid.runs import StreamMaker
+from cusim.emulator.paths.compiled import walk_kernel
+from cusim.emulator.paths.kernel_args import BLOCK_SIZES, GRID_SIZES, WORKGROUP_IDS, Values, given_size
+from cusim.emulator.paths.streams import by_placeholders, first_address, walked_streams
+from cusim.emulator.paths.walk import MemoryUse, Walk
+from cusim.emulator.paths.workgroup import WalkedWorkgroup
+from cusim.isa.instruction import MEMORY_KINDS, Kind
+from cusim.isa.kernel import Kernel
+from cusim.machine.description import Machine
+from cusim.words import name_lines
+from cusim.workload import Wave, Workload
+from cusim.workload.launch import SCRATCH_BUFFER, Launch, Stream
+
+_FIRST, _SAMPLED = (
+    12_288,
+    4_096,
+)  # workgroups that are evaluated: the first for their addresses, and more for their work
+_LONGER = 1.05  # a workgroup with this much more work than the first may run accesses that the first does not
+
+
+def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Values, lds: int | None) -> Launch:
+    """The whole grid, if `args` gives its size, and otherwise one workgroup. Options are those of `kernel_workload`."""
+    grid = given_size(args, GRID_SIZES, kernel.file)
+    if grid is None:
+        workload, group = walk_kernel(kernel, machine, waves, args, lds)
+        return Launch.without_grid(workload, walked_streams(group.walks, workload.groups[0], workload.code))
+    count = math.prod(grid)
+    limits.require_within(count, limits.LAUNCHED_WORKGROUPS, "workgroups", kernel.file)
+    given: dict[str | int, float] = dict(args.items())
+    first = walk_kernel(kernel, machine, waves, given | dict.fromkeys(WORKGROUP_IDS, 0), lds)
+    given |= dict(zip(BLOCK_SIZES, first[1].block, strict=True))
+
+    @cache
+    def walked(number: int) -> tuple[Workload, WalkedWorkgroup]:
+        ids = dict(zip(WORKGROUP_IDS, map(int, _ids(np.array(number), grid)), strict=True))
+        return walk_kernel(kernel, machine, None, given | ids, lds) if number else first
+
+    numbers = np.arange(min(count, _FIRST))
+    if count > _FIRST:
+        numbers = np.append(
+            numbers, sorted(random.Random(0).sample(range(_FIRST, count), min(count - _FIRST, _SAMPLED)))
+        )
+    with np.errstate(all="ignore"):
+        runs = {
+            wave: _evaluated(kernel, *first, wave, _ids(numbers, grid)) for wave in _one_wave_of_each_part(first[1])
+        }
+    work = runs[0].work[np.minimum(np.searchsorted(numbers, np.arange(count)), len(numbers) - 1)]
+    longest = int(numbers[np.argmax(runs[0].work)])
+    sources = [first, walked(longest)] if work[longest] > _LONGER * work[0] else [first]
+    streams, unknown = _streams(sources, runs, min(count, _FIRST))
+    notes = [f"The addresses at {name_lines(unknown)} depend on data. They get this GPU's typical hit rates."]
+    assumptions = first[0].assumptions + tuple(notes if unknown else ())
+    chosen = [int(args.get(name, 0)) for name in WORKGROUP_IDS]  # type: ignore[call-overload]
+    shown = int(np.ravel_multi_index(chosen, grid, "clip", "F")) if args.keys() & WORKGROUP_IDS else None
+    return Launch(tuple(streams), work, lambda at: replace(walked(at)[0], assumptions=assumptions), shown=shown)
+
+
+def _ids(numbers: Numbers, grid: Size) -> tuple[Numbers, ...]:
+    return np.unravel_index(numbers, grid, "F")
+
+
+def _one_wave_of_each_part(group: WalkedWorkgroup) -> Iterator[int]:
+    """The first wave, and each that runs an access that none before it does."""
+    met: set[int] = set()
+    for number, walk in enumerate(group.walks):
+        if not number or not met.issuperset(walk.memory_uses):
+            met.update(walk.memory_uses)
+            yield number
+
+
+def _evaluated(
+    kernel: Kernel, workload: Workload, group: WalkedWorkgroup, wave: int, ids: Sequence[Numbers]
+) -> GridRun:
+    walk = Walk(group.finder.tables, wave)
+    group.finder.given.start(walk, wave)
+    registers = kernel.entry.sgprs
+    varying: dict[Place, Numbers] = {
+        registers[name]: values
+        for name, values in zip(WORKGROUP_IDS, ids, strict=True)
+        if name in registers and values.any()
+    }
+    return GridRun(
+        kernel, Cohort(walk, np.arange(len(ids[0])), varying), _decisions(workload, workload.groups[0][wave])
+    )
+
+
+def _decisions(workload: Workload, wave: Wave) -> dict[int, list[bool]]:
+    steps = wave.expand().steps
+    decisions: dict[int, list[bool]] = {}
+    at = np.flatnonzero(np.array([step.kind is Kind.BRANCH for step in workload.code])[steps[:-1]])
+    for index, following in zip(steps[at].tolist(), steps[at + 1].tolist(), strict=True):
+        decisions.setdefault(index, []).append(following != index + 1)
+    return decisions
+
+
+def _streams(
+    sources: Sequence[tuple[Workload, WalkedWorkgroup]], runs: dict[int, GridRun], count: int
+) -> tuple[list[Stream], list[int]]:
+    """The lanes come from the walks, and how they move from the runs. Also the lines of the accesses with neither."""
+    maker, given = StreamMaker(count), sources[0][1].finder.given
+    streams: dict[int, list[Stream]] = {}
+    executed: dict[int, int] = {}
+
+    def name(use: MemoryUse) -> str:
+        return given.buffer_at(first_address(use)) or by_placeholders(use)
+
+    for workload, group in reversed(sources):
+        for stream in walked_streams(group.walks, workload.groups[0], workload.code, name, whole=True):
+            index = stream.instruction
+            wave = next(at for at, walk in enumerate(group.walks) if walk.memory_uses.get(index))
+            if index in streams:
+                continue
+            if stream.buffer == SCRATCH_BUFFER:
+                streams[index] = [replace(stream, workgroups=np.zeros(count, np.int64))]
+            elif wave in runs and (executions := runs[wave].executions.get(index)):
+                streams[index] = list(maker.streams(stream, executions))
+        steps = {step for wave in workload.waves() for each in wave.segments for step in each.steps.tolist()}
+        code = workload.code
+        executed |= {at: code[at].line for at in steps if code[at].kind in MEMORY_KINDS and code[at].width}
+    masked = {
+        index for _, group in sources for walk in group.walks for index, uses in walk.memory_uses.items() if not uses
+    }
+    unknown = [line for index, line in executed.items() if index not in streams and index not in masked]
+    return [stream for each in streams.values() for stream in each], unknown

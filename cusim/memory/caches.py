@@ -1,0 +1,65 @@
+"""One pass of a whole launch through each die's L2 and the last-level cache."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cusim.machine.description import Machine
+from cusim.memory import lru
+from cusim.memory.dispatch import Floats, places_on_a_die, start_times
+from cusim.memory.pieces import Pieces
+from cusim.memory.policy import Policy
+from cusim.memory.sample import Touches, sample_launch
+from cusim.workload.launch import Stream
+
+_FIRST_WORKGROUPS = 12_288  # which stand for a larger grid
+
+
+class CachePass(NamedTuple):
+    outcomes: Floats  # by stream and outcome: the blocks that the sample stands for
+    in_range: list[Floats]  # as in a Sample
+    allocated: float  # bytes that the whole launch brings into its last cache
+
+
+def through_caches(
+    streams: Sequence[Stream],
+    pieces: Sequence[Pieces],
+    policies: Sequence[Policy],
+    durations: Floats,
+    resident: int,
+    machine: Machine,
+    warm: bool | None,
+) -> CachePass:
+    """`durations` are by workgroup, in instructions. With `warm`, the same launch has just run on the same buffers.
+
+    With None, the pass stops at which blocks are in range.
+    """
+    chip, block = machine.chip, machine.memory.fill
+    starts = start_times(durations[: min(len(streams[0].workgroups), _FIRST_WORKGROUPS)], chip, resident)
+    places = places_on_a_die(chip, resident) * chip.dies
+    touches, in_range, sampled = sample_launch(streams, pieces, starts, block, chip.l2_size // block, places)
+    if warm is None:
+        return CachePass(np.zeros((len(streams), lru.OUTCOMES)), in_range, 0.0)
+    _, _, _, in_l2, stays_in_l2, stays_in_llc = np.array(policies)[touches.stream].T
+    dies = np.where(in_l2, touches.workgroup % chip.dies, chip.dies)
+    l2_weights, llc_weights = touches.weight * stays_in_l2, touches.weight * stays_in_llc
+    l2s = [_cache(touches, warm & (dies == die) & stays_in_l2, chip.l2_size // block) for die in range(chip.dies)]
+    llc = _cache(touches, warm & stays_in_llc, chip.llc_size // block) if chip.llc_size else None
+    caches = [*l2s, None]
+    rows = zip(*(each.tolist() for each in (dies, touches.block, touches.time, l2_weights, llc_weights)), strict=True)
+    outcome = np.array([lru.serve(caches[die], llc, *rest) for die, *rest in rows], np.int64)
+    counts = np.bincount(touches.stream * lru.OUTCOMES + outcome, touches.weight, len(streams) * lru.OUTCOMES)
+    outcomes = counts.reshape(-1, lru.OUTCOMES).astype(np.float64)
+    return CachePass(outcomes, in_range, outcomes[:, lru.FROM_HBM].sum() * block * len(durations) / sampled)
+
+
+def _cache(touches: Touches, earlier: np.ndarray, capacity: int) -> lru.Lru:
+    """As the `earlier` touches leave it: with the blocks that they used last."""
+    cache = lru.Lru(capacity)
+    backwards = np.flatnonzero(earlier)[::-1]
+    last = backwards[np.sort(np.unique(touches.block[backwards], return_index=True)[1])]
+    held = last[np.cumsum(touches.weight[last]) <= capacity][::-1]
+    for block, weight in zip(touches.block[held].tolist(), touches.weight[held].tolist(), strict=True):
+        cache.add(block, weight, -1.0, False)
+    return cache
