@@ -30,10 +30,27 @@ template <int WORDS> struct Vector {
     u32 word[WORDS];
 };
 
-// The accumulators of one mma.
-struct Sums {
-    float value[4];
+typedef float Sum;
+
+template <int COUNT> struct Values {
+    Sum value[COUNT];
 };
+
+// The accumulators of one mma.
+typedef Values<4> Sums;
+
+// These keep the order of the PTX. ptxas has the last word between two fences.
+DEVICE u32 placed(u32 value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+DEVICE float placed(float value) {
+    asm volatile("" : "+f"(value));
+    return value;
+}
+
+template <class T> DEVICE T hidden(T value) { return value; }
 
 // An empty assembly statement never reaches ptxas, which would work an address out again inside the loop. It cannot
 // see through a shuffle of each lane with itself.
@@ -59,7 +76,6 @@ DEVICE void keep(Sums& sums) {
 }
 
 template <int W> DEVICE void declare(Vector<W>& vector) { vector = {}; }
-DEVICE void clear(Sums& sums) { sums = {}; }
 
 // ---- Global memory ----
 
@@ -103,20 +119,25 @@ template <int BYTES, int OFFSET> DEVICE void fetch(u32 lds, int lds_offset, cons
 
 DEVICE void commit() { asm volatile("cp.async.commit_group;" : : : "memory"); }
 
-DEVICE void load(Vector<4>& to, Source from, u32 lane_offset, u32 k_offset, u32 offset) {
-    asm volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(to.word[0]), "=r"(to.word[1]), "=r"(to.word[2]), "=r"(to.word[3])
-                 : "l"(from.base + lane_offset + k_offset + offset)
-                 : "memory");
+template <int BYTES, int W>
+DEVICE void load(Vector<W>& to, Source from, u32 lane_offset, u32 k_offset, u32 offset, int first = 0) {
+    const char* address = from.base + lane_offset + k_offset + offset;
+    u32* word = to.word + first;
+    if constexpr (BYTES == 4) asm volatile("ld.global.b32 %0, [%1];" : "=r"(word[0]) : "l"(address) : "memory");
+    else
+        asm volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                     : "l"(address)
+                     : "memory");
 }
 
 // COUNT sums, from `first` on, to neighbouring elements.
-template <int COUNT> DEVICE void store(char* address, const Sums& sums, int first) {
-    static_assert(COUNT == 1 || COUNT == 2, "a lane holds two neighbouring columns");
-    const float low = sums.value[first], high = sums.value[first + COUNT - 1];
+template <int COUNT, int W> DEVICE void store(char* address, const Values<W>& sums, int first) {
+    const float low = sums.value[first], high = sums.value[first + (COUNT > 1)];
 #if defined(OUTPUT_F32)
-    if constexpr (COUNT == 2) *(float2*)address = {low, high};
+    if constexpr (COUNT > 1) *(float2*)address = {low, high};
     else *(float*)address = low;
+    if constexpr (COUNT > 2) store<COUNT - 2>(address + 8, sums, first + 2);
 #else
     u32 pair;
 #if defined(OUTPUT_BF16)
@@ -124,8 +145,9 @@ template <int COUNT> DEVICE void store(char* address, const Sums& sums, int firs
 #else
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
 #endif
-    if constexpr (COUNT == 2) *(u32*)address = pair;
+    if constexpr (COUNT > 1) *(u32*)address = pair;
     else *(unsigned short*)address = pair;
+    if constexpr (COUNT > 2) store<COUNT - 2>(address + 4, sums, first + 2);
 #endif
 }
 
@@ -136,6 +158,13 @@ template <int BYTES, int W> DEVICE void lds_read(Vector<W>& to, u32 address, int
     u32* word = to.word + first;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+                 : "r"(address + offset)
+                 : "memory");
+}
+
+DEVICE void lds_read_transposed(Vector<4>& to, u32 address, int offset) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(to.word[0]), "=r"(to.word[1]), "=r"(to.word[2]), "=r"(to.word[3])
                  : "r"(address + offset)
                  : "memory");
 }
@@ -157,13 +186,47 @@ template <int BYTES, int W> DEVICE void lds_write(u32 address, int offset, const
 #define MMA "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
 #endif
 
-template <int W1, int W2>
+// A FRESH product adds to zero.
+template <bool FRESH = false, int W1, int W2>
 DEVICE void mma(Sums& sums, const Vector<W1>& x, const Vector<W2>& y, int x_first = 0, int y_first = 0) {
     const u32 *a = x.word + x_first, *b = y.word + y_first;
+    if constexpr (FRESH) sums = {};
     float* c = sums.value;
     asm volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                  : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+// ---- Arithmetic for a softmax ----
+
+struct Pair {
+    float one, other;
+};
+
+// A lane's value and that of the lane `distance` away.
+DEVICE Pair exchanged(float x, int distance) { return {x, __shfl_xor_sync(~0u, x, distance)}; }
+DEVICE float larger(float x, float y) { return fmaxf(x, y); }
+DEVICE bool in_any_lane(bool condition) { return __any_sync(~0u, condition); }
+
+DEVICE float exp2_of(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+DEVICE float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
+// Two values as one register of the input type.
+DEVICE u32 as_inputs(float low, float high) {
+    u32 pair;
+#if defined(INPUT_BF16)
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#else
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+#endif
+    return pair;
 }
 
 // ---- Waits, barriers and flags ----

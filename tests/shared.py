@@ -12,3 +12,6 @@ def shared(name):
     if not (FOLDER / name).exists():
         pytest.skip(f"../shared/{name} is absent: it holds other people's data, which is not part of cusim")
     return FOLDER / name
+
+
+SKETCH = Path(__file__).parent / "released" / "sketch-1.toml"

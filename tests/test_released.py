@@ -31,6 +31,12 @@ def test_a_scenario_runs_and_checks_clean():
     assert not cusim.check(path).to_dict()["findings"]
 
 
+def test_a_sketch_runs_and_checks_clean():
+    path = RELEASED / "sketch-1.toml"
+    assert cusim.run(path, memory="l2", settings={"iterations": 16}).to_dict()["mfma_per_iteration"] == 32
+    assert not cusim.check(path).to_dict()["findings"]
+
+
 def kept_and_converted(name):
     loaded = parameters(load_machine(RELEASED / name))
     written = {key: value for key, value in numbers(stored(name)) if not isinstance(value, list)}

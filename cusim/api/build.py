@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cusim.api.display import Displayed
 from cusim.files import replacing, require_writable
@@ -14,6 +17,7 @@ from cusim.gpu.verify_compiled import ScheduleLostError
 from cusim.predict.inputs import load_plan
 from cusim.predict.options import InputPath, Options, Settings
 from cusim.report.tables import Block, Facts
+from cusim.schedule.problems.arguments import layouts, purpose, shuffle
 from cusim.schedule.targets.target import NVIDIA
 from cusim.stamps import is_generated, require_replaceable, stamped
 from cusim.words import counted
@@ -28,6 +32,7 @@ class Build(Displayed):
     assembly: Path
     code_object: Path
     _built: Built
+    reduce: "Build | None" = None  # with a split K, the kernel to launch next
 
     @property
     def kernel(self) -> str:
@@ -49,8 +54,12 @@ class Build(Displayed):
         """Bytes to ask for at launch."""
         return self._built.source.dynamic_lds
 
+    def shuffle(self, argument: str, array: NDArray[Any]) -> NDArray[np.uint8]:
+        """The bytes to pass as an argument such as "b" or "a_scales", from the plain row-major tensor."""
+        return shuffle(self._built.plan, argument, array)
+
     def to_dict(self) -> dict[str, Any]:
-        kernel, resources = self._built.source, self._built.resources
+        plan, kernel, resources = self._built.plan, self._built.source, self._built.resources
         return {
             "name": self.name,
             "target": kernel.target,
@@ -62,30 +71,28 @@ class Build(Displayed):
             "grid": self.grid,
             "block": self.block,
             "dynamic_lds": self.dynamic_lds,
-            "timing_only": not kernel.computes,
+            "timing_only": not plan.exact,
             "records_cycles": kernel.timed,
-            "size": {"m": kernel.m, "n": kernel.n, "k": kernel.k} if kernel.k else None,
-            "dtype": kernel.input_dtype,
-            "output": kernel.output_dtype,
-            "buffer_bytes": {"a": kernel.a_bytes, "b": kernel.b_bytes, "c": kernel.c_bytes},
+            "size": plan.size and plan.size._asdict(),
+            "dtype": plan.dtype,
+            "output": plan.output,
+            "buffer_bytes": kernel.arguments,
+            "layout": layouts(plan),
             "vgprs": resources and resources.vgprs,
             "agprs": resources and resources.agprs,
             "lds_bytes": resources.lds_bytes if resources else self.dynamic_lds,
             "notes": list(self._built.remarks),
+            "reduce": self.reduce and self.reduce.to_dict(),
         }
 
     def blocks(self) -> Sequence[Block]:
-        kernel, resources = self._built.source, self._built.resources
-        does = (
-            f"C[{kernel.m}, {kernel.n}] = A[{kernel.m}, {kernel.k}] x B[{kernel.n}, {kernel.k}]^T, "
-            f"{kernel.input_dtype} to {kernel.output_dtype}"
-            if kernel.computes
-            else "nothing: it is a timing kernel, with the scenario's instruction mix"
-        )
+        plan, kernel, resources = self._built.plan, self._built.source, self._built.resources
+        does = purpose(plan) if plan.exact else "nothing: it is a timing kernel, with the scenario's instruction mix"
         dynamic = f"{self.dynamic_lds:,} bytes of" if self.dynamic_lds else "no"
         rows = [
-            ("Kernel", f"{self.kernel}(a, b, c, cycles)"),
+            ("Kernel", f"{self.kernel}({', '.join(kernel.arguments)}, cycles)"),
             ("Computes", does),
+            *((name, text) for name, text in layouts(plan).items() if plan.exact),
             ("Launch", f"{counted(self.grid, 'workgroup')} of {self.block} threads, with {dynamic} dynamic LDS"),
         ]
         if resources:
@@ -93,7 +100,7 @@ class Build(Displayed):
             rows.append(("Uses", uses))
         rows += [("Source", str(self.source)), ("Assembly", str(self.assembly)), ("Code object", str(self.code_object))]
         title = f"{self.name} for {kernel.target}, with {self._built.compiled.compiler}"
-        return [Facts(rows, title=title), *self._built.remarks]
+        return [Facts(rows, title=title), *self._built.remarks, *(self.reduce.blocks() if self.reduce else ())]
 
 
 def build(
@@ -116,14 +123,12 @@ def build(
     require_writable(folder, folder=True)
     plan = load_plan(source, Options(gpu=gpu, waves=waves, settings=settings))
     stem = plan.name.rpartition("/")[2]
-    listings = ("sass", "ptx") if plan.target is NVIDIA else ("s",)
-    texts = [folder / f"{stem}.{suffix}" for suffix in ("hip", *listings)]
-    code_object = folder / f"{stem}.{'cubin' if plan.target is NVIDIA else 'hsaco'}"
+    stems = [stem, f"{stem}-reduce"] if plan.then else [stem]
+    suffixes, binary_suffix = (("hip", "sass", "ptx"), "cubin") if plan.target is NVIDIA else (("hip", "s"), "hsaco")
+    texts = [folder / f"{each}.{suffix}" for each in stems for suffix in suffixes]
 
-    def write(files: Mapping[Path, str], binary: tuple[Path, bytes] | None = None) -> None:
+    def write(contents: Mapping[Path, bytes]) -> None:
         """All of them or none."""
-        contents = {path: stamped(path, text, "//", binary).encode() for path, text in files.items()}
-        contents |= [binary] if binary else []
         if not force:
             require_replaceable(contents, texts)
         with ExitStack() as together:
@@ -131,15 +136,23 @@ def build(
                 together.enter_context(replacing(path)).write_bytes(data)
 
     if not force:  # before the compiler's time is spent
-        require_replaceable([*texts, code_object], texts)
+        require_replaceable([*texts, *(folder / f"{each}.{binary_suffix}" for each in stems)], texts)
     rejected: dict[str, str] = {}
     try:
         built = build_kernel(plan, timed=cycles, stem=str(folder / f"{stem}.rejected"), texts=rejected)
     except (CompilerError, ScheduleLostError):
-        write({Path(name): text for name, text in rejected.items()})
+        write({Path(name): stamped(Path(name), text, "//").encode() for name, text in rejected.items()})
         raise
-    listing = folder / f"{stem}.{listing_suffix(built.source, built.compiled)}"
-    write({texts[0]: built.source.text, listing: built.compiled.assembly}, (code_object, built.compiled.binary))
+    files: dict[Path, bytes] = {}
+    results = []
+    for name, kernel in zip(stems, built.kernels, strict=True):
+        listing = listing_suffix(kernel.source, kernel.compiled)
+        hip, assembly, code_object = (folder / f"{name}.{suffix}" for suffix in ("hip", listing, binary_suffix))
+        for path, text in ((hip, kernel.source.text), (assembly, kernel.compiled.assembly)):
+            files[path] = stamped(path, text, "//", (code_object, kernel.compiled.binary)).encode()
+        files[code_object] = kernel.compiled.binary
+        results.append(Build(kernel.plan.name, hip, assembly, code_object, kernel))
+    write(files)
     for stale in filter(is_generated, map(Path, rejected)):
         stale.unlink()
-    return Build(plan.name, texts[0], listing, code_object, built)
+    return replace(results[0], reduce=results[1]) if plan.then else results[0]

@@ -1,6 +1,6 @@
 """From a plan to a kernel that is known to run it: generate, compile, and check what the compiler made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cusim.checker.findings import Fault, Finding
@@ -12,10 +12,11 @@ from cusim.gpu.verify_compiled import ScheduleLostError, SpillError, verify_amd
 from cusim.gpu.verify_sass import is_sass, verify_sass
 from cusim.isa.opcodes import is_nvidia
 from cusim.isa.read import parse_kernel
-from cusim.schedule.generate.program import NO_WORKAROUNDS, Workarounds
+from cusim.schedule.generate.program import Workarounds
 from cusim.schedule.generate.source import KernelSource, generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Plan
+from cusim.schedule.plan.tensors import Attention
 from cusim.schedule.targets.target import NVIDIA
 from cusim.workload import Resources, Workload
 
@@ -26,10 +27,17 @@ _RACES = "The scenario has races or missing waits, and so has its kernel: `cusim
 class Built:
     """A compiled kernel. `resources` are read from AMD code only. `remarks` are sentences for the user."""
 
+    plan: Plan
     source: KernelSource
     compiled: Compiled
     resources: Resources | None = None
     remarks: tuple[str, ...] = ()
+    then: "Built | None" = None  # the kernel that adds up the parts of a split K
+
+    @property
+    def kernels(self) -> list["Built"]:
+        """In the order of their launches."""
+        return [self, self.then] if self.then else [self]
 
 
 class _WaitStatesError(ScheduleLostError):
@@ -46,17 +54,23 @@ def build_kernel(plan: Plan, *, timed: bool = False, stem: str = "", texts: dict
     Messages call its files `stem` with a suffix. `texts` receives their contents by name, even if the build fails.
     """
     texts = {} if texts is None else texts
+    built = _build(plan, timed, stem, texts)
+    return replace(built, then=_build(plan.then, False, stem and f"{stem}-reduce", texts)) if plan.then else built
 
+
+def _build(plan: Plan, timed: bool, stem: str, texts: dict[str, str]) -> Built:
     def attempt(workarounds: Workarounds) -> Built:
         source = generate(plan, timed=timed, workarounds=workarounds)
         name = stem or source.name
         texts[f"{name}.hip"] = source.text
-        compiled = compile_kernel(source.text, source.target, Path(name).name, exact_block=True)
+        compiled = compile_kernel(source.text, source.target, Path(name).name, exact_block=True, flags=source.flags)
         file = f"{name}.{listing_suffix(source, compiled)}"
         texts[file] = compiled.assembly
         return verified(plan, source, compiled, file)
 
-    workarounds = NO_WORKAROUNDS
+    # A softmax must find its scores in place. Once any builtin MFMA uses AGPRs all do, and a small one moves its sums.
+    moving = plan.target is not NVIDIA and (plan.resources.agprs > 0 or plan.mfma.m < 32)
+    workarounds = Workarounds(in_place=moving and isinstance(plan.size, Attention))
     while True:
         try:
             return attempt(workarounds)
@@ -83,8 +97,8 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
             verify_sass(plan, compiled.assembly, file)
         else:
             remarks.append("Without nvdisasm, the order of the compiled code is unchecked.")
-        return Built(source, compiled, remarks=tuple(remarks))
-    workload = kernel_workload(parse_kernel(compiled.assembly, file=file), plan.machine)
+        return Built(plan, source, compiled, remarks=tuple(remarks))
+    workload = kernel_workload(parse_kernel(compiled.assembly, file=file), plan.machine, args={"workgroup_id_x": 0})
     remarks = verify_amd(plan, workload)
     # The order can be right and a register still be copied while a load to it is pending.
     if findings := check_workload(workload, plan.machine).findings:
@@ -95,7 +109,7 @@ def verified(plan: Plan, source: KernelSource, compiled: Compiled, file: str) ->
                 raise ScheduleLostError(message)
             raise _WaitStatesError(message, most_wait_states(workload))
         remarks.append(_RACES)
-    return Built(source, compiled, workload.resources, tuple(remarks))
+    return Built(plan, source, compiled, workload.resources, tuple(remarks))
 
 
 def _describe(finding: Finding, workload: Workload) -> str:

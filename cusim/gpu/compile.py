@@ -40,15 +40,18 @@ class Compiled:
     compiler: str  # its name and version
 
 
-def compile_kernel(text: str, target: str, name: str = "kernel", *, exact_block: bool = False) -> Compiled:
+def compile_kernel(
+    text: str, target: str, name: str = "kernel", *, exact_block: bool = False, flags: Sequence[str] = ()
+) -> Compiled:
     """Compile self-contained source for gfx942, gfx950 or sm_90. Messages call the file `name`.hip.
 
     With `exact_block`, an AMD kernel's metadata says that it needs just as many threads as its launch bounds allow.
+    `flags` are for clang.
     """
     with tempfile.TemporaryDirectory(prefix="cusim-") as folder:
         source = Path(folder, f"{name}.hip")
         source.write_text(text, encoding="utf-8")
-        return _with_nvcc(source, target) if is_nvidia(target) else _with_clang(source, target, exact_block)
+        return _with_nvcc(source, target) if is_nvidia(target) else _with_clang(source, target, exact_block, flags)
 
 
 def find_clang(target: str) -> tuple[str, str]:
@@ -80,11 +83,11 @@ def _describe_clang(clang: str) -> tuple[str, frozenset[str]]:
     return version[0] if version else "unknown version", frozenset(re.findall(r"\bgfx\w+", output))
 
 
-def _with_clang(source: Path, target: str, exact_block: bool) -> Compiled:
+def _with_clang(source: Path, target: str, exact_block: bool, flags: Sequence[str]) -> Compiled:
     clang, version = find_clang(target)
     assembly, binary = source.with_suffix(".s"), source.with_suffix(".hsaco")
     # A fixed unit id keeps the scratch folder's name out of the output, so that the same source gives the same bytes.
-    _run([clang, *CLANG_FLAGS, f"--offload-arch={target}", "-cuid=cusim", "-S"], source, assembly)
+    _run([clang, *CLANG_FLAGS, *flags, f"--offload-arch={target}", "-cuid=cusim", "-S"], source, assembly)
     text = assembly.read_text(encoding="utf-8", errors="replace")
     if exact_block:  # HIP has no attribute for this, and a bound of 1024 threads cannot be told from no bound
         text = _THREAD_BOUND.sub(r"\g<0>\n\1.reqd_workgroup_size:\n\1  - \2\n\1  - 1\n\1  - 1", text)

@@ -13,10 +13,14 @@ from cusim.isa.read import read_kernel
 
 
 class EmulatedDevice(Device):
-    """A GPU of one target with one compute unit."""
+    """A GPU of one target with one compute unit.
 
-    def __init__(self, target: str) -> None:
+    By default accesses complete as late as the waits allow, so a missing wait gives a wrong result.
+    """
+
+    def __init__(self, target: str, completion: str = "late") -> None:
         super().__init__()
+        self._completion = completion
         self.identity = Identity(name="emulator", target=target, units=1, peak_mhz=0, l2_bytes=0, runtime="cusim")
         self._arrays: dict[int, NDArray[np.uint8]] = {}
 
@@ -33,8 +37,7 @@ class EmulatedDevice(Device):
             kernel = read_kernel(path, kernel=launch.name)
         values = [self._arrays[each.address] if isinstance(each, DeviceBuffer) else each for each in arguments]
         for _ in range(repeats):
-            # Accesses complete as late as the waits allow, so a missing wait gives a wrong result.
-            emulate(kernel, launch.workgroups, launch.threads, values, lds=launch.lds, completion="late")
+            emulate(kernel, launch.workgroups, launch.threads, values, lds=launch.lds, completion=self._completion)
 
     def _write(self, buffer: DeviceBuffer, array: NDArray[np.uint8]) -> None:
         self._arrays[buffer.address][:] = array

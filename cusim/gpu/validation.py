@@ -23,6 +23,7 @@ from cusim.predict.options import InputPath, Options
 from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.parse.write import scenario_text
 from cusim.schedule.plan.operations import Plan
+from cusim.schedule.plan.tensors import Attention
 from cusim.version import __version__
 
 _WITHOUT_GPU = "With no GPU, --device emulator checks the product of the compiled AMD code."
@@ -102,8 +103,17 @@ def _emulate(source: InputPath, whole: Plan, options: Options, progress: Callabl
 
 def _small_size(whole: Plan) -> dict[str, int]:
     """Two tiles each way, with any ragged edge kept, and K steps for two trips of the loop and part of a third."""
+    size, tile = whole.size, whole.tile
     steps = min(whole.steps, 2 * whole.unroll + (whole.steps % whole.unroll or 1))
-    if whole.size is None or whole.tile is None:
+    if size is None or tile is None:
         return {"iterations": steps, "workgroups": 1}
-    m, n = (min(size, tile + (size % tile or tile)) for size, tile in zip(whole.size[:2], whole.tile[:2], strict=True))
-    return {"m": m, "n": n, "k": steps * whole.tile.k}
+    if isinstance(size, Attention):
+        group = min(size.heads // size.kv_heads, 2)
+        heads = min(size.heads, 2)
+        sequence = min(size.sequence, max(tile.m, 2 * whole.unroll * tile.n) + (size.sequence % tile.n or tile.n))
+        return {"batch": 1, "heads": heads, "kv_heads": heads // group, "sequence": sequence}
+    m, n = (min(all_rows, rows + (all_rows % rows or rows)) for all_rows, rows in zip(size[:2], tile[:2], strict=True))
+    if whole.then is None:
+        return {"m": m, "n": n, "k": steps * tile.k}
+    splits, uneven = min(whole.grid.constants["SPLITS"], 3), size.k // tile.k % whole.grid.constants["SPLITS"] > 0
+    return {"m": m, "n": n, "k": (splits * steps - uneven) * tile.k, "split_k": splits}

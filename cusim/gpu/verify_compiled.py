@@ -9,12 +9,16 @@ from cusim.errors import CusimError
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.waitcnt import COUNTER_NAMES, FIELD_LIMITS, counts_text
 from cusim.machine.occupancy import occupancy
+from cusim.schedule.lower import lower
 from cusim.schedule.plan import operations as ops
+from cusim.schedule.targets.amd import read_opcode
 from cusim.workload import Workload
 
 _ADDRESS_KINDS = frozenset({Kind.VALU, Kind.PACKED, Kind.TRANSCENDENTAL})
 # The compiler may add these anywhere. Every other instruction must be one of the plan's.
 _FREE_KINDS = _ADDRESS_KINDS | {Kind.SALU, Kind.SMEM, Kind.BRANCH, Kind.NOP, Kind.STORE, Kind.END}
+_ANY_VALU = "a VALU instruction"
+_NOTABLE = 0.05  # of the vector instructions that a loop should have, the share that is worth a remark
 _DRAIN_LDS = "s_waitcnt lgkmcnt(0)"
 
 
@@ -49,7 +53,9 @@ def verify_amd(plan: ops.Plan, workload: Workload) -> list[str]:
             path = waves[number].expand().steps.tolist()
             added |= _match_path(plan, _expected(plan, program, number), workload, path, number)
     remarks = []
-    if frequent := {opcode: count // plan.steps for opcode, count in added.items() if count >= plan.steps > 2}:
+    own = _planned_vector_work(plan)
+    frequent = {opcode: count // plan.steps for opcode, count in (added - own).items() if count >= plan.steps > 2}
+    if frequent and added.total() > own.total() * (1 + _NOTABLE):
         listed = ", ".join(f"{count} {opcode}" for opcode, count in sorted(frequent.items()))
         remarks.append(f"The compiler added vector instructions to each K step: {listed}.")
     planned, built = (occupancy(each, plan.machine).workgroups for each in (plan.resources, resources))
@@ -58,16 +64,33 @@ def verify_amd(plan: ops.Plan, workload: Workload) -> list[str]:
     return remarks
 
 
+def _planned_vector_work(plan: ops.Plan) -> Counter[str]:
+    """The vector instructions that the scenario has after its prologue and before its epilogue, in the busiest wave."""
+    workload, counts = lower(plan), Counter[str]()
+    last = {each.origin for program in plan.programs for each in program.epilogue}
+    for wave in workload.waves():
+        own: Counter[str] = Counter()
+        for segment in wave.segments[1:]:
+            for each in (workload.code[step] for step in segment.steps.tolist()):
+                own[each.opcode] += segment.repeats * (
+                    each.kind in _ADDRESS_KINDS and (each.source, each.line) not in last
+                )
+        counts |= own
+    del counts["v_readfirstlane_b32"]
+    return counts
+
+
 def _match_path(
     plan: ops.Plan, expected: Iterator[_Expected], workload: Workload, path: list[int], wave: int
 ) -> Counter[str]:
-    """Walks one wave's path beside the plan. Returns the vector instructions that the compiler added to the loop."""
+    """Walks one wave's path beside the plan. Returns the vector instructions of its loop."""
     signatures = {index: _signature(workload.code[index]) for index in set(path)}
     added: Counter[str] = Counter()
     due, in_loop, scalar_load = next(expected, None), False, False
     for index in path:
         instruction, signature = workload.code[index], signatures[index]
-        if due is not None and signature == due.signature:
+        if due is not None and due.signature in (signature, instruction.kind in _ADDRESS_KINDS and _ANY_VALU):
+            added[instruction.opcode] += in_loop and instruction.kind in _ADDRESS_KINDS
             matched, due = due, next(expected, None)
             in_loop = matched.in_loop and due is not None and due.in_loop
         elif instruction.kind in _FREE_KINDS:
@@ -119,10 +142,14 @@ def _signatures(plan: ops.Plan, operation: ops.Operation, wave: int) -> list[str
             return [] if vmcnt is None and lgkmcnt is None else [_wait(vmcnt, lgkmcnt)]
         case ops.Fetch(width=width):
             return [f"{width}-byte load to LDS"]
-        case ops.Load():
-            return ["16-byte load"]
-        case ops.Read(registers=registers):
-            return [f"ds_read_b{32 * registers.width}"]
+        case ops.Load(width=width):
+            return [f"{width}-byte load"]
+        case ops.Read():
+            return [read_opcode(operation)]
+        case ops.Valu(function=function) if function.endswith("_across") and plan.machine.target == "gfx942":
+            return ["ds_bpermute_b32", _DRAIN_LDS]
+        case ops.Valu(function=function):
+            return {"same": [], "power_of_2": ["v_exp_f32"]}.get(function, [_ANY_VALU])
         case ops.Write(registers=registers):
             return [f"ds_write_b{32 * registers.width}"]
         case ops.Mfma():

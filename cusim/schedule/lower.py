@@ -1,96 +1,121 @@
-"""A plan to a workload: one workgroup's instructions, each wave's path through them, and the bytes that they touch."""
+"""A plan to workloads: its instructions, and each wave's path through them in each workgroup."""
 
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction
-from cusim.schedule.plan.index import Index
-from cusim.schedule.plan.operations import (
-    Await,
-    Barrier,
-    ClearFlags,
-    Fetch,
-    Load,
-    Mfma,
-    Operation,
-    Origin,
-    Plan,
-    Priority,
-    Program,
-    RaiseFlag,
-    Read,
-    Store,
-    Write,
-)
+from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction, Kind
+from cusim.schedule.accesses import PlanAccesses
+from cusim.schedule.plan import operations as ops
 from cusim.schedule.plan.registers import allocate
 from cusim.schedule.targets.amd import AmdCode
 from cusim.schedule.targets.nvidia import NvidiaCode
 from cusim.schedule.targets.stalls import with_stalls
 from cusim.schedule.targets.target import NVIDIA
-from cusim.workload import FLAG_BYTES, NO_ACCESS, Access, Poll, Segment, Wave, Workload
-from cusim.workload import Signal as FlagWrite
+from cusim.workload import NO_ACCESS, Segment, Wave, Workload
 
 _RETRY_ONLY = 2  # the sleep and the branch back that end a poll's code
-_TOUCHING = LDS_KINDS | MEMORY_KINDS
+_TOUCHING = (LDS_KINDS | MEMORY_KINDS) - {Kind.LDS_PERMUTE}
+
+
+class _Mask(Struct):
+    """Code that runs before the step at `position` once K step `t + ahead` is masked."""
+
+    position: int
+    operation: ops.Seldom
+    steps: range
 
 
 class _Section(Struct):
-    """The code of a prologue, a loop, or what follows the loop."""
+    """The code of a prologue, a K step or an epilogue."""
 
+    body: int | None = None  # a K step's number in its trip
     steps: list[int] = []
     only: list[tuple[slice, range]] = []  # steps that only some waves run
-    touching: list[tuple[int, Operation, int | None]] = []  # steps with an access, and their K step of the trip
+    touching: list[tuple[int, ops.Operation]] = []  # steps with an access
     retries: dict[int, tuple[int, ...]] = {}  # by the step of a poll's read
+    masks: list[_Mask] = []
 
-    def before(self, position: int, wave: int) -> int:
-        """How many of the steps before this one a wave runs."""
-        return position - sum(
-            part.stop - part.start for part, waves in self.only if part.stop <= position and wave not in waves
-        )
+    def before(self, wave: int, position: int | None = None) -> int:
+        """How many of its steps a wave runs, up to a position or in all, without any mask."""
+        end = len(self.steps) if position is None else position
+        return end - sum(part.stop - part.start for part, waves in self.only if part.stop <= end and wave not in waves)
+
+
+class _ProgramCode(NamedTuple):
+    prologue: _Section
+    loop: list[_Section]
+    left_over: list[_Section]  # the K steps after the last whole trip, as far as any workgroup has them
+    epilogue: _Section
 
 
 class GlobalAccess(NamedTuple):
-    """An instruction that touches global memory. Its arrays have an entry for each time that a wave runs it."""
+    """An instruction that touches global memory."""
 
     instruction: int
-    operation: Fetch | Load | Store
+    operation: ops.Fetch | ops.Load | ops.Store
     waves: range
-    in_loop: bool  # it belongs to a K step, and not to the prologue or epilogue
-    steps: NDArray[np.int64]  # the K step
-    progress: NDArray[np.int64]  # how many instructions the wave has run
+    body: int | None  # its K step's number in the trip; None in the prologue and the epilogue
+    repeats: bool  # it lies in the loop, and not before or after
+    progress: NDArray[np.int64]  # for each time that the first workgroup runs it, the instructions before; masks aside
 
 
-def lower(plan: Plan) -> Workload:
-    """The workload of one workgroup."""
-    return Lowering(plan).workload()
+def lower(plan: ops.Plan) -> Workload:
+    """The workload of the first workgroup, which has the most to do."""
+    return Lowering(plan).workload(0)
 
 
 class Lowering:
     """The code of a plan, and the paths that its workgroups take through it."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.trips = plan, plan.steps // plan.unroll
-        self._code: list[Instruction] = []
-        self._sections = [_compile(plan, program, self._code) for program in plan.programs]
+    def __init__(self, plan: ops.Plan) -> None:
+        self.plan = plan
+        self._instructions: list[Instruction] = []
+        self._programs = [_Compiler(plan, program, self._instructions).compile() for program in plan.programs]
+        self._workloads: dict[tuple[int, int], Workload] = {}
 
-    def workload(self) -> Workload:
-        plan, accesses, waves = self.plan, _AccessTable(self.plan), []
-        for program, (prologue, loop, rest) in zip(plan.programs, self._sections, strict=True):
+    @cached_property
+    def _code(self) -> tuple[Instruction, ...]:
+        plan = self.plan
+        return tuple(with_stalls(self._instructions, plan.machine) if plan.target is NVIDIA else self._instructions)
+
+    def _extent(self, names: dict[str, Any]) -> tuple[Any, Any]:
+        """The K steps of the workgroups with these values, and the first that is masked."""
+        return np.minimum(names["steps"], self.plan.steps), names.get("first_masked", 0)
+
+    def workload(self, workgroup: int) -> Workload:
+        """Workgroups that take the same path get the same object."""
+        steps, first_masked = map(int, self._extent(self.plan.grid.values(workgroup)))
+        if (steps, first_masked) not in self._workloads:
+            self._workloads[steps, first_masked] = self._workload(steps, first_masked)
+        return self._workloads[steps, first_masked]
+
+    def _workload(self, steps: int, first_masked: int) -> Workload:
+        plan, table, waves = self.plan, PlanAccesses(self.plan), []
+        trips, left = divmod(steps, plan.unroll)
+        for program, code in zip(plan.programs, self._programs, strict=True):
+            reach = [(section.body or 0) + mask.operation.ahead for section in code.loop for mask in section.masks]
+            plain = min(max(-((max(reach) - first_masked) // plan.unroll), 0), trips) if reach else trips
+            stretches = [([code.prologue], 0, 1), (code.loop, 0, plain)]
+            stretches += [(code.loop, trip, 1) for trip in range(plain, trips)]
+            stretches.append(([*code.left_over[:left], code.epilogue], trips, 1))
             for wave in program.waves:
-                segments = [accesses.segment(prologue, wave)]
-                segments += [accesses.segment(loop, wave, repeats=self.trips)] if self.trips else []
-                segments += [accesses.segment(rest, wave, trip=self.trips)]
-                waves.append(Wave(tuple(segments), head=loop.steps[0], role=program.role))
+                segments = (
+                    self._segment(sections, table, wave, (trip, repeats), first_masked)
+                    for sections, trip, repeats in stretches
+                    if repeats
+                )
+                waves.append(Wave(tuple(segments), head=code.loop[0].steps[0], role=program.role))
         return Workload(
             name=plan.name,
             target=plan.machine.target,
-            code=tuple(with_stalls(self._code, plan.machine) if plan.target is NVIDIA else self._code),
+            code=self._code,
             groups=(tuple(waves),),
-            accesses=tuple(accesses.table),
+            accesses=tuple(table.accesses),
             resources=plan.resources,
             iterations_per_trip=plan.unroll,
             problem=plan.problem,
@@ -98,146 +123,120 @@ class Lowering:
             assumptions=plan.notes,
         )
 
-    def path_length(self) -> int:
-        """The instructions that the first wave runs."""
-        prologue, loop, rest = (each.before(len(each.steps), 0) for each in self._sections[0])
-        return prologue + loop * self.trips + rest
+    def _segment(
+        self, sections: Sequence[_Section], table: PlanAccesses, wave: int, trips: tuple[int, int], first_masked: int
+    ) -> Segment:
+        """A wave's way through some sections. `trips` is the first trip of the loop, and how many there are."""
+        (trip, repeats), pieces = trips, []
+        for section in sections:
+            both = np.array([section.steps, [NO_ACCESS] * len(section.steps)], np.int32)
+            for position, operation in section.touching:
+                both[1, position] = table.number(operation, wave, trip, section.retries.get(position, ()))
+            for steps, waves in section.only:
+                both[0, steps] = both[0, steps] if wave in waves else -1
+            for mask in reversed(section.masks):
+                if trip * self.plan.unroll + (section.body or 0) + mask.operation.ahead >= first_masked:
+                    masking = np.array([mask.steps, [NO_ACCESS] * len(mask.steps)], np.int32)
+                    both = np.hstack([both[:, : mask.position], masking, both[:, mask.position :]])
+            pieces.append(both[:, both[0] >= 0])
+        path, accesses = np.ascontiguousarray(np.hstack(pieces))
+        return Segment(path, accesses, repeats)
+
+    def path_lengths(self, names: dict[str, Any]) -> Any:
+        """The instructions that the first wave runs, in the workgroups with these values."""
+        (steps, first_masked), code, unroll = self._extent(names), self._programs[0], self.plan.unroll
+        trips, left = np.divmod(steps, unroll)
+        length = code.prologue.before(0) + code.epilogue.before(0) + trips * sum(each.before(0) for each in code.loop)
+        length = length + sum(each.before(0) * (left > body) for body, each in enumerate(code.left_over))
+        length = length + sum(len(each.steps) * (each.operation.ahead >= first_masked) for each in code.prologue.masks)
+        for mask in code.loop[0].masks:
+            length = length + len(mask.steps) * np.clip(steps + mask.operation.ahead - first_masked, 0, steps)
+        return length
 
     def global_accesses(self) -> Iterator[GlobalAccess]:
-        for program, sections in zip(self.plan.programs, self._sections, strict=True):
-            done, wave = 0, program.waves.start
-            for section, trips in zip(sections, ([0], range(self.trips), [self.trips]), strict=True):
-                length = section.before(len(section.steps), wave)
-                steps, starts = np.array(trips, np.int64) * self.plan.unroll, done + length * np.arange(len(trips))
-                for position, operation, body in section.touching:
-                    if isinstance(operation, Fetch | Load | Store):
-                        when = (body is not None, steps + (body or 0), starts + section.before(position, wave))
-                        yield GlobalAccess(section.steps[position], operation, program.waves, *when)
-                done += length * len(trips)
+        trips, left = divmod(self.plan.steps, self.plan.unroll)
+        for program, code in zip(self.plan.programs, self._programs, strict=True):
+            wave, done = program.waves.start, 0
+            for sections in ([code.prologue], code.loop, code.left_over, [code.epilogue]):
+                repeats, lengths = sections is code.loop, [section.before(wave) for section in sections]
+                starts = done + sum(lengths) * np.arange(trips if repeats else 1)
+                for number, section in enumerate(sections):
+                    for position, operation in section.touching:
+                        if isinstance(operation, ops.Fetch | ops.Load | ops.Store):
+                            progress = starts + sum(lengths[:number]) + section.before(wave, position)
+                            yield GlobalAccess(
+                                section.steps[position], operation, program.waves, section.body, repeats, progress
+                            )
+                done += sum(lengths[:left]) if sections is code.left_over else sum(lengths) * len(starts)
 
 
-def _compile(plan: Plan, program: Program, code: list[Instruction]) -> tuple[_Section, _Section, _Section]:
-    """Append a program to `code`: its prologue, its loop, and the K steps left over with its epilogue."""
-    dialect = (NvidiaCode if plan.target is NVIDIA else AmdCode)(plan, program, allocate(program, plan.machine))
-    prologue, loop, rest = _Section(), _Section(), _Section()
+class _Compiler:
+    """Appends one program to `code`."""
 
-    def add(section: _Section, instructions: list[Instruction]) -> None:
-        section.steps += range(len(code), len(code) + len(instructions))
-        code.extend(instructions)
+    def __init__(self, plan: ops.Plan, program: ops.Program, code: list[Instruction]) -> None:
+        self.plan, self.program, self.code = plan, program, code
+        self.dialect = (NvidiaCode if plan.target is NVIDIA else AmdCode)(
+            plan, program, allocate(program, plan.machine)
+        )
 
-    def add_sections(section: _Section, *sections: tuple[Operation, ...], in_loop: bool = False) -> None:
-        for body, operations in enumerate(sections):
-            offsets: set[int] = set()
-            for operation in operations:
-                if isinstance(operation, Fetch | Load) and operation.tile.ahead not in offsets:
-                    offsets.add(operation.tile.ahead)
-                    add(section, dialect.k_offset(operation.origin))
-                if _only(operation):
-                    add(section, dialect.skip(operation.origin))
-                start = len(section.steps)
-                add(section, dialect.instructions(operation))
-                if not isinstance(operation, Mfma):
-                    _record(section, start, operation, body if in_loop else None, code)
+    def compile(self) -> _ProgramCode:
+        program, dialect = self.program, self.dialect
+        body = program.loop[-1] or program.epilogue
+        prologue = _Section()
+        self._add(prologue, dialect.entry(ops.Origin("set up", (program.prologue or body)[0].origin.line)))
+        self._section(prologue, program.prologue)
+        loop = [self._section(_Section(number), each) for number, each in enumerate(program.loop)]
+        self._add(loop[-1], dialect.trip_end(ops.Origin("next trip", body[-1].origin.line)))
+        left = program.loop[: max(self.plan.left_over)]
+        left_over = [self._section(_Section(number), each) for number, each in enumerate(left)]
+        epilogue = self._section(_Section(), program.epilogue)
+        self._add(epilogue, dialect.exit(ops.Origin("end", program.epilogue[-1].origin.line)))
+        for mask in (mask for section in (prologue, *loop, *left_over) for mask in section.masks):
+            mask.steps = mask.steps or self._place(mask.operation)
+        return _ProgramCode(prologue, loop, left_over, epilogue)
 
-    body = program.loop[-1] or program.epilogue
-    add(prologue, dialect.entry(Origin("set up", (program.prologue or body)[0].origin.line)))
-    add_sections(prologue, program.prologue)
-    add_sections(loop, *program.loop, in_loop=True)
-    add(loop, dialect.trip_end(Origin("next trip", body[-1].origin.line)))
-    add_sections(rest, *program.loop[: plan.steps % plan.unroll], in_loop=True)
-    add_sections(rest, program.epilogue)
-    add(rest, dialect.exit(Origin("end", program.epilogue[-1].origin.line)))
-    return prologue, loop, rest
+    def _place(self, seldom: ops.Seldom) -> range:
+        start = len(self.code)
+        self.code += self.dialect.skipped(seldom)
+        return range(start, len(self.code))
+
+    def _add(self, section: _Section, instructions: list[Instruction]) -> None:
+        section.steps += range(len(self.code), len(self.code) + len(instructions))
+        self.code += instructions
+
+    def _section(self, section: _Section, operations: tuple[ops.Operation, ...]) -> _Section:
+        """A lazy rescale is taken never to run: after the first K step, only unusual scores make it."""
+        offsets: set[int] = set()
+        for operation in operations:
+            if isinstance(operation, ops.Fetch | ops.Load) and operation.tile.ahead not in offsets:
+                offsets.add(operation.tile.ahead)
+                self._add(section, self.dialect.k_offset(operation.origin))
+            if only := _only(operation):
+                self._add(section, self.dialect.skip(operation.origin))
+            start = len(section.steps)
+            self._add(section, self.dialect.instructions(operation))
+            if only:
+                section.only.append((slice(start, len(section.steps)), only))
+            if isinstance(operation, ops.Seldom):
+                in_line = self._place(operation) if self.plan.target is NVIDIA else range(0)  # ptxas jumps over it
+                section.masks += [] if operation.factors else [_Mask(len(section.steps), operation, in_line)]
+            elif not isinstance(operation, ops.Mfma | ops.Valu):
+                self._note_access(section, start, operation)
+        return section
+
+    def _note_access(self, section: _Section, start: int, operation: ops.Operation) -> None:
+        """The steps from `start` on are one operation's."""
+        steps = section.steps
+        for position in range(start, len(steps)):
+            if self.code[steps[position]].kind in _TOUCHING:
+                section.touching.append((position, operation))
+                if isinstance(operation, ops.Await):
+                    section.retries[position] = tuple(steps[position + 1 :])
+                    del steps[-_RETRY_ONLY:]
+                return
 
 
-def _only(operation: Operation) -> range | None:
-    if isinstance(operation, ClearFlags):
+def _only(operation: ops.Operation) -> range | None:
+    if isinstance(operation, ops.ClearFlags):
         return range(1)
-    return operation.waves if isinstance(operation, Barrier | Priority) else None
-
-
-def _record(section: _Section, start: int, operation: Operation, body: int | None, code: list[Instruction]) -> None:
-    """Record what the steps from `start` on, which are one operation's, touch and who runs them."""
-    steps = section.steps
-    if only := _only(operation):
-        section.only.append((slice(start, len(steps)), only))
-    for position in range(start, len(steps)):
-        if code[steps[position]].kind in _TOUCHING:
-            section.touching.append((position, operation, body))
-            if isinstance(operation, Await):
-                section.retries[position] = tuple(steps[position + 1 :])
-                del steps[-_RETRY_ONLY:]
-            return
-
-
-class _AccessTable:
-    """The table of accesses, each held once."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.lanes = plan.machine.unit.lanes
-        self.row_bytes = {buffer.name: buffer.row_bytes for buffer in plan.buffers}
-        self.table: list[Access] = []
-        self.numbers: dict[Hashable, int] = {}
-        self.values: dict[tuple[int, int], tuple[NDArray[np.int32], bytes]] = {}
-
-    def segment(self, section: _Section, wave: int, repeats: int = 1, trip: int = 0) -> Segment:
-        """A wave's way through a section, starting in a given trip of the loop."""
-        accesses = np.full(len(section.steps), NO_ACCESS, np.int32)
-        for position, operation, _ in section.touching:
-            accesses[position] = self._number(operation, wave, trip, section.retries.get(position, ()))
-        taken = np.ones(len(accesses), bool)
-        for steps, waves in section.only:
-            taken[steps] = wave in waves
-        return Segment(np.array(section.steps, np.int32)[taken], accesses[taken], repeats)
-
-    def _number(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> int:
-        key: Hashable
-        if isinstance(operation, Read | Write | Fetch):
-            key = (
-                isinstance(operation, Fetch),
-                operation.tile.buffer,
-                self._lanes(operation.lds, wave)[1],
-                operation.offset,
-            )
-        elif isinstance(operation, Load):
-            key = operation.tile.buffer
-        else:
-            key = Store if isinstance(operation, Store) else (id(operation), trip, retry)
-        if key not in self.numbers:
-            self.numbers[key] = len(self.table)
-            self.table.append(self._access(operation, wave, trip, retry))
-        return self.numbers[key]
-
-    def _lanes(self, index: Index, wave: int) -> tuple[NDArray[np.int32], bytes]:
-        """The value of a formula in a wave, and the same as a key. The plan keeps the formula alive."""
-        if (id(index), wave) not in self.values:
-            value = index.at(wave, self.lanes)[None]
-            self.values[id(index), wave] = (value, value.tobytes())
-        return self.values[id(index), wave]
-
-    def _lines(self, buffer: str, width: int) -> int:
-        """A row shorter than a cache line still takes a whole one."""
-        return -(-self.lanes * width // min(self.row_bytes[buffer], self.plan.machine.memory.line))
-
-    def _access(self, operation: Operation, wave: int, trip: int, retry: tuple[int, ...]) -> Access:
-        if isinstance(operation, Read | Write):
-            return Access(self._lanes(operation.lds, wave)[0] + operation.offset, 4 * operation.registers.width)
-        lane = np.arange(self.lanes, dtype=np.int32)[None]
-        match operation:
-            case Fetch(_, tile, _, width, lds, offset):
-                landing, lines = self._lanes(lds, wave)[0] + offset + lane * width, self._lines(tile.buffer, width)
-                return Access(landing, width, lines)
-            case Load(_, tile, _, registers):
-                lines = self._lines(tile.buffer, 4 * registers.width)
-                return Access(lines=lines)
-            case Store(_, _, row):
-                return Access(lines=len(set(row.at(wave, self.lanes).tolist())))
-            case ClearFlags(_, address, count):
-                return Access(np.where(lane < count, address + FLAG_BYTES * lane, -1).astype(np.int32), FLAG_BYTES)
-            case RaiseFlag(_, address):
-                one_lane = np.where(lane == 0, address, -1).astype(np.int32)
-                return Access(one_lane, FLAG_BYTES, signal=FlagWrite(address, "add", 1))
-        assert isinstance(operation, Await)
-        poll = Poll(operation.address, ">=", operation.value + operation.stride * trip, retry, operation.stride)
-        return Access(np.full_like(lane, operation.address), FLAG_BYTES, poll=poll)
+    return operation.waves if isinstance(operation, ops.Barrier | ops.Priority) else None

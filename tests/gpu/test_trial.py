@@ -1,28 +1,25 @@
-"""The check of a product must pass rounding, and nothing else."""
+"""The check of a result must pass rounding, and nothing else."""
 
 import ml_dtypes
 import numpy as np
 import pytest
 
-from cusim.gpu.trial import product_fault
-from cusim.predict.inputs import load_plan
-from cusim.predict.options import Options
-from cusim.schedule.generate.source import generate
+from cusim.gpu.build import build_kernel
+from cusim.gpu.emulated import EmulatedDevice
+from cusim.gpu.reference import random_inputs, result_fault
+from cusim.gpu.trial import run_trial
+from tests.schedule.running import planned
 
-M, N, K = 48, 40, 8192
+
+def judged(plan, inputs):
+    return lambda result: result_fault(plan, inputs, result.astype(ml_dtypes.bfloat16).view(np.uint8).ravel())
 
 
 @pytest.fixture(scope="module")
 def product():
-    source = generate(load_plan("pingpong", Options(settings={"size": f"{M}x{N}x{K}"})))
-    generator = np.random.default_rng(1)
-    a, b = (generator.standard_normal((rows, K)).astype(ml_dtypes.bfloat16) for rows in (M, N))
-
-    def fault(c, guard=0xFF):
-        output = np.concatenate([c.astype(ml_dtypes.bfloat16).view(np.uint8).ravel(), np.full(8, guard, np.uint8)])
-        return product_fault(source, a.ravel(), b.ravel(), output)
-
-    return a.astype(np.float64), b.astype(np.float64), fault
+    plan = planned("pingpong", size="48x40x8192")
+    (inputs,) = random_inputs(plan, np.random.default_rng(1))
+    return inputs["a"].astype(np.float64), inputs["b"].astype(np.float64), judged(plan, inputs)
 
 
 def test_a_rounded_product_passes(product):
@@ -42,6 +39,19 @@ def test_an_element_that_was_never_written_is_found(product):
     assert fault(c).startswith("1 of 1,920 elements are wrong: C[5, 7] is nan")
 
 
-def test_a_write_past_the_end_is_found(product):
-    a, b, fault = product
-    assert "past the end" in fault(a @ b.T, guard=0)
+@pytest.mark.parametrize(
+    ("visible", "right"), [(np.tri(300), True), (np.tri(300, k=1), False), (np.tri(300) - np.eye(300, k=-299), False)]
+)
+def test_attention_passes_with_its_own_mask_only(visible, right):
+    plan = planned("attention", batch=1, heads=2, kv_heads=1, sequence=300, causal=True)
+    *_, inputs = random_inputs(plan, np.random.default_rng(1))
+    q, k, v = (inputs[name].astype(np.float64) for name in "qkv")
+    weights = np.exp(q @ k.swapaxes(2, 3) / np.sqrt(128)) * visible
+    assert (judged(plan, inputs)(weights @ v / weights.sum(axis=3, keepdims=True)) == "") == right
+
+
+def test_a_write_past_the_end_is_found(clang):
+    built = build_kernel(planned("split-k", size="64x64x128"))
+    built.source.arguments["c"] -= 2
+    with EmulatedDevice("gfx950") as device:
+        assert "past the end" in run_trial(device, built).fault

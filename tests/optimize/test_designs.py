@@ -16,8 +16,9 @@ from cusim.optimize.tune.space import Space
 from cusim.predict.options import Options
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import scenario_from_dict
-from cusim.schedule.plan.operations import Shape, Wait
+from cusim.schedule.plan.operations import Wait
 from cusim.schedule.plan.resolve import plan
+from cusim.schedule.plan.tensors import Shape
 
 GPUS = ["mi355x", "mi300x", "h100"]
 TILES = [Shape(64, 64, 64), Shape(64, 128, 32), Shape(96, 64, 64)]

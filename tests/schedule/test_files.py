@@ -28,7 +28,7 @@ def texts(made):
         ("[on.h100]", "[on.h10]", "Did you mean 'h100'?"),
         ('mfma = "16x8"', 'mfam = "16x8"', "Did you mean 'mfma'?"),
         ('gpu = "mi355x"', 'gpu = "mi355"', "Did you mean 'mi355x'?"),
-        ('"bf16"', '"fp4"', "Choose from: bf16, f16, fp8, bf8."),
+        ('"bf16"', '"fp6"', "Choose from: bf16, f16, fp8, bf8, int8, mxfp8, mxfp4."),
         ("m = 8192", "size = 8192", "write `m`, `n` and `k`"),
         ("m = 8192", "m = 0", ">= 1"),
         ("m = 8192", 'm = "big"', "a whole number"),

@@ -5,15 +5,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
+import cusim
 from cusim.emulator.execute import transfers
 from cusim.errors import InputError
 from cusim.gpu.build import build_kernel
-from cusim.gpu.emulated import EmulatedDevice
-from cusim.gpu.trial import run_trial
 from cusim.isa.instruction import MEMORY_KINDS, Kind
 from cusim.schedule.launch import launch_of
 from cusim.workload.launch import ABSENT
 from tests.schedule.running import planned
+from tests.shared import SKETCH
 
 
 def tiles(rows, columns, **grid):
@@ -49,12 +49,14 @@ def predicted(launch):
         for workgroup, start in enumerate(stream.workgroups):
             trips = stream.trips[: None if stream.executions is None else stream.executions[workgroup]]
             addresses = (stream.lanes[stream.lanes != ABSENT] + trips[:, None] + start).ravel()
+            if stream.ends is not None:  # lanes beyond the end take the last bytes again
+                addresses = np.minimum(addresses, stream.ends[workgroup] - stream.width)
             if start != ABSENT:
                 touched[workgroup].update((stream.buffer, at, stream.width, stores) for at in addresses.tolist())
     return touched
 
 
-def emulated(plan, monkeypatch):
+def emulated(built, monkeypatch, folder):
     """The same, seen as the built kernel runs."""
     touched, locate = {}, transfers._in_memory
 
@@ -75,11 +77,13 @@ def emulated(plan, monkeypatch):
     def regions(wave):
         return [each for each in wave.memory._regions if not each.name.startswith("the ")]
 
-    names = list(dict.fromkeys(tensor.argument.upper() for tensor in plan.tensors))
-    built = build_kernel(plan)
+    names = [name.upper() for name in built.source.arguments]
     monkeypatch.setattr(transfers, "_in_memory", spy)
-    with EmulatedDevice(plan.machine.target) as device:
-        assert run_trial(device, built).correct is not False
+    source, code_object = built.source, folder / "kernel.hsaco"
+    code_object.write_bytes(built.compiled.binary)
+    cusim.emulate(
+        code_object, [*(np.zeros(size, np.uint8) for size in source.arguments.values()), None], grid=source.grid
+    )
     return list(touched.values())
 
 
@@ -91,12 +95,20 @@ SMALL = {"tile": "64x128x32", "parts": "2x2", "k": 96}
     [
         ("producer-consumer", SMALL | {"m": 130, "n": 390, "parts": "4x1", "tile": "128x64x32", "grid.chunk": 2}),
         ("pingpong-gfx942", {"tile": "64x128x64", "m": 20, "n": 77, "k": 192}),
-        ("attention", {"iterations": 3, "workgroups": 1}),
+        (SKETCH, {"iterations": 1, "workgroups": 1}),
+        (
+            "attention-interleave",
+            {"batch": 1, "heads": 2, "kv_heads": 1, "sequence": 140, "causal": True, "head_size": 32},
+        ),
+        ("preshuffled", {"dtype": "mxfp4", "tile": "32x64x256", "size": "40x70x1280", "split_k": 2}),
     ],
 )
-def test_a_launch_has_the_addresses_of_its_kernel(clang, monkeypatch, name, settings):
-    plan = planned(name, **settings)
-    assert predicted(launch_of(plan)) == emulated(plan, monkeypatch)
+def test_a_launch_has_the_addresses_of_its_kernel(clang, monkeypatch, tmp_path, name, settings):
+    built = build_kernel(planned(name, **settings))
+    launch = launch_of(built.plan)
+    for kernel, own in zip(built.kernels, (launch, launch.then), strict=False):
+        with monkeypatch.context() as patch:
+            assert predicted(own) == emulated(kernel, patch, tmp_path)
 
 
 @pytest.mark.parametrize(("name", "gpu"), [("pingpong", None), ("producer-consumer-flags", None), ("lockstep", "h100")])

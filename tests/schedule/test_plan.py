@@ -30,6 +30,8 @@ def waits(body):
         ("hipkittens/4p8c-128x256", {"Fetch": 12, "Mfma": 0}),
         ("hipkittens/4p12c-192x256", {"Fetch": 14, "Barrier": 0}),
         ("attention", {"Mfma": 32, "Read": 48, "Fetch": 4, "Barrier": 4}),
+        ("pingpong-mxfp4", {"Mfma": 64, "Read": 24 + 6, "Fetch": 8 + 4, "Barrier": 8}),
+        ("preshuffled", {"Mfma": 64, "Read": 16, "Fetch": 4, "Load": 8, "Write": 0}),
     ],
 )
 def test_a_k_step_has_the_published_counts(name, expected):

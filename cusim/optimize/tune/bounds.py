@@ -11,8 +11,8 @@ from cusim.memory.steady import SteadyMemory, steady_memory
 from cusim.optimize.tune.arrange import arrange, lifetimes
 from cusim.optimize.tune.design import Design, Frame, Gemm, Parts
 from cusim.predict.clock import matrix_power, sustained_mhz
-from cusim.schedule.parse.settings import ELEMENT_BYTES
-from cusim.schedule.plan.geometry import LOAD_BYTES, mfma_shapes, tile_count
+from cusim.schedule.plan.geometry import LOAD_BYTES, mfma_shapes
+from cusim.schedule.problems.gemm import tile_count
 from cusim.schedule.targets.target import target_of
 from cusim.workload import ChipLoad, Mix, Resources
 

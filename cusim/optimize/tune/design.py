@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 
 from cusim.machine.description import Machine
 from cusim.predict.options import Options
-from cusim.schedule.parse.settings import ELEMENT_BYTES
-from cusim.schedule.plan.operations import Shape
+from cusim.schedule.parse.formats import FORMATS
+from cusim.schedule.plan.tensors import Shape
 
 
 class Family(StrEnum):
@@ -38,7 +38,7 @@ class Gemm(NamedTuple):
 
     @property
     def element_bytes(self) -> int:
-        return ELEMENT_BYTES[self.dtype]
+        return FORMATS[self.dtype].bytes(1)
 
 
 class Frame(NamedTuple):

@@ -10,11 +10,11 @@ from cusim.machine.load import FOLDER, load_machine, machine_file, with_values
 from cusim.optimize.tune.design import Family, Gemm
 from cusim.predict.inputs import require_scenario
 from cusim.predict.options import InputPath, Options
+from cusim.schedule.parse.formats import dtype_name
 from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.parse.scenario import split_dimensions
-from cusim.schedule.parse.settings import dtype_name
 from cusim.schedule.plan.geometry import mfma_shapes
-from cusim.schedule.plan.operations import Shape
+from cusim.schedule.plan.tensors import Shape
 
 Size = int | str | Sequence[int]
 

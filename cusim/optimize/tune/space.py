@@ -8,7 +8,7 @@ from typing import Any, get_args
 from cusim.optimize.tune.bounds import Bounds, Outlook
 from cusim.optimize.tune.design import Design, Family, Fetches, Frame, Gemm, Parts, Priority
 from cusim.schedule.plan.geometry import LOAD_BYTES
-from cusim.schedule.plan.operations import Shape
+from cusim.schedule.plan.tensors import Shape
 from cusim.schedule.targets.target import target_of
 
 _SIDES = (16, 32, 64, 96, 128, 160, 192, 224, 256, 320, 384, 512)

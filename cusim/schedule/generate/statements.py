@@ -1,5 +1,6 @@
 """Lines of C++ with integer holes, rolled back into loops so that a plan of single instructions stays readable."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -87,3 +88,21 @@ def _passes(statements: Sequence[CppLine], start: int, period: int) -> int:
 
 def _difference(first: CppLine, second: CppLine) -> tuple[int, ...]:
     return tuple(after - before for before, after in zip(first.values, second.values, strict=True))
+
+
+def identifier(text: str) -> str:
+    """`text` as part of a C++ name."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text).strip("_")
+
+
+def comment(text: str) -> str:
+    """`text` as a one-line comment that cannot run on into the code."""
+    printable = "".join(letter if letter.isprintable() and letter != "\\" else " " for letter in text)
+    return "// " + " ".join(printable.split())
+
+
+def wave_test(waves: range, among: range) -> str:
+    """The condition that picks `waves` out of `among`."""
+    lower = [f"wave >= {waves.start}"] if waves.start > among.start else []
+    upper = [f"wave < {waves.stop}"] if waves.stop < among.stop else []
+    return " && ".join(lower + upper) or "true"

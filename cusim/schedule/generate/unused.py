@@ -6,7 +6,7 @@ has to hold them until they are filled again, or until the wait that ends the lo
 
 from collections.abc import Sequence
 
-from cusim.schedule.plan.operations import Load, Mfma, Operation, Program, Read, Registers, Write
+from cusim.schedule.plan.operations import Load, Operation, Program, Read, Registers, register_uses
 
 
 class UnusedLoads:
@@ -32,6 +32,5 @@ class UnusedLoads:
                 if operation.registers in self._waiting:
                     self._overwriting.add(id(operation))
                 self._waiting.add(operation.registers)
-            elif isinstance(operation, Mfma | Write):
-                used = (operation.first, operation.second) if isinstance(operation, Mfma) else (operation.registers,)
-                self._waiting -= {filled for filled in self._waiting for each in used if filled[:2] == each[:2]}
+            elif used := {use.registers[:2] for use in register_uses(operation)}:
+                self._waiting -= {filled for filled in self._waiting if filled[:2] in used}

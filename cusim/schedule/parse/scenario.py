@@ -13,7 +13,8 @@ from cusim import limits
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.machine.load import FOLDER, machine_file
-from cusim.schedule.parse.settings import Dimensions, Settings, dtype_name
+from cusim.schedule.parse.formats import dtype_name
+from cusim.schedule.parse.settings import Dimensions, Settings
 from cusim.schedule.parse.steps import Step, StepError, parse_step
 from cusim.schedule.plan.operations import Origin
 from cusim.tomlfile import Keys, TomlFile, explain

@@ -9,23 +9,6 @@ Stages = Annotated[int, Meta(ge=1, le=16)]
 Dimensions = str | int | list[int]  # "256x256x64" or [256, 256, 64]
 
 SECTIONS = ("prologue", "loop", "epilogue")  # of a role
-ELEMENT_BYTES = {"bf16": 2, "f16": 2, "fp8": 1, "bf8": 1, "f32": 4}
-DTYPE_ALIASES = {
-    alias: name
-    for name, aliases in {
-        "bf16": "bf16 bfloat16",
-        "f16": "f16 fp16 float16 half",
-        "fp8": "fp8 f8 float8 e4m3 fp8e4m3 fp8_e4m3 float8_e4m3 float8_e4m3fn float8_e4m3fnuz",
-        "bf8": "bf8 e5m2 fp8e5m2 fp8_e5m2 float8_e5m2 float8_e5m2fnuz",
-        "f32": "f32 fp32 float32 float",
-    }.items()
-    for alias in aliases.split()
-}
-
-
-def dtype_name(text: str) -> str | None:
-    """A data type's usual name, from any spelling such as `BF16` or `torch.bfloat16`; None if it is none of ours."""
-    return DTYPE_ALIASES.get(text.strip().lower().rpartition(".")[2])
 
 
 class RoleTable(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,6 +25,7 @@ class BufferTable(Struct, frozen=True, forbid_unknown_fields=True):
 
     stages: Stages | None = None
     lds_width: int | None = None
+    preshuffled: bool = False
     shape: Dimensions | None = None
     parts: Annotated[int, Meta(ge=1, le=8)] | None = None
 
@@ -63,6 +47,14 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     m: Size | None = None
     n: Size | None = None
     k: Size | None = None
+    split_k: Annotated[int, Meta(ge=1, le=256)] | None = None
+    batch: Size | None = None
+    heads: Size | None = None
+    kv_heads: Size | None = None
+    sequence: Size | None = None
+    head_size: Size | None = None
+    causal: bool | None = None
+    lazy_rescale: bool | None = None
     iterations: Size | None = None
     workgroups: Size | None = None
     tile: Dimensions | None = None

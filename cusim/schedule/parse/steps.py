@@ -14,7 +14,9 @@ from cusim.isa.instruction import LONGEST_NOP
 from cusim.isa.waitcnt import COUNTER_NAMES, FIELD_LIMITS
 from cusim.schedule.plan.operations import Origin
 
-TILE_VERBS = ("fetch", "load", "write", "read", "multiply")
+MOVES = ("fetch", "load", "write")
+SOFTMAX_VERBS = ("max", "subtract", "exp", "sum", "convert", "rescale")
+TILE_VERBS = (*MOVES, "read", "multiply", *SOFTMAX_VERBS)
 VERBS = (*TILE_VERBS, "wait", "barrier", "stagger", "unstagger", "priority", "signal", "await", "store")
 # The plain VALU instructions, by their number of sources.
 PLAIN_SOURCES = {
@@ -38,9 +40,16 @@ _SYNONYMS = {
     "s_waitcnt": "wait",
     "sync": "barrier",
     "prefetch": "fetch",
+    "exp2": "exp",
+    "rowmax": "max",
+    "rowsum": "sum",
+    "sub": "subtract",
+    "cvt": "convert",
+    "softmax": "exp",
 }
 _NUMBER = r"[0-9]{1,9}"
 _TILE = re.compile(rf"([a-z]+)({_NUMBER})?(?:\.k({_NUMBER}))?", re.IGNORECASE | re.ASCII)
+_RESULT = re.compile(rf"([a-z]+)(?:{_NUMBER})? ?\+?= ?", re.IGNORECASE | re.ASCII)
 _OFFSET = re.compile(rf"([+-]{_NUMBER})")
 
 
@@ -55,6 +64,7 @@ class Name(NamedTuple):
     part: int | None
     k_slice: int | None
     ahead: int
+    implied: bool = False  # scales that go with a named tile
 
 
 class Window(NamedTuple):
@@ -74,6 +84,7 @@ class Action(Struct, frozen=True):
     verb: str
     origin: Origin
     names: tuple[Name, ...] = ()
+    result: str = ""  # the S of `S = multiply Q K`, where the step names what it makes
     flag: str = ""
     number: int = 0  # a priority, a flag's steps ahead, or the operand of s_nop and s_sleep
     repeats: int = 1
@@ -99,7 +110,8 @@ def parse_step(text: str, line: int) -> Step:
 
 
 def _action(text: str, line: int) -> Action:
-    body, during, window = text.partition(" during ")
+    result = _RESULT.match(text)
+    body, during, window = text[result.end() if result else 0 :].partition(" during ")
     body, by, waves = body.partition(" by ")
     words = re.sub(r"(?<![+-])\s*([+-])\s*(?=\d)", r" \1", re.sub(r"\s*\(\s*(\w+)\s*\)", r"(\1) ", body)).split()
     words = [word for each in words for word in each.split(",") if word]
@@ -107,7 +119,7 @@ def _action(text: str, line: int) -> Action:
     if not words:
         raise StepError(f"a step is empty. Remove it, or start it with one of: {', '.join(VERBS)}.")
     verb = words[0].lower()
-    action = _operands(Action(verb, Origin(text, line)), words[1:])
+    action = _operands(Action(verb, Origin(text, line), result=result[1].upper() if result else ""), words[1:])
     if repeats is not None:
         if verb in VERBS:
             raise StepError(f"`{verb}` takes no count: its instructions follow from the tile. Remove the {repeats}.")
@@ -125,7 +137,8 @@ def _operands(action: Action, words: list[str]) -> Action:
     verb = action.verb
     if verb in TILE_VERBS:
         if not words:
-            raise StepError(f"`{verb}` needs tiles, as in `{verb} A0 B0`.")
+            example = "O" if verb == "rescale" else "S" if verb in SOFTMAX_VERBS else "A0 B0"
+            raise StepError(f"`{verb}` needs tiles, as in `{verb} {example}`.")
         return replace(action, names=_names(words))
     if verb == "wait":
         return _wait(action, words)

@@ -5,7 +5,7 @@ from typing import Any
 from cusim.schedule.plan.index import WORKGROUP, Index, formula, if_below, least
 
 
-class Grid:
+class GridFormulas:
     """Definitions in order. A name in capitals is a constant of the kernel; the others depend on the workgroup.
 
     `sizes` are the constants that a user may edit in the kernel's source.
@@ -31,15 +31,16 @@ class Grid:
                 names[name] = definition.value(names)
         return names
 
-    def deal(self, count: Index, dies: int, chunk: int | str) -> Index:
+    def deal(self, count: Index, dies: int, chunk: int | None) -> Index:
         """A workgroup's place in the order of work. Workgroup n runs on die n % `dies`, and each die has its own L2.
 
-        Each die takes `chunk` successive places in its turn. What is too little for a whole round is shared evenly.
+        Each die takes `chunk` successive places in its turn. What is less than a round is shared evenly,
+        as all is if there is no chunk.
         """
         if dies == 1 or chunk == 1:
             return WORKGROUP
         die, first, dealt = self.let("die", WORKGROUP % self.let("DIES", dies)), formula(0), count
-        if isinstance(chunk, int) and chunk * dies < 1 << 31:
+        if chunk and chunk * dies < 1 << 31:
             whole = self.let("ROUND", Index("DIES") * self.let("CHUNK", chunk))
             first = self.let("round_start", WORKGROUP // whole * whole)
             dealt = self.let("round_size", least(whole, count - first))

@@ -1,7 +1,7 @@
 """A plan: a scenario resolved for one GPU, one operation for each machine instruction.
 
 Lowering and code generation both read it, which is what makes the simulated and the compiled schedule the same.
-The product is C[M, N] = A[M, K] x B[N, K]^T, all row-major. Each wave runs its program so:
+Each wave runs its program so:
 
     prologue                                        # t = 0
     for t in range(steps): loop[t % unroll]
@@ -17,9 +17,10 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from cusim.machine.description import Machine
-from cusim.schedule.plan.formats import Format
-from cusim.schedule.plan.grid import Grid
-from cusim.schedule.plan.index import ZERO, Index
+from cusim.schedule.parse.formats import FORMATS
+from cusim.schedule.plan.grid import GridFormulas
+from cusim.schedule.plan.index import Index
+from cusim.schedule.plan.tensors import Attention, Buffer, Shape, Tensor
 from cusim.schedule.targets.target import Target, target_of
 from cusim.workload import Problem, Resources
 
@@ -49,7 +50,18 @@ class Registers(NamedTuple):
 
 
 class Array(NamedTuple):
-    """`length` vectors of `width` 32-bit registers each. Accumulators hold f32 and start at zero."""
+    """`length` vectors of `width` 32-bit registers each.
+
+    `use` is one of:
+        accumulator    sums that last through the loop, from zero
+        scores         sums that each K step starts afresh
+        fragment       an operand, read or loaded for one K step
+        staging        a tile's bytes on their way to LDS
+        operand        an operand that the wave computes
+        resident       an operand that stays
+        value, total, maximum    single f32 values; a total starts at zero, and a maximum below any score
+        scratch        what plain instructions work on
+    """
 
     name: str
     length: int
@@ -58,15 +70,16 @@ class Array(NamedTuple):
 
 
 class TensorAddress(NamedTuple):
-    """Where a lane's bytes lie in its matrix.
+    """Where a lane's bytes lie in its tensor.
 
     The row is `row + row_offset` past the workgroup's first. The byte in it is
-    `min(t + ahead, steps - 1) * row_bytes + column`.
+    `min(t + ahead, last_step) * step_bytes + column + column_offset`.
     """
 
     row: Index
     row_offset: int
     column: Index
+    column_offset: int = 0
 
 
 class Operation(Struct):
@@ -90,11 +103,13 @@ class Commit(Operation):
 
 
 class Load(Operation):
-    """16 bytes for each lane from global memory to registers."""
+    """`width` bytes for each lane from global memory to registers."""
 
     tile: Tile
     source: TensorAddress
+    width: int
     registers: Registers
+    k_slice: int | None = None  # of a fragment that skips LDS
 
 
 class Write(Operation):
@@ -107,13 +122,15 @@ class Write(Operation):
 
 
 class Read(Operation):
-    """LDS byte `lds + offset` to registers. On NVIDIA it is `ldmatrix.x4` with that address."""
+    """`width` bytes from LDS byte `lds + offset` to registers. On NVIDIA it is `ldmatrix.x4` with that address."""
 
     tile: Tile
     k_slice: int
     lds: Index
     offset: int
     registers: Registers
+    width: int
+    transposed: bool = False
 
 
 class Mfma(Operation):
@@ -125,6 +142,31 @@ class Mfma(Operation):
     first: Registers
     second: Registers
     accumulator: Registers
+    ahead: int = 0  # it works for K step `t + ahead`
+    fresh: bool = False  # it adds to zero
+    scales: tuple[tuple[Registers, int], ...] = ()  # of `first` and `second`: a register, and the byte in it
+
+
+class Valu(Operation):
+    """`result = function(*sources)` on single registers, for K step `t + ahead`. kernels/softmax.h has the functions.
+
+    `carried` is a last source, which K step `t + ahead - 1` left. `formula` is a last argument that is no register.
+    """
+
+    function: str
+    result: Registers
+    sources: tuple[Registers, ...] = ()
+    ahead: int = 0
+    carried: Registers | None = None
+    formula: Index | None = None
+
+
+class Seldom(Operation):
+    """Work that a branch skips: unless a lane's `factors` differ from 1, or if it has none, before `first_masked`."""
+
+    operations: tuple[Valu, ...]
+    ahead: int
+    factors: tuple[Registers, ...] = ()
 
 
 class Wait(Operation):
@@ -173,7 +215,7 @@ class Await(Operation):
 
 
 class Store(Operation):
-    """Accumulator registers, converted to the output type, to neighbouring elements of one row of C.
+    """Sums, converted to the output type, to neighbouring elements of one row of the output.
 
     Row and column count elements from the workgroup's corner.
     """
@@ -205,66 +247,6 @@ class Program:
     epilogue: tuple[Operation, ...]
 
 
-class LdsBuffer(Struct, frozen=True):
-    """A matrix's tiles in LDS: `stages` times `rows` rows of `row_bytes`, from byte `base`.
-
-    Byte c of row r lies at `r * row_bytes + (c ^ ((r / swizzle_rows) & swizzle_mask) * width)` in its stage.
-    """
-
-    name: str
-    rows: int
-    row_bytes: int
-    parts: int
-    k_slices: int
-    stages: int
-    base: int
-    width: int  # bytes for each lane of an LDS read or write
-    block_rows: int  # of one MFMA operand
-    swizzle_rows: int
-    swizzle_mask: int
-
-    @property
-    def part_bytes(self) -> int:
-        return self.rows // self.parts * self.row_bytes
-
-    @property
-    def stage_bytes(self) -> int:
-        return self.rows * self.row_bytes
-
-    @property
-    def end(self) -> int:
-        """The LDS byte after its last stage."""
-        return self.base + self.stages * self.stage_bytes
-
-
-class Tensor(Struct, frozen=True):
-    """An array in global memory, whose rows are `pitch` bytes apart. Its formulas are in the names of the plan's grid.
-
-    A workgroup's share starts `first_byte` into `first_row`, and each K step lies `step_bytes` after the last.
-    """
-
-    name: str
-    argument: str  # of the kernel
-    format: Format
-    size: int  # bytes
-    pitch: Index
-    first_row: Index = ZERO
-    first_byte: Index = ZERO
-    step_bytes: int = 0
-    short_rows: Index | None = None  # its rows, if fewer than a tile's: loads repeat the last, and stores are masked
-
-
-class Shape(NamedTuple):
-    """The size of a matrix product."""
-
-    m: int
-    n: int
-    k: int
-
-    def __str__(self) -> str:
-        return f"{self.m}x{self.n}x{self.k}"
-
-
 @dataclass(frozen=True, slots=True)
 class Plan:
     """A scenario on one GPU."""
@@ -273,25 +255,44 @@ class Plan:
     file: str
     description: str
     machine: Machine
-    exact: bool  # it computes the product; otherwise it only has the timing of its instruction mix
-    dtype: str  # bf16, f16, fp8 (e4m3 as the GPU defines it) or bf8
-    output: str  # bf16, f16 or f32
-    size: Shape | None  # None for a sketch, whose buffers each walk along a matrix of `rows` x `steps * row_bytes`
-    tile: Shape | None  # K is a multiple of the tile's; M and N need not be
-    steps: int
+    exact: bool  # it computes its result; otherwise it only has the timing of its instruction mix
+    dtype: str  # a key of FORMATS
+    output: str
+    size: Shape | Attention | None  # None for a sketch, whose buffers each walk along a matrix of their own
+    tile: Shape | None  # for attention: queries, keys, and the head size
+    steps: int  # of the first workgroup; no other has more
     unroll: int
     mfma: Shape
     mfma_opcode: str
-    buffers: tuple[LdsBuffer, ...]
-    grid: Grid
+    buffers: tuple[Buffer, ...]
+    grid: GridFormulas  # it names each workgroup's `steps` and `last_step`, and `first_masked` where there is a mask
     tensors: tuple[Tensor, ...]  # the output comes last
     programs: tuple[Program, ...]
     resources: Resources
     problem: Problem
     notes: tuple[str, ...] = ()  # sentences for the user
+    then: "Plan | None" = None  # the kernel that adds up the parts of a split K
 
     def tensor(self, name: str) -> Tensor:
         return next(tensor for tensor in self.tensors if tensor.name == name)
+
+    @property
+    def left_over(self) -> list[int]:
+        """How many K steps a workgroup may have after its last whole trip."""
+        if isinstance(self.size, Attention) and self.size.causal and self.tile:
+            starts = range(
+                0, min(self.size.sequence - self.tile.m, self.tile.m * self.tile.n * self.unroll), self.tile.m
+            )
+            return sorted(
+                {self.steps % self.unroll, *(-(-(row + self.tile.m) // self.tile.n) % self.unroll for row in starts)}
+            )
+        uneven = self.then is not None and self.grid.constants["STEPS"] % self.grid.constants["SPLITS"] > 0
+        return sorted({self.steps % self.unroll, (self.steps - uneven) % self.unroll})
+
+    def has_cursor(self, access: Fetch | Load) -> bool:
+        """Whether, in the loop, it keeps its own pointer, which moves on with each trip."""
+        whole = self.tensor(access.tile.buffer).end is None
+        return isinstance(access, Fetch) and self.target.pointer_registers > 0 and whole
 
     @property
     def target(self) -> Target:
@@ -300,4 +301,35 @@ class Plan:
     @property
     def mfma_formats(self) -> str:
         """What follows the operands of its MFMA. An f8f6f4 opcode takes fp8 unless it is told otherwise."""
-        return " cbsz:1 blgp:1" if self.mfma_opcode.endswith("f8f6f4") and self.dtype == "bf8" else ""
+        selector = FORMATS[self.dtype].selector if self.mfma_opcode.endswith("f8f6f4") else 0
+        return f" cbsz:{selector} blgp:{selector}" if selector else ""
+
+
+class RegisterUse(NamedTuple):
+    """Registers that an operation reads or fills, with a value of K step `t + ahead`."""
+
+    registers: Registers
+    ahead: int
+    fills: bool
+
+
+def register_uses(operation: Operation) -> list[RegisterUse]:
+    """What an operation reads, and then what it fills. To change registers in place is to read them."""
+    if isinstance(operation, Mfma):
+        ahead = operation.ahead
+        read = (operation.first, operation.second, *(registers for registers, _ in operation.scales))
+        return [
+            *(RegisterUse(each, ahead, False) for each in read),
+            RegisterUse(operation.accumulator, ahead, operation.fresh),
+        ]
+    if isinstance(operation, Load | Read | Write):
+        return [RegisterUse(operation.registers, operation.tile.ahead, not isinstance(operation, Write))]
+    if isinstance(operation, Seldom):
+        factors = [RegisterUse(each, operation.ahead, False) for each in operation.factors]
+        return factors + [use for each in operation.operations for use in register_uses(each)]
+    if not isinstance(operation, Valu):
+        return []
+    uses = [RegisterUse(each, operation.ahead, False) for each in operation.sources]
+    if operation.carried:
+        uses.append(RegisterUse(operation.carried, operation.ahead - 1, False))
+    return uses + [RegisterUse(operation.result, operation.ahead, True)] * (operation.result not in operation.sources)

@@ -1,12 +1,10 @@
-"""Whether a schedule computes the product, whatever its timing. Races are the checker's to find."""
+"""Whether a schedule computes its result, whatever its timing. Races are the checker's to find."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cusim.schedule.plan.expand import Context, products
-from cusim.schedule.plan.operations import Load, Mfma, Origin, Read, Write
+from cusim.schedule.plan.expand import Context
+from cusim.schedule.plan.operations import Array, Origin, register_uses
 from cusim.schedule.plan.order import Event, Path
 from cusim.schedule.plan.roles import Role
 from cusim.words import counted
@@ -19,39 +17,23 @@ class ProductFault(NamedTuple):
     origin: Origin
 
 
-def coverage_faults(context: Context, role: Role) -> Iterator[ProductFault]:
-    """Each part of A must meet each part of B once in every slice of k, and the result must be stored."""
-    if role.waves.start not in context.roles.computing:
-        return
-    variant, (a, b) = context.variant, context.geometry.buffers
-    counts: Counter[tuple[int, int, int]] = Counter()
-
-    def spell(a_part: int, b_part: int, k_slice: int) -> str:
-        suffix = f".k{k_slice}" if a.k_slices > 1 else ""
-        return f"A{a_part}{suffix} B{b_part}{suffix}"
-
-    for action in role.actions("multiply"):
-        for a_part, b_part, named in products(variant, action):
-            for k_slice in range(a.k_slices) if named is None else (named,):
-                counts[a_part, b_part, k_slice] += 1
-                if counts[a_part, b_part, k_slice] > 1:
-                    message = f"{spell(a_part, b_part, k_slice)} is multiplied twice in one K step. Remove one."
-                    yield ProductFault(message, action.origin)
-    for key in product(range(a.parts), range(b.parts), range(a.k_slices)):
-        if key not in counts:
-            message = f"role '{role.name}' never multiplies {spell(*key)}. Add `multiply {spell(*key)}`."
-            yield ProductFault(message, Origin("loop", variant.line("roles", role.name, "loop")))
+def store_faults(context: Context, role: Role) -> Iterator[ProductFault]:
     if not any(role.actions("store")):
         message = f"role '{role.name}' never stores its result. End its epilogue with `store`."
-        yield ProductFault(message, Origin("epilogue", variant.line("roles", role.name, "epilogue")))
+        yield ProductFault(message, Origin("epilogue", context.variant.line("roles", role.name, "epilogue")))
 
 
-def register_faults(path: Path, loaded: set[str]) -> Iterator[ProductFault]:
-    """Along a wave's path of (section, K step), the `loaded` arrays must hold the K step that they are used for."""
+def register_faults(context: Context, path: Path, arrays: Iterable[Array]) -> Iterator[ProductFault]:
+    """Along a wave's path of (section, K step), what is read or loaded must be of the K step that it is used for."""
+    uses = {array.name: array.use for array in arrays if array.use in ("fragment", "staging", "resident")}
+    direct = {buffer.name for buffer in context.geometry.buffers if not buffer.stages}
     held: dict[tuple[str, int], int] = {}
 
-    def wrong(vector: tuple[str, int], step: int, verb: str) -> str:
+    def wrong(vector: tuple[str, int], step: int) -> str:
         tile = vector[0].removeprefix("staged_").partition("_")[0].upper()
+        verb = "load" if uses[vector[0]] == "staging" or tile.rstrip("0123456789") in direct else "read"
+        if uses[vector[0]] == "resident":
+            return f"it needs {tile[0]}, and no `load` has filled its registers. Put `load {tile[0]}` before it."
         now = f"its registers hold K step {held[vector]}" if vector in held else f"no `{verb}` has filled its registers"
         return (
             f"it needs {tile} of K step {step}, and {now}. Put `{verb} {tile}` before it; if the loop {verb}s that "
@@ -60,14 +42,14 @@ def register_faults(path: Path, loaded: set[str]) -> Iterator[ProductFault]:
 
     for operations, t in path:
         for operation in operations:
-            if isinstance(operation, Mfma):
-                for vector in (operation.first[:2], operation.second[:2]):
-                    if held.get(vector) != t and vector[0] in loaded:
-                        yield ProductFault(wrong(vector, t, "read"), operation.origin)
-            elif isinstance(operation, Load | Read):
-                held[operation.registers[:2]] = t + operation.tile.ahead
-            elif isinstance(operation, Write) and held.get(operation.registers[:2]) != t + operation.tile.ahead:
-                yield ProductFault(wrong(operation.registers[:2], t + operation.tile.ahead, "load"), operation.origin)
+            for registers, ahead, fills in register_uses(operation):
+                if (use := uses.get(registers.array)) is None:
+                    continue
+                vector, step = registers[:2], 0 if use == "resident" else t + ahead
+                if fills:
+                    held[vector] = step
+                elif held.get(vector) != step:
+                    yield ProductFault(wrong(vector, step), operation.origin)
 
 
 def lds_faults(context: Context, events: list[Event], last_step: int) -> Iterator[ProductFault]:

@@ -1,6 +1,6 @@
 """Registers for a program: how many copies a tile needs, and which vectors can share their registers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import round_up
 from cusim.schedule.plan.index import Index
-from cusim.schedule.plan.operations import Array, Fetch, Load, Mfma, Operation, Program, Read, Write
+from cusim.schedule.plan.operations import Array, Fetch, Load, Operation, Program, Read, Write, register_uses
 from cusim.schedule.targets.target import Target, target_of
 
 Vector = tuple[str, int]
@@ -32,26 +32,17 @@ class Allocation(Struct, frozen=True):
     agprs: int
 
 
-def _register_uses(operations: Sequence[Operation]) -> Iterator[tuple[int, Vector, Load | Read | Write | Mfma]]:
-    """Each vector that is filled or used, with the position of the operation."""
-    for position, operation in enumerate(operations):
-        if isinstance(operation, Mfma):
-            yield position, operation.first[:2], operation
-            yield position, operation.second[:2], operation
-        elif isinstance(operation, Load | Read | Write):
-            yield position, operation.registers[:2], operation
-
-
 def copies_needed(body: Sequence[Operation]) -> dict[str, int]:
     """For each array, how many K steps' worth of it are alive at once in a loop with this body."""
     fills: dict[Vector, tuple[int, int]] = {}  # the furthest ahead, as (steps ahead, -position)
     uses: dict[Vector, tuple[int, int]] = {}  # the furthest behind
-    for position, vector, operation in _register_uses(body):
-        when = (0 if isinstance(operation, Mfma) else operation.tile.ahead, -position)
-        if isinstance(operation, Load | Read):
-            fills[vector] = max(when, fills.get(vector, when))
-        else:
-            uses[vector] = min(when, uses.get(vector, when))
+    for position, operation in enumerate(body):
+        for registers, ahead, filled in register_uses(operation):
+            vector, when = registers[:2], (ahead, -position)
+            if filled:
+                fills[vector] = max(when, fills.get(vector, when))
+            else:
+                uses[vector] = min(when, uses.get(vector, when))
     copies: dict[str, int] = {}
     for vector in fills.keys() & uses.keys():
         alive = fills[vector][0] - uses[vector][0] + (fills[vector][1] > uses[vector][1])
@@ -71,18 +62,22 @@ def allocate(program: Program, machine: Machine) -> Allocation:
     loop = [operation for body in program.loop for operation in body]
     addresses: dict[Address, int] = {}
     free, target = TEMPORARIES, target_of(machine)
+    once = {each.tile.buffer for each in program.prologue if isinstance(each, Load)}
+    once -= {each.tile.buffer for each in loop if isinstance(each, Fetch | Load)}
     for operation in (*program.prologue, *loop):
         if isinstance(operation, Fetch | Load | Read | Write):
             address = address_of(operation, target)
-            if address.buffer and target.pointer_registers:
-                addresses[address] = 0  # it has pointers instead
+            if address.buffer and (target.pointer_registers or address.buffer in once):
+                addresses[address] = 0  # it has pointers instead, or needs the address only at the start
             elif address not in addresses:
                 addresses[address] = free
                 free += 1
     free += target.spare_registers
     free += target.pointer_registers * sum(isinstance(operation, Fetch | Load) for operation in program.loop[0])
     loaded = [array for array in program.arrays if array.use != "accumulator"]
-    vectors, free = _pack(loaded, _lifetimes(program.prologue, loop), round_up(free, 2))
+    lasting = {array.name for array in loaded if array.use in ("resident", "total", "maximum")}
+    lifetimes = {vector: bits for vector, bits in _lifetimes(program, loop).items() if vector[0] not in lasting}
+    vectors, free = _pack(loaded, lifetimes, round_up(free, 2))
     sums = [array for array in program.arrays if array.use == "accumulator"]
     total = sum(array.length * array.width for array in sums)
     in_agprs = bool(machine.unit.accumulator_granule) and free + total > machine.unit.wave_registers
@@ -93,13 +88,16 @@ def allocate(program: Program, machine: Machine) -> Allocation:
     return Allocation(addresses, vectors, *((free, total) if in_agprs else (register, 0)))
 
 
-def _lifetimes(prologue: Sequence[Operation], loop: Sequence[Operation]) -> dict[Vector, int]:
+def _lifetimes(program: Program, loop: Sequence[Operation]) -> dict[Vector, int]:
     """For each vector, a bit for every operation at which it holds something wanted; all bits where that is unclear."""
     events: dict[Vector, list[tuple[int, bool]]] = {}
-    for position, vector, operation in _register_uses([*prologue, *loop]):
-        events.setdefault(vector, []).append((position, isinstance(operation, Load | Read)))
-    head, end = len(prologue), len(prologue) + len(loop)
-    return {vector: _lifetime(each, head, end) for vector, each in events.items()}
+    for position, operation in enumerate([*program.prologue, *loop]):
+        # An operation that both reads and fills a vector needs it beforehand.
+        for vector, fills in {use.registers[:2]: use.fills for use in reversed(register_uses(operation))}.items():
+            events.setdefault(vector, []).append((position, fills))
+    head, end = len(program.prologue), len(program.prologue) + len(loop)
+    last = {use.registers[:2]: 1 << end for operation in program.epilogue for use in register_uses(operation)}
+    return last | {vector: _lifetime(each, head, end) for vector, each in events.items()}
 
 
 def _lifetime(events: list[tuple[int, bool]], head: int, end: int) -> int:
@@ -120,17 +118,18 @@ def _lifetime(events: list[tuple[int, bool]], head: int, end: int) -> int:
 
 
 def _pack(arrays: list[Array], lifetimes: dict[Vector, int], base: int) -> tuple[dict[Vector, int], int]:
-    """Give each vector the first registers of its width that are free for its whole life."""
+    """Give each vector the first registers that are free for its whole life. Widths are powers of two."""
     widths = {(array.name, element): array.width for array in arrays for element in range(array.length)}
     alive = {vector: lifetimes.get(vector, -1) for vector in widths}
     places: dict[Vector, int] = {}
+    taken: list[int] = []  # for each run of `run` registers, when it is in use
+    run = max(widths.values(), default=1)
     for width in sorted(set(widths.values()), reverse=True):
-        taken: list[int] = []
+        taken, run = [busy for busy in taken for _ in range(run // width)], width
         # Taking them in the order of their first bit is the best colouring of intervals.
         for vector in sorted((each for each in widths if widths[each] == width), key=lambda v: alive[v] & -alive[v]):
             slot = next((slot for slot, busy in enumerate(taken) if not busy & alive[vector]), len(taken))
             taken += [0] * (slot == len(taken))
             taken[slot] |= alive[vector]
             places[vector] = base + slot * width
-        base += len(taken) * width
-    return places, round_up(base, 2)
+    return places, round_up(base + len(taken) * run, 2)

@@ -1,5 +1,6 @@
 """A scenario and a GPU to a plan."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from itertools import groupby
@@ -11,16 +12,25 @@ from cusim import limits
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
-from cusim.schedule.parse.scenario import Scenario
+from cusim.schedule.parse.scenario import Scenario, Variant
+from cusim.schedule.parse.steps import MOVES, Action, Name
 from cusim.schedule.plan import layout
 from cusim.schedule.plan.expand import Context, Expander
-from cusim.schedule.plan.geometry import gemm_problem, measure
+from cusim.schedule.plan.geometry import Geometry
 from cusim.schedule.plan.operations import Array, Barrier, ClearFlags, Mfma, Operation, Origin, Plan, Program
 from cusim.schedule.plan.order import Path, ordered_events
-from cusim.schedule.plan.product import ProductFault, coverage_faults, lds_faults, register_faults
+from cusim.schedule.plan.product import ProductFault, lds_faults, register_faults, store_faults
 from cusim.schedule.plan.registers import allocate, copies_needed
 from cusim.schedule.plan.roles import Role, assign_roles
+from cusim.schedule.plan.tensors import Attention, Buffer, TileRoute
 from cusim.schedule.plan.waits import Counters, NamedWait
+from cusim.schedule.problems.attention import ATTENTION_KEYS, measure_attention
+from cusim.schedule.problems.attention_steps import AttentionExpander
+from cusim.schedule.problems.gemm import measure_gemm
+from cusim.schedule.problems.gemm_steps import GemmExpander, coverage_faults
+from cusim.schedule.problems.reduction import reduction_of
+from cusim.schedule.problems.sketch import SketchExpander, measure_sketch
+from cusim.schedule.problems.softmax_order import softmax_faults
 from cusim.workload import FLAG_BYTES, Problem, Resources
 
 _SGPRS = 48  # two buffer descriptors, the output's, arguments, and the loop's offsets
@@ -42,7 +52,7 @@ class _Draft(Struct, frozen=True):
 
 
 def plan(scenario: Scenario, machine: Machine) -> Plan:
-    """Resolve a scenario. One that does not fit, deadlocks or computes a wrong product is an InputError."""
+    """Resolve a scenario. One that does not fit, deadlocks or computes a wrong result is an InputError."""
     context = _context(scenario, machine)
     geometry, settings = context.geometry, context.variant.settings
     drafts, unroll = _drafts(context)
@@ -52,7 +62,7 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
     horizon = unroll + 1 + max(map(abs, offsets), default=0)
     notes = _verify(context, drafts, unroll, horizon)
     programs = _programs(context, drafts, horizon)
-    return Plan(
+    resolved = Plan(
         name=scenario.name,
         file=scenario.file,
         description=settings.description,
@@ -72,45 +82,70 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
         programs=programs,
         resources=_resources(context, programs),
         problem=_problem(context, programs),
-        notes=notes,
+        notes=notes or geometry.notes,
     )
+    if "SPLITS" not in geometry.grid.constants:
+        return resolved
+    return dataclasses.replace(resolved, then=reduction_of(resolved, context.variant.line("split_k")))
+
+
+def _measure(variant: Variant, machine: Machine) -> Geometry:
+    """Its keys say which kind of problem a scenario is."""
+    settings = variant.settings
+    if settings.tile is None and any(table.shape for table in settings.buffers.values()):
+        key, geometry = "iterations", measure_sketch(variant, machine)
+    elif (settings.sequence and settings.head_size) or (
+        settings.m is None and any(getattr(settings, key) is not None for key in ATTENTION_KEYS)
+    ):
+        key, geometry = "sequence", measure_attention(variant, machine)
+    else:
+        key, geometry = "k", measure_gemm(variant, machine)
+    limits.require_within(geometry.steps, limits.REPEATS, "K steps", variant.scenario.file, variant.line(key))
+    return geometry
 
 
 def _context(scenario: Scenario, machine: Machine) -> Context:
     variant = scenario.on(machine)
-    geometry = measure(variant, machine)
+    geometry = _measure(variant, machine)
     context = Context(variant, machine, geometry, assign_roles(variant, geometry, machine))
-    buffers = {buffer.name: buffer for buffer in geometry.buffers}
-    granules = dict.fromkeys(buffers, 1)
-    for action in (action for role in context.roles.each for action in role.actions("fetch", "load", "write")):
-        width = context.move_width(action.verb)
+    granules = {buffer.name: 1 for buffer in geometry.buffers}
+    for action, _, buffer in (move for role in context.roles.each for move in _moves(context, role)):
+        width = context.move_width(action.verb, buffer)
         if not width:
             raise variant.step_error(
                 f"{machine.name} has no loads straight to LDS. Use `load` and `write`.", action.origin
             )
-        for buffer in (buffers[name.buffer] for name in action.names):
-            if (size := buffer.part_bytes) % (piece := width * machine.unit.lanes):
-                message = f"a part of {buffer.name} is {size} bytes, and one load moves {piece}. Use a larger tile."
-                raise variant.step_error(message, action.origin)
-            if action.verb == "fetch":
-                granules[buffer.name] = width
-    if not variant.settings.swizzle or geometry.tile is None:
-        return context
-    swizzled = tuple(layout.swizzled(buffer, machine, granules[buffer.name]) for buffer in geometry.buffers)
-    return replace(context, geometry=replace(geometry, buffers=swizzled))
+        if (size := buffer.part_bytes) % (piece := width * machine.unit.lanes):
+            message = f"a part of {buffer.name} is {size} bytes, and one load moves {piece}. Use a larger tile."
+            raise variant.step_error(message, action.origin)
+        if action.verb == "fetch":
+            granules[buffer.name] = width
+    buffers = tuple(
+        layout.swizzled(buffer, machine, granules[buffer.name])
+        if variant.settings.swizzle and buffer.stages and buffer.route in (TileRoute.ROWS, TileRoute.COLUMNS)
+        else buffer
+        for buffer in geometry.buffers
+    )
+    return replace(context, geometry=replace(geometry, buffers=buffers))
+
+
+def _moves(context: Context, role: Role) -> list[tuple[Action, Name, Buffer]]:
+    """Each part that a role brings towards LDS."""
+    staged = {buffer.name: buffer for buffer in context.geometry.buffers if buffer.stages}
+    return [
+        (action, name, staged[name.buffer])
+        for action in role.actions(*MOVES)
+        for name in action.names
+        if name.buffer in staged
+    ]
 
 
 def _identical_waves(context: Context, role: Role) -> Iterator[range]:
     """The runs of a role's waves that fetch as many pieces as each other and give the same signals."""
-    buffers, lanes = {buffer.name: buffer for buffer in context.geometry.buffers}, context.machine.unit.lanes
+    lanes, sharers = context.machine.unit.lanes, context.roles.sharers
     shares = {
-        (
-            buffers[name.buffer],
-            lanes * context.move_width(action.verb),
-            context.roles.sharers[name.buffer, name.part or 0],
-        )
-        for action in role.actions("fetch", "load", "write")
-        for name in action.names
+        (buffer, lanes * context.move_width(action.verb, buffer), sharers[name.buffer, name.part or 0])
+        for action, name, buffer in _moves(context, role)
     }
     signals = [action.by for action in role.actions("signal") if action.by]
 
@@ -125,8 +160,12 @@ def _identical_waves(context: Context, role: Role) -> Iterator[range]:
 def _drafts(context: Context) -> tuple[list[_Draft], int]:
     """Unroll the loop until its stages and its rotating registers come round together."""
     groups = [(role, waves) for role in context.roles.each for waves in _identical_waves(context, role)]
-    copies = [copies_needed(Expander(context, waves.start, {}, 1).section(role.loop, 0)) for role, waves in groups]
-    periods = {buffer.stages for buffer in context.geometry.buffers} | {n for each in copies for n in each.values()}
+    size = context.geometry.size
+    kind = SketchExpander if size is None else AttentionExpander if isinstance(size, Attention) else GemmExpander
+    copies = [_copies(kind(context, waves.start, {}, 1), role) for role, waves in groups]
+    periods = {buffer.stages or 1 for buffer in context.geometry.buffers} | {
+        n for each in copies for n in each.values()
+    }
     unroll = math.lcm(*periods)
     if unroll > limits.UNROLL:
         raise context.variant.error(
@@ -136,7 +175,7 @@ def _drafts(context: Context) -> tuple[list[_Draft], int]:
         )
     drafts = []
     for (role, waves), rotating in zip(groups, copies, strict=True):
-        expander = Expander(context, waves.start, rotating, unroll)
+        expander = kind(context, waves.start, rotating, unroll)
         prologue = [*_flag_setup(context, role), *expander.section(role.prologue, 0)]
         loop = [expander.section(role.loop, t) for t in range(unroll)]
         drain = NamedWait(Origin("end of the loop", context.variant.line("roles", role.name, "epilogue")), (), 0, 0)
@@ -144,6 +183,17 @@ def _drafts(context: Context) -> tuple[list[_Draft], int]:
         arrays = tuple(sorted(expander.arrays.values(), key=lambda array: (array.use, array.name)))
         drafts.append(_Draft(role, waves, arrays, prologue, loop, epilogue))
     return drafts, unroll
+
+
+def _copies(expander: Expander, role: Role) -> dict[str, int]:
+    """Where scores rotate, so do the operands, which can then take the registers of whichever scores are spent."""
+    copies = copies_needed(expander.section(role.loop, 0))
+    uses = {name: array.use for name, array in expander.arrays.items()}
+    period = max((count for name, count in copies.items() if uses[name] == "scores"), default=1)
+    return {
+        name: period if count == 1 and uses[name] in ("scores", "fragment", "operand") and name[-1].isdigit() else count
+        for name, count in copies.items()
+    }
 
 
 def _flag_setup(context: Context, role: Role) -> list[Operation]:
@@ -158,17 +208,23 @@ def _flag_setup(context: Context, role: Role) -> list[Operation]:
 
 
 def _verify(context: Context, drafts: list[_Draft], unroll: int, horizon: int) -> tuple[str, ...]:
-    """Refuse a deadlock or a wrong product, or return a note on the product where the scenario allows it."""
+    """Refuse a deadlock or a wrong result, or return a note on the result where the scenario allows it."""
     variant = context.variant
     paths = [(draft.role.name, draft.waves, draft.path(horizon + unroll)) for draft in drafts]
     events = ordered_events(paths, unroll, variant.scenario.file)
 
     def faults() -> Iterator[ProductFault]:
-        for role in context.roles.each if context.geometry.tile else ():
-            yield from coverage_faults(context, role)
+        computing = [
+            draft for draft in drafts if draft.waves.start in context.roles.computing and context.geometry.size
+        ]
+        for draft in computing:
+            if isinstance(context.geometry.size, Attention):
+                yield from softmax_faults(context, draft.role, draft.path(horizon)[:-1], draft.arrays, horizon)
+            else:
+                yield from coverage_faults(context, draft.role)
+            yield from store_faults(context, draft.role)
         for draft in drafts:
-            loaded = {array.name for array in draft.arrays if array.use == "fragment"}
-            yield from register_faults(draft.path(horizon), loaded)
+            yield from register_faults(context, draft.path(horizon), draft.arrays)
         yield from lds_faults(context, events, horizon)
 
     fault = next(faults(), None)
@@ -177,7 +233,7 @@ def _verify(context: Context, drafts: list[_Draft], unroll: int, horizon: int) -
     if fault:
         cause = fault.message.partition(". ")[0]
         return (f"Timing only: the result is wrong (line {fault.origin.line}, `{fault.origin.text}`: {cause}).",)
-    return () if context.geometry.tile else ("A sketch: it has a kernel's instruction mix and computes no result.",)
+    return ()
 
 
 def _programs(context: Context, drafts: list[_Draft], horizon: int) -> tuple[Program, ...]:
@@ -195,7 +251,7 @@ def _programs(context: Context, drafts: list[_Draft], horizon: int) -> tuple[Pro
         programs.append(Program(draft.role.name, draft.waves, draft.arrays, prologue, tuple(loop), epilogue))
     for action in (action for role in context.roles.each for action in role.actions("wait")):
         for name in action.names:
-            if (action.origin, name) not in met and not settings.timing_only:
+            if (action.origin, name) not in met and not name.implied and not settings.timing_only:
                 raise context.variant.step_error(
                     f"these waves have not fetched, loaded, written or read {name.buffer}{name.part} {name.ahead:+} by "
                     "then. A wave waits for its own accesses only: name one of those, or use a barrier or a flag.",
@@ -221,8 +277,8 @@ def _resources(context: Context, programs: tuple[Program, ...]) -> Resources:
 
 def _problem(context: Context, programs: tuple[Program, ...]) -> Problem:
     geometry = context.geometry
-    if geometry.size and geometry.tile:
-        return gemm_problem(geometry.size, geometry.tile, geometry.dtype, geometry.output)
+    if geometry.size:
+        return geometry.problem
     mfmas = sum(len(program.waves) for program in programs for each in program.loop[0] if isinstance(each, Mfma))
-    flops = 2 * math.prod(geometry.mfma) * mfmas * geometry.steps * geometry.workgroups
-    return Problem(flops, geometry.workgroups, geometry.dtype)
+    flops = 2 * math.prod(geometry.mfma) * mfmas * geometry.steps * geometry.problem.workgroups
+    return dataclasses.replace(geometry.problem, flops=flops)

@@ -9,16 +9,14 @@ from cusim.errors import suggestion
 from cusim.machine.description import Machine
 from cusim.schedule.parse.scenario import Variant
 from cusim.schedule.parse.settings import SECTIONS
-from cusim.schedule.parse.steps import Action, Name, Step
+from cusim.schedule.parse.steps import MOVES, SOFTMAX_VERBS, TILE_VERBS, Action, Step
 from cusim.schedule.plan.geometry import Geometry
-from cusim.schedule.plan.operations import LdsBuffer
+from cusim.schedule.plan.names import named_parts
+from cusim.schedule.plan.tensors import Attention, TileRoute
 from cusim.words import counted
 
 # No K step is peeled, so a step that depends on the K step has no place after the loop.
-_PLACES = dict.fromkeys(("fetch", "load", "write", "read", "signal", "await"), ("prologue", "loop")) | {
-    "multiply": ("loop",),
-    "store": ("epilogue",),
-}
+_PLACES = dict.fromkeys((*TILE_VERBS, "signal", "await"), ("prologue", "loop")) | {"store": ("epilogue",)}
 
 
 class Role(Struct, frozen=True):
@@ -68,7 +66,7 @@ def assign_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Role
         if not tables[name].loop:
             raise variant.error(f"the loop of role '{name}' is empty. Give it steps.", "roles", name, "loop")
         roles.append(Role(name, waves, *(_section(variant, geometry, name, waves, each) for each in SECTIONS)))
-    readers = [role for role in roles if any(role.actions("read", "multiply", "store"))]
+    readers = [role for role in roles if _computes(role, geometry)]
     computing = _adjacent(variant, readers, "read, multiply or store") if readers else range(grid_waves)
     if len(computing) != grid_waves:
         raise variant.error(
@@ -76,21 +74,55 @@ def assign_roles(variant: Variant, geometry: Geometry, machine: Machine) -> Role
             "Make them agree.",
             "wave_grid",
         )
+    roles = _with_scales(roles, geometry)
     return Roles(tuple(roles), computing, _sharers(variant, roles), _signallers(variant, roles))
 
 
+def _with_scales(roles: list[Role], geometry: Geometry) -> list[Role]:
+    """A tile's scales are moved, read and awaited with it, except in the ways that the schedule names them itself."""
+    scaled = {buffer.name[1:] for buffer in geometry.buffers if buffer.route is TileRoute.SCALES}
+    if not scaled:
+        return roles
+    actions = [action for role in roles for action in role.actions(*MOVES, "read")]
+    named = {(name.buffer, action.verb == "read") for action in actions for name in action.names}
+
+    def extended(action: Action) -> Action:
+        ways = (False, True) if action.verb == "wait" else (action.verb == "read",)
+        names = []
+        for name in action.names:
+            implied = name.buffer in scaled and any((f"S{name.buffer}", way) not in named for way in ways)
+            names += [name._replace(buffer=f"S{name.buffer}", implied=True)] * (
+                implied and action.verb != "multiply"
+            ) + [name]
+        return replace(action, names=tuple(names))
+
+    return [
+        replace(role, **{each: tuple(tuple(map(extended, step)) for step in getattr(role, each)) for each in SECTIONS})
+        for role in roles
+    ]
+
+
+def _computes(role: Role, geometry: Geometry) -> bool:
+    direct = {buffer.name for buffer in geometry.buffers if not buffer.stages}
+    loads = any(name.buffer in direct for action in role.actions("load") for name in action.names)
+    return loads or any(role.actions("read", "multiply", "store", *SOFTMAX_VERBS))
+
+
 def _section(variant: Variant, geometry: Geometry, role: str, waves: range, section: str) -> tuple[Step, ...]:
-    buffers = {buffer.name: buffer for buffer in geometry.buffers}
+    attends = isinstance(geometry.size, Attention)
 
     def resolve(action: Action) -> Action:
         places = _PLACES.get(action.verb, SECTIONS[:2] if action.names else SECTIONS)
+        if action.verb == "multiply" and not attends:
+            places = ("loop",)
+        elif attends and action.verb == "load" and any(name.buffer == "Q" for name in action.names):
+            places = ("prologue",)
         if section not in places:
             remedy = "Use a bare `wait`." if action.verb == "wait" else f"Move it to the {' or '.join(places)}."
             raise variant.step_error(f"it cannot stand in the {section}. {remedy}", action.origin)
         if action.verb == "store" and geometry.tile is None:
             raise variant.step_error("a sketch has no result to store. Remove the step.", action.origin)
-        names = tuple(part for name in action.names for part in _parts(variant, buffers, action, name))
-        return replace(action, names=names, by=_running_waves(variant, action, waves))
+        return replace(action, names=named_parts(variant, geometry, action), by=_running_waves(variant, action, waves))
 
     return tuple(tuple(map(resolve, step)) for step in variant.steps(role, section))
 
@@ -107,29 +139,6 @@ def _running_waves(variant: Variant, action: Action, waves: range) -> range | No
     return waves[action.by.start : action.by.stop] if action.by else None
 
 
-def _parts(variant: Variant, buffers: dict[str, LdsBuffer], action: Action, name: Name) -> list[Name]:
-    """The single parts that a name stands for."""
-    problem = ""
-    buffer = buffers.get(name.buffer)
-    if buffer is None:
-        raise variant.step_error(f"unknown tile '{name.buffer}'. {suggestion(name.buffer, buffers)}", action.origin)
-    if (name.part or 0) >= buffer.parts:
-        known = ", ".join(f"{name.buffer}{part}" for part in range(buffer.parts))
-        problem = f"there is no {name.buffer}{name.part}, only {known}. Name one of those, or raise `parts`."
-    elif (name.k_slice or 0) >= buffer.k_slices:
-        slices = counted(buffer.k_slices, "slice")
-        problem = f'the tile has {slices} of k, from k0 on. For more, write `parts = "1x1x4"`.'
-    elif name.k_slice is not None and action.verb in ("fetch", "load", "write"):
-        problem = f"`{action.verb}` moves whole rows. Remove the .k{name.k_slice}."
-    elif name.ahead and action.verb == "multiply":
-        problem = "a K step multiplies its own tiles only. Remove the offset, and fetch and read further ahead instead."
-    elif name.ahead < 0 and action.verb != "wait":
-        problem = "tiles are moved for this K step or a later one. Use an offset of +0 or more."
-    if problem:
-        raise variant.step_error(problem, action.origin)
-    return [name._replace(part=part) for part in range(buffer.parts) if name.part in (None, part)]
-
-
 def _adjacent(variant: Variant, roles: list[Role], what: str) -> range:
     waves = range(roles[0].waves.start, roles[-1].waves.stop)
     if len(waves) != sum(len(role.waves) for role in roles):
@@ -140,7 +149,7 @@ def _adjacent(variant: Variant, roles: list[Role], what: str) -> range:
 def _sharers(variant: Variant, roles: list[Role]) -> dict[tuple[str, int], range]:
     movers: dict[tuple[str, int], dict[str, Role]] = {}
     for role in roles:
-        for action in role.actions("fetch", "load", "write"):
+        for action in role.actions(*MOVES):
             for name in action.names:
                 movers.setdefault((name.buffer, name.part or 0), {})[role.name] = role
     return {key: _adjacent(variant, list(each.values()), f"fetch {key[0]}{key[1]}") for key, each in movers.items()}

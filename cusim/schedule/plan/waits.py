@@ -18,8 +18,10 @@ from cusim.schedule.plan.operations import (
     Read,
     Registers,
     Store,
+    Valu,
     Wait,
     Write,
+    register_uses,
 )
 from cusim.schedule.targets.target import target_of
 
@@ -56,9 +58,9 @@ class Counters:
     def follow(self, operations: list[Operation], t: int) -> None:
         """Go through a section in K step `t`."""
         for operation in operations:
-            if isinstance(operation, Mfma):
+            if isinstance(operation, Mfma | Valu):
                 if self.auto_wait:
-                    self._use(operation, operation.first, operation.second)
+                    self._use(operation, *(use.registers for use in register_uses(operation)))
             elif isinstance(operation, NamedWait):
                 self._need(operation, t)
             elif isinstance(operation, Fetch | Load | Write | Read):
@@ -82,11 +84,11 @@ class Counters:
         if isinstance(operation, Write) and self.auto_wait:
             self._use(operation, operation.registers)
         counter = VM if isinstance(operation, Fetch | Load) else LGKM
-        self.issued[counter] += 1
+        self.issued[counter] += isinstance(operation, Fetch) or self.target.register_waits
         buffer, part, ahead = operation.tile
         accesses = self.tiles.setdefault((buffer, part, t + ahead), {})
         if isinstance(operation, Fetch) or self.target.register_waits:
-            accesses[counter, operation.k_slice if isinstance(operation, Read) else None] = self.issued[counter]
+            accesses[counter, operation.k_slice if isinstance(operation, Read | Load) else None] = self.issued[counter]
         if self.auto_wait and isinstance(operation, Load | Read):
             array, element, first, _ = operation.registers
             self.vectors.setdefault((array, element), {})[first] = (counter, self.issued[counter])

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from cusim.isa.instruction import VGPR, Instruction, Kind
-from cusim.schedule.parse.settings import ELEMENT_BYTES
 from cusim.schedule.parse.steps import TRANSCENDENTALS
 from cusim.schedule.plan.operations import (
     Await,
@@ -21,7 +20,9 @@ from cusim.schedule.plan.operations import (
     RaiseFlag,
     Read,
     Registers,
+    Seldom,
     Store,
+    Valu,
     Wait,
     Write,
 )
@@ -31,6 +32,16 @@ _SIZE = 16  # bytes of code in every instruction
 _COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
 _TEMPORARY = (VGPR + 1,)
 _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
+# The functions of kernels/softmax.h that are not one plain instruction.
+_FUNCTIONS = {
+    "same": (),
+    "power_of_2": (("ex2", Kind.TRANSCENDENTAL),),
+    "inverse_of": (("rcp", Kind.TRANSCENDENTAL),),
+    "mask": (("isetp", Kind.VALU), ("fsel", Kind.VALU)),
+    "raise_maximum": (("fsetp", Kind.VALU), ("fsel", Kind.VALU)),
+    "max_across": (("ds_read_b32", Kind.LDS_PERMUTE), ("fmnmx", Kind.VALU)),
+    "sum_across": (("ds_read_b32", Kind.LDS_PERMUTE), ("fadd", Kind.VALU)),
+}
 Numbers = tuple[int, ...]
 
 
@@ -42,7 +53,7 @@ def is_fenced(before: Sequence[Operation], operation: Operation) -> bool:
     if isinstance(operation, Mfma):
         return len(before) > 1 and all(isinstance(each, Read) for each in before[-2:])
     lifted = isinstance(operation, Fetch | Load | Read | Write | Wait | RaiseFlag | Await)
-    return lifted and bool(before) and isinstance(before[-1], Mfma)
+    return lifted and isinstance(next((each for each in reversed(before) if not isinstance(each, Valu)), None), Mfma)
 
 
 def emit(
@@ -146,7 +157,20 @@ class NvidiaCode:
         return [emit(origin, "isetp", Kind.VALU), emit(origin, "bra", Kind.BRANCH, detail="skip")]
 
     def trip_end(self, origin: Origin) -> list[Instruction]:
-        return trip_end(origin, sum(isinstance(each, Fetch) for each in self.program.loop[0]), self._counters.last())
+        cursors = sum(isinstance(each, Fetch) and self.plan.has_cursor(each) for each in self.program.loop[0])
+        return trip_end(origin, cursors, self._counters.last())
+
+    def skipped(self, seldom: Seldom) -> list[Instruction]:
+        return [each for operation in seldom.operations for each in self._valu(operation)]
+
+    def _valu(self, valu: Valu) -> list[Instruction]:
+        result = self._numbers(valu.result)
+        sources = tuple(number for each in (*valu.sources, valu.carried) if each for number in self._numbers(each))
+        forms = _FUNCTIONS.get(valu.function, ((valu.function, Kind.VALU),))
+        return [
+            emit(valu.origin, form, kind, result, sources + result * at, width=4)
+            for at, (form, kind) in enumerate(forms)
+        ]
 
     def exit(self, origin: Origin) -> list[Instruction]:
         return [emit(origin, "exit", Kind.END)]
@@ -165,10 +189,19 @@ class NvidiaCode:
             case Mfma(_, first, second, accumulator):
                 sums = self._numbers(accumulator)
                 operands = self._numbers(first) + self._numbers(second)
-                reads = operands + sums + self._counters.also_awaited(operands)
+                reads = operands + sums * (not operation.fresh) + self._counters.also_awaited(operands)
                 return [emit(origin, self.plan.mfma_opcode, Kind.MFMA, sums, reads)]
             case Fetch() | Load() | Read() | Write():
                 return self._access(operation)
+            case Valu():
+                return self._valu(operation)
+            case Seldom(factors=factors):
+                tested = tuple(number for each in factors for number in self._numbers(each))
+                tests = [
+                    emit(origin, form, Kind.VALU, _TEMPORARY, tested + _TEMPORARY)
+                    for form in ["setp"] * max(len(factors), 1) + ["vote"] * bool(factors)
+                ]
+                return [*tests, emit(origin, "bra", Kind.BRANCH, (), _TEMPORARY, detail="seldom")]
             case Commit():
                 return [emit(origin, "cp_async_commit", Kind.NOP, detail="group")]
             case Wait(_, vmcnt, _, groups):
@@ -176,9 +209,9 @@ class NvidiaCode:
             case Barrier():
                 return barrier(origin)
             case Store(_, registers):
-                width, sums = registers.width * ELEMENT_BYTES[self.plan.output], self._numbers(registers)
-                convert = [] if self.plan.output == "f32" else [emit(origin, "cvt_pack", Kind.VALU, sums[:1], sums)]
-                return [*convert, emit(origin, "st_global", Kind.STORE, (), sums, width=width)]
+                output, sums = self.plan.tensors[-1].format, self._numbers(registers)
+                convert = [] if output.bits == 32 else [emit(origin, "cvt_pack", Kind.VALU, sums[:1], sums)]
+                return [*convert, emit(origin, "st_global", Kind.STORE, (), sums, width=output.bytes(registers.width))]
             case Plain(_, opcode, registers, immediate):
                 kind = _PAUSES.get(opcode, Kind.TRANSCENDENTAL if opcode in TRANSCENDENTALS else Kind.VALU)
                 numbers = self._numbers(registers[0]) if registers else ()
@@ -188,7 +221,10 @@ class NvidiaCode:
     def _access(self, operation: Fetch | Load | Read | Write) -> list[Instruction]:
         origin = operation.origin
         if isinstance(operation, Fetch):
-            return fetch(origin, operation.width, first=not self._fetching)
+            clamp = (
+                [emit(origin, "iadd", Kind.VALU, _TEMPORARY, _TEMPORARY)] * 4 * (not self.plan.has_cursor(operation))
+            )
+            return clamp + fetch(origin, operation.width, first=not self._fetching)
         address = (VGPR + self.allocation.addresses[address_of(operation, self.plan.target)],)
         data, width = self._numbers(operation.registers), 4 * operation.registers.width
         if isinstance(operation, Write):

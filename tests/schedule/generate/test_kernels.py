@@ -17,6 +17,7 @@ from cusim.predict.inputs import load_plan
 from cusim.predict.options import Options
 from cusim.schedule.generate.source import generate
 from tests.gpu.products import wrong_elements
+from tests.shared import SKETCH
 
 OWN = r"""
 format = 1
@@ -110,8 +111,8 @@ def test_reads_that_nothing_uses_keep_their_registers(clang, own, tmp_path):
 
 
 def test_a_sketch_is_labelled_and_stays_inside_its_buffers(clang, tmp_path):
-    built = cusim.build("attention", tmp_path, settings={"iterations": 3, "workgroups": 1})
-    assert built.kernel == "timing_attention"
+    built = cusim.build(SKETCH, tmp_path, settings={"iterations": 3, "workgroups": 1})
+    assert built.kernel == "timing_sketch_1"
     assert "TIMING KERNEL" in built.source.read_text()
     assert "timing kernel" in str(built)
     a, b = (np.zeros(built.to_dict()["buffer_bytes"][name], np.uint8) for name in "ab")
@@ -139,7 +140,7 @@ def test_amd_opcodes_are_refused_for_nvidia(own):
 
 
 def test_the_wait_for_the_clock_stays_out_of_a_short_loop(clang, tmp_path):
-    settings = {"m": 128, "n": 256, "k": 256, "mfma": "16x16x16", "stages": 2}
+    settings = {"m": 128, "n": 256, "k": 256, "mfma": "16x16x16"}
     built = cusim.build("producer-consumer-flags", tmp_path, settings=settings, cycles=True)
     lines = [line.strip() for line in built.assembly.read_text().splitlines()]
     assert {after for line, after in pairwise(lines) if line.startswith("s_memtime")} == {"s_waitcnt lgkmcnt(0)"}
