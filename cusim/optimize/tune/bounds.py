@@ -11,6 +11,7 @@ from cusim.memory.steady import SteadyMemory, steady_memory
 from cusim.optimize.tune.arrange import arrange, lifetimes
 from cusim.optimize.tune.design import Design, Frame, Gemm, Parts
 from cusim.predict.clock import matrix_power, sustained_mhz
+from cusim.schedule.parse.formats import FORMATS
 from cusim.schedule.plan.geometry import LOAD_BYTES, mfma_shapes
 from cusim.schedule.problems.gemm import tile_count
 from cusim.schedule.targets.target import target_of
@@ -106,7 +107,7 @@ class Bounds:
         waiting = memory.latency / (frame.stages + (0.5 if frame.staged else -0.5)) / resident
         step = math.pow(sum(cycles**_SHARPNESS for cycles in (*busy, lines / memory.rate, waiting)), 1 / _SHARPNESS)
         step += (machine.lds.latency + machine.issue.barrier + machine.issue.branch_taken) / resident
-        ends = memory.latency / resident + tile.m * tile.n * ELEMENT_BYTES[self.gemm.output] / memory.rate
+        ends = memory.latency / resident + FORMATS[self.gemm.output].bytes(tile.m * tile.n) / memory.rate
         least, likely = (self.microseconds(frame, each_unit * cycles) for cycles in (least, steps * step + ends))
         return Outlook(least, likely, memory)
 
