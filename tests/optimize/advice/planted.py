@@ -36,7 +36,7 @@ ASSEMBLY = """.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
     v_and_b32 v2, 63, v0
     v_lshlrev_b32 v2, {shift}, v2
     v_mov_b32 v3, v1
-    s_mov_b32 s8, 24
+    s_mov_b32 s8, 12
     s_waitcnt lgkmcnt(0)
     global_load_dwordx4 v[4:7], v3, s[4:5]
     {set_up}

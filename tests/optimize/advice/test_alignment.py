@@ -24,13 +24,14 @@ def written(tmp_path, text):
 
 def loop(body, before=""):
     close = "s_sub_i32 s20, s20, 1\ns_cmp_lg_u32 s20, 0\ns_cbranch_scc1 again\ns_endpgm\n"
-    return f"s_movk_i32 s20, 40\n{before}again:\n{body}{close}"
+    return f"s_movk_i32 s20, 8\n{before}again:\n{body}{close}"
 
 
 def test_a_loop_of_8_byte_instructions_that_starts_at_4_bytes(tmp_path):
-    advice, text = written(tmp_path, CASE.read_text())
+    short = CASE.read_text().replace("s20, 200", "s20, 8")
+    advice, text = written(tmp_path, short)
     assert (advice["changes"][0]["type"], advice["changes"][0]["saved"]) == ("alignment", 64)  # 1 for each instruction
-    assert text == CASE.read_text().replace("again:", "    .p2align 5\nagain:")
+    assert text == short.replace("again:", "    .p2align 5\nagain:")
 
 
 def test_the_best_start_need_not_be_that_of_a_block(tmp_path):

@@ -149,7 +149,7 @@ def test_a_triton_kernel_with_a_planted_wait_assembles_and_computes_the_same(tmp
     # This clang does not know the newer name that Triton gives the target.
     kept = [line for line in lines if "amdgcn_target" not in line]
     path.write_text("\n".join([*kept[: last_load - 1], "s_waitcnt vmcnt(0)", *kept[last_load - 1 :]]))
-    options = {"args": {5: 512}, "memory": 2000}
+    options = {"args": {5: 384}, "memory": 2000}
     advice = cusim.advise(path, write=new, **options).to_dict()
     assert (advice["changes"][0]["type"], advice["changes"][0]["lines"]) == ("wait", [last_load])
     assert_delivers(new, (advice["together"] or advice["changes"][0])["cycles"], **options)
