@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from cusim.api.compare import Comparison as Comparison
     from cusim.api.compare import compare as compare
     from cusim.api.emulate import emulate as emulate
+    from cusim.api.rank import RankedConfigs as RankedConfigs
+    from cusim.api.rank import perf_model as perf_model
+    from cusim.api.rank import rank as rank
     from cusim.api.replay import Accuracy as Accuracy
     from cusim.api.replay import Replay as Replay
     from cusim.api.replay import accuracy as accuracy
@@ -42,6 +45,7 @@ if TYPE_CHECKING:
     from cusim.errors import DeadlockError as DeadlockError
     from cusim.errors import InputError as InputError
     from cusim.errors import MissingToolError as MissingToolError
+    from cusim.optimize.configs.tensors import tensor as tensor
 
 _EXPORTS = {
     "cusim.api.advise": ("Advice", "advise"),
@@ -51,6 +55,7 @@ _EXPORTS = {
     "cusim.api.check": ("Check", "check"),
     "cusim.api.compare": ("Comparison", "compare"),
     "cusim.api.emulate": ("emulate",),
+    "cusim.api.rank": ("RankedConfigs", "perf_model", "rank"),
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
     "cusim.api.result": ("Result",),
     "cusim.api.run": ("run",),
@@ -59,6 +64,7 @@ _EXPORTS = {
     "cusim.api.tune": ("Tuning", "tune"),
     "cusim.api.validate": ("Validation", "validate", "validate_saved"),
     "cusim.errors": ("CusimError", "DeadlockError", "InputError", "MissingToolError"),
+    "cusim.optimize.configs.tensors": ("tensor",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 

@@ -9,7 +9,7 @@ from cusim.optimize.advice.editable import open_editable
 from cusim.optimize.advice.study import Study, study
 from cusim.optimize.advice.writing import Written, require_destination, write_advice
 from cusim.predict.inputs import check_input
-from cusim.predict.options import Arguments, InputPath, Options, Settings
+from cusim.predict.options import Arguments, InputPath, Options, Predictable, Settings
 from cusim.report.advice import advice_blocks, advice_dict
 from cusim.report.tables import Block
 
@@ -44,7 +44,7 @@ class Advice(Displayed):
 
 
 def advise(
-    source: InputPath,
+    source: Predictable,
     *,
     gpu: InputPath | None = None,
     waves: int | None = None,

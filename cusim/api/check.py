@@ -7,7 +7,7 @@ from cusim.api.display import Displayed
 from cusim.checker.findings import Verdict
 from cusim.machine.description import Machine
 from cusim.predict.inputs import check_input
-from cusim.predict.options import Arguments, InputPath, Options, Settings
+from cusim.predict.options import Arguments, InputPath, Options, Predictable, Settings
 from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.tables import Block
 from cusim.workload import Workload
@@ -47,7 +47,7 @@ class Check(Displayed):
 
 
 def check(
-    source: InputPath,
+    source: Predictable,
     *,
     gpu: InputPath | None = None,
     waves: int | None = None,

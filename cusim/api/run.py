@@ -2,12 +2,12 @@
 
 from cusim.api.result import Result
 from cusim.predict.inputs import load_launch
-from cusim.predict.options import Arguments, InputPath, Options, Settings
+from cusim.predict.options import Arguments, InputPath, Options, Predictable, Settings
 from cusim.predict.prediction import predict
 
 
 def run(
-    source: InputPath,
+    source: Predictable,
     *,
     gpu: InputPath | None = None,
     waves: int | None = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cusim.cli import options, output
-from cusim.cli.progress import showing
+from cusim.report.progress import showing
 
 
 def command(

@@ -26,7 +26,7 @@ def _check_memory(given: str | None) -> None:
         memory_setting(given)
 
 
-_INPUT = "A built-in scenario's name, a scenario file, an assembly file or a code object."
+_INPUT = "A built-in scenario's name, a scenario file, an assembly file, a code object or a folder of Triton's cache."
 _SCENARIO = "A built-in scenario's name, or a scenario file."
 
 Input = Annotated[str, Argument(metavar="INPUT", help=_INPUT, callback=_warn_of_copies)]

@@ -8,9 +8,9 @@ from typing import Annotated
 from typer import Option
 
 from cusim.cli import options, output
-from cusim.cli.progress import showing
 from cusim.errors import InputError
 from cusim.files import require_writable
+from cusim.report.progress import showing
 
 _Vary = Annotated[
     list[str] | None,

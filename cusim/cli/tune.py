@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cusim.cli import options, output
-from cusim.cli.progress import showing
+from cusim.report.progress import showing
 
 _Scenario = Annotated[
     str | None,

@@ -9,11 +9,11 @@ import numpy as np
 from cusim.emulator.execute.memory import Bytes
 from cusim.errors import InputError
 from cusim.isa.kernel import Argument, Kernel
+from cusim.isa.triton import SCRATCH_POINTERS
 
 _BUFFER_SPACING = 1 << 40  # so that no overrun lands in another buffer
 _FLOAT_CODES = {2: "e", 4: "f", 8: "d"}
 _HIDDEN_BYTES = 256
-_TRITON_POINTERS = 2  # to scratch areas that it appends to every kernel's arguments
 
 
 def number_bytes(value: float, size: int) -> bytes:
@@ -45,7 +45,7 @@ class Packer:
         omitted = declared[len(values) :]
         if kernel.arguments and (
             len(values) > len(declared)
-            or len(omitted) > _TRITON_POINTERS
+            or len(omitted) > SCRATCH_POINTERS
             or any(a.kind != "global_buffer" for a in omitted)
         ):
             kinds = ", ".join("pointer" if a.kind == "global_buffer" else f"{a.size} bytes" for a in declared)

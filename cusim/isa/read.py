@@ -44,7 +44,11 @@ def read_kernel(
     error too, unless `unknown_cost` gives its cost in cycles.
     """
     path = Path(path)
-    data = read_bytes(path, limits.ASSEMBLY_BYTES)
+    return decode_kernel(read_bytes(path, limits.ASSEMBLY_BYTES), path, kernel, target, unknown_cost)
+
+
+def decode_kernel(data: bytes, path: Path, kernel: str | None, target: str | None, unknown_cost: int | None) -> Kernel:
+    """As `read_kernel`, for a file's content."""
     if not is_binary(data):
         return parse_kernel(
             decode_text(data, path), file=str(path), kernel=kernel, target=target, unknown_cost=unknown_cost

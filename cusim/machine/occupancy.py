@@ -7,6 +7,10 @@ from cusim.machine.description import Machine
 from cusim.workload import Resources
 
 
+class DoesNotFitError(InputError):
+    """A workgroup needs more than a compute unit has."""
+
+
 @dataclass(frozen=True, slots=True)
 class Occupancy:
     """`limits` is how many workgroups each resource alone would allow, and `limiter` names the tightest."""
@@ -44,30 +48,30 @@ def occupancy(resources: Resources, machine: Machine) -> Occupancy:
     limits = {"wave slots": groups(unit.wave_slots)} | limits
     limiter = min(limits, key=limits.__getitem__)
     if not limits[limiter]:
-        raise InputError(f"a workgroup of {resources.waves} waves does not fit the {limiter} of {machine.name}")
+        raise DoesNotFitError(f"a workgroup of {resources.waves} waves does not fit the {limiter} of {machine.name}")
     return Occupancy(limits[limiter], -(-limits[limiter] * resources.waves // unit.simds), limiter, limits)
 
 
 def require_lds(lds_bytes: int, machine: Machine, file: str | None = None, line: int | None = None) -> None:
     if round_up(lds_bytes, machine.lds.granule) > machine.lds.size:
         needs = f"a workgroup needs {lds_bytes:,} bytes of LDS, and {machine.name} has {machine.lds.size:,}"
-        raise InputError(f"{needs}. Use a smaller tile or fewer stages.", file, line)
+        raise DoesNotFitError(f"{needs}. Use a smaller tile or fewer stages.", file, line)
 
 
 def _require_one(resources: Resources, machine: Machine) -> None:
     unit, name = machine.unit, machine.name
     if not 1 <= resources.waves <= unit.workgroup_waves:
-        raise InputError(f"a workgroup has {resources.waves} waves, and {name} allows 1 to {unit.workgroup_waves}")
+        raise DoesNotFitError(f"a workgroup has {resources.waves} waves, and {name} allows 1 to {unit.workgroup_waves}")
     require_lds(resources.lds_bytes, machine)
     most_agprs = unit.wave_registers if unit.accumulator_granule else 0
     if resources.vgprs > unit.wave_registers or resources.agprs > most_agprs:
-        raise InputError(
+        raise DoesNotFitError(
             f"a wave needs {resources.vgprs} VGPRs and {resources.agprs} AGPRs, and {name} gives it at most "
             f"{unit.wave_registers} and {most_agprs}. Use a smaller tile for each wave."
         )
     registers, sharing = allocated_registers(resources, machine), -(-resources.waves // unit.simds)
     if registers * sharing > unit.registers:
-        raise InputError(
+        raise DoesNotFitError(
             f"{resources.waves} waves put {sharing} on a SIMD, each with {registers} registers: "
             f"{registers * sharing} in all, and {name} has {unit.registers}. Use a smaller tile or fewer waves."
         )

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,9 +15,10 @@ from cusim.checker.verdict import verdict_on
 from cusim.errors import InputError, suggestion
 from cusim.files import read_text
 from cusim.isa.kernel import Kernel
+from cusim.isa.triton import CompiledTriton, KernelFile, cached_kernels, kernel_file
 from cusim.machine.description import Machine
 from cusim.machine.load import load_machine, with_values
-from cusim.predict.options import MACHINE_TABLES, InputPath, Options
+from cusim.predict.options import MACHINE_TABLES, InputPath, Options, Predictable
 from cusim.workload import Workload
 from cusim.workload.launch import Launch
 
@@ -41,23 +44,25 @@ class SourceFile(NamedTuple):
 
     code: "Scenario | Kernel"
     machine: Machine
+    file: KernelFile | None = None  # of a kernel
 
 
-def load_input(source: InputPath, options: Options) -> Input:
+def load_input(source: Predictable, options: Options) -> Input:
     """A scenario, an assembly file or a code object. A scenario that races is refused."""
     return resolve(_read_with_flags(source, options), options)
 
 
-def load_launch(source: InputPath, options: Options) -> LoadedLaunch:
+def load_launch(source: Predictable, options: Options) -> LoadedLaunch:
     """As `load_input`, for the whole grid."""
     return resolve_launch(_read_with_flags(source, options), options)
 
 
 def check_input(
-    source: InputPath, options: Options, waive: Iterable[str | int] | str
+    source: Predictable, options: Options, waive: Iterable[str | int] | str
 ) -> tuple[Verdict, Workload, Machine]:
     """The checker's verdict on an input, and what it is about."""
-    code, machine = read = _read_with_flags(source, options)
+    read = _read_with_flags(source, options)
+    code, machine, options = _as_launched(read, options)
     if isinstance(code, Kernel):
         from cusim.checker.compiled import check_kernel
 
@@ -67,7 +72,7 @@ def check_input(
     return verdict_on(workload, machine, waive), workload, machine
 
 
-def _read_with_flags(source: InputPath, options: Options) -> SourceFile:
+def _read_with_flags(source: Predictable, options: Options) -> SourceFile:
     read = read_source(source, options)
     if options.kernel_flags and not isinstance(read.code, Kernel):
         message = f"{options.kernel_flags[0]} is for assembly and code objects. Change a scenario with --set"
@@ -86,23 +91,44 @@ def load_plan(source: InputPath, options: Options) -> "Plan":
     return plan
 
 
-def read_source(source: InputPath, options: Options) -> SourceFile:
+def read_source(source: Predictable, options: Options) -> SourceFile:
     """The input and its GPU, both under the settings."""
-    if names_scenario(source):
-        return SourceFile(*_read_scenario(source, options))
-    from cusim.isa.read import read_kernel
+    if not isinstance(source, CompiledTriton):
+        if names_scenario(source):
+            return SourceFile(*_read_scenario(source, options))
+        path = Path(source)
+        if not cached_kernels(path) if path.is_dir() else path.suffix.lower() in _TRACE_SUFFIXES:
+            message = "is not a scenario or a kernel. For a thread trace, use `cusim trace` or `cusim replay`"
+            raise InputError(message, path)
+    target = None if options.gpu is None else load_machine(options.gpu).target
+    return read_code(kernel_file(source, options.kernel, target), options)
 
-    path, gpu = Path(source), options.gpu
-    if path.is_dir() or path.suffix.lower() in _TRACE_SUFFIXES:
-        raise InputError("is not a scenario or a kernel. For a thread trace, use `cusim trace` or `cusim replay`", path)
+
+def read_code(file: KernelFile, options: Options) -> SourceFile:
+    from cusim.isa.read import decode_kernel
+
+    gpu = options.gpu
     target = None if gpu is None else load_machine(gpu).target
-    code = read_kernel(path, kernel=options.kernel, target=target, unknown_cost=options.unknown_cost)
-    return SourceFile(code, machine_with(code.target if gpu is None else gpu, options))
+    code = decode_kernel(file.data, file.path, options.kernel, target, options.unknown_cost)
+    return SourceFile(code, machine_with(code.target if gpu is None else gpu, options), file)
+
+
+def _as_launched(read: SourceFile, options: Options) -> tuple["Scenario | Kernel", Machine, Options]:
+    """With what Triton knows beside the code, if it compiled it."""
+    code, triton = read.code, read.file and read.file.triton
+    if not (triton and isinstance(code, Kernel)):
+        return code, read.machine, options
+    lds = triton.lds if options.lds is None else options.lds
+    return (
+        triton.named(code),
+        read.machine,
+        replace(options, args=triton.passed(options.args or {}, code.file), lds=lds),
+    )
 
 
 def resolve(read: SourceFile, options: Options, *, may_race: bool = False) -> Input:
     """Lower a scenario, or find a kernel's paths."""
-    code, machine = read
+    code, machine, options = _as_launched(read, options)
     if isinstance(code, Kernel):
         from cusim.emulator.paths.compiled import kernel_workload
 
@@ -117,7 +143,7 @@ def resolve(read: SourceFile, options: Options, *, may_race: bool = False) -> In
 
 def resolve_launch(read: SourceFile, options: Options) -> LoadedLaunch:
     """As `resolve`, for the whole grid."""
-    code, machine = read
+    code, machine, options = _as_launched(read, options)
     if isinstance(code, Kernel):
         from cusim.emulator.grid.launch import kernel_launch
 
@@ -158,8 +184,15 @@ def _plan(scenario: "Scenario", machine: Machine, waves: int | None) -> "Plan":
     return resolved
 
 
-def names_scenario(source: InputPath) -> bool:
+def names_scenario(source: Predictable) -> bool:
     """Whether `source` stands for a scenario. A bare word that is no file can only be a misspelt name of one."""
+    if isinstance(source, CompiledTriton):
+        return False
+    if not isinstance(source, str | PathLike):
+        raise InputError(
+            f"an input is a name, a path or a compiled Triton kernel, not a {type(source).__name__}. "
+            "`cusim.rank` compiles a @triton.jit function"
+        )
     path = Path(source)
     if "\n" in str(source):
         raise InputError("an input is a name or a path, not a file's text. Write the text to a file first")

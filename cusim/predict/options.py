@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cusim.errors import InputError
+from cusim.isa.triton import CompiledTriton
 from cusim.machine.description import Machine
 from cusim.memory.setting import memory_setting
 
 InputPath = str | Path  # a built-in scenario's or GPU's name, or a file
+Predictable = InputPath | CompiledTriton
 Settings = Mapping[str, object]
 Arguments = Mapping[str | int, int | float]
 

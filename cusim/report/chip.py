@@ -10,7 +10,7 @@ from cusim.words import counted
 
 NO_GRID = "The time of the launch needs its grid: give --arg grid_x=N, and grid_y and grid_z if it has them."
 
-_LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}
+LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}
 _CLOCKS = {"given": "as given", "peak": "the peak", "sustained": "what the power limit allows"}
 _PHASES = {"launch": "launch", "start": "before the loop", "loop": "loop", "end": "after it", "idle": "idle units"}
 
@@ -22,7 +22,7 @@ def microseconds(seconds: float) -> str:
 def chip_facts(estimate: ChipEstimate) -> Facts:
     tflops = f", {estimate.tflops:,.{0 if estimate.tflops >= 10 else 2}f} TFLOPS" if estimate.tflops else ""
     phases = (f"{_PHASES[name]} {percent(time / estimate.seconds, 0)}" for name, time in estimate.phases.items())
-    levels = (f"{_LEVELS[level]} {rate:.2f} TB/s" for level, rate in estimate.tb_per_s.items() if rate)
+    levels = (f"{LEVELS[level]} {rate:.2f} TB/s" for level, rate in estimate.tb_per_s.items() if rate)
     rows = [
         ("Time", f"{microseconds(estimate.seconds)} us{tflops}"),
         ("Where it goes", ", ".join(phases)),
@@ -33,8 +33,8 @@ def chip_facts(estimate: ChipEstimate) -> Facts:
         ("Clock", f"{estimate.clock_mhz:,.0f} MHz, {_CLOCKS[estimate.clock_basis]}"),
         ("Traffic", ", ".join(levels) or "none"),
     ]
-    if estimate.limit in _LEVELS:
-        rows.append(("Limited by", f"the bandwidth of the chip's {_LEVELS[estimate.limit]}"))
+    if estimate.limit in LEVELS:
+        rows.append(("Limited by", f"the bandwidth of the chip's {LEVELS[estimate.limit]}"))
     return Facts(rows, title="The whole launch")
 
 

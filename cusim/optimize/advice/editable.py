@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cusim import limits
-from cusim.files import decode_text, read_bytes
+from cusim.files import read_bytes
 from cusim.isa.kernel import Kernel
 from cusim.isa.read import is_binary
 from cusim.machine.description import Machine
@@ -12,8 +12,8 @@ from cusim.optimize.advice.assembly_text import AssemblyText
 from cusim.optimize.advice.edits import InputForm, Subject
 from cusim.optimize.advice.kernel import KernelSubject
 from cusim.optimize.advice.scenario import ScenarioSubject
-from cusim.predict.inputs import SourceFile, read_source, resolve
-from cusim.predict.options import InputPath, Options
+from cusim.predict.inputs import read_source, resolve
+from cusim.predict.options import Options, Predictable
 from cusim.schedule.parse.load import builtin_scenarios
 from cusim.workload import Workload
 
@@ -28,22 +28,19 @@ class EditableInput(NamedTuple):
     newline: str  # that its file has
 
 
-def open_editable(source: InputPath, options: Options) -> EditableInput:
-    code, machine = read = read_source(source, options)
+def open_editable(source: Predictable, options: Options) -> EditableInput:
+    code, machine, file = read = read_source(source, options)
     workload, path = resolve(read, options, may_race=True).workload, Path(code.file)
-    data = read_bytes(path, limits.ASSEMBLY_BYTES)
+    data = file.data if file else read_bytes(path, limits.ASSEMBLY_BYTES)
     subject: Subject
     gpu = options.gpu
     if isinstance(code, Kernel):
-        text = (
-            None
-            if is_binary(data)
-            else AssemblyText(decode_text(data, path), code, options.kernel, options.unknown_cost)
-        )
+        assert file
+        text = None if is_binary(data) else AssemblyText(file.text(), code, options.kernel, options.unknown_cost)
         form = InputForm.CODE_OBJECT if text is None else InputForm.LISTING if text.disassembled else InputForm.ASSEMBLY
 
         def walk(kernel: Kernel) -> Workload:
-            return resolve(SourceFile(kernel, machine), options).workload
+            return resolve(read._replace(code=kernel), options).workload
 
         subject = KernelSubject(workload, text if form is InputForm.ASSEMBLY else None, walk)
     else:

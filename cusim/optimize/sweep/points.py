@@ -3,14 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from cusim import limits
 from cusim.errors import InputError, MissingToolError, suggestion
-from cusim.files import read_bytes
 from cusim.isa.kernel import Kernel
 from cusim.machine.load import with_values
 from cusim.memory.setting import memory_setting
@@ -105,16 +102,16 @@ def evaluate(point: SweepPoint) -> Row:
 
 def _read(source: InputPath, options: Options) -> tuple[SourceFile, str]:
     """With a digest of all that was read."""
-    code, machine = read_source(source, options)
-    content = code.document.data if isinstance(code, Scenario) else read_bytes(Path(code.file), limits.ASSEMBLY_BYTES)
+    code, machine, file = read_source(source, options)
+    content = code.document.data if isinstance(code, Scenario) else file and (file.data, repr(file.triton))
     machine = msgspec.structs.replace(machine, provenance={})  # most of its bytes, and of no use to a worker
-    return SourceFile(code, machine), digest(content, msgspec.to_builtins(machine))
+    return SourceFile(code, machine, file), digest(content, msgspec.to_builtins(machine))
 
 
 def _changed(read: SourceFile, options: Options) -> SourceFile:
     """A kernel swept beside scenarios takes only the machine's keys."""
     code = with_overrides(read.code, options.scenario_settings) if isinstance(read.code, Scenario) else read.code
-    return SourceFile(code, with_values(read.machine, options.machine_settings))
+    return SourceFile(code, with_values(read.machine, options.machine_settings), read.file)
 
 
 def _reason(error: InputError, read: SourceFile) -> str:

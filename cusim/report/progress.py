@@ -1,11 +1,11 @@
-"""Progress of a long command, on stderr: a bar on a terminal, and a line now and then in a log."""
+"""Progress of long work, on stderr: a bar on a terminal, and a line now and then in a log."""
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from cusim.cli import output
+from cusim.report.console import note
 
 _LOG_SECONDS = 2.0  # between two lines, at the least
 
@@ -33,7 +33,7 @@ def _log() -> Show:
     def show(share: float, text: str) -> None:
         nonlocal due, last
         if text != last and (share >= 1 or time.monotonic() >= due):
-            output.note(text)
+            note(text)
             due, last = time.monotonic() + _LOG_SECONDS, text
 
     return show

@@ -1,0 +1,1 @@
+"""Ranking the configs of a Triton kernel. Only `compile` imports Triton."""
