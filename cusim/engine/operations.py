@@ -67,6 +67,7 @@ class PricedStep:
         self.poll, self.signal = touched.poll, touched.signal
         self.issue_cycles = machine.issue.period  # before this wave can issue again
         self.busy = 0  # on its ALU, matrix pipe or inbound bus; for a nop, the time before it retires
+        self.side_busy = 0  # on the pipe for transcendentals, where that works beside the ALU
         self.latency = self.prefix = 0
         self.valu_after = self.packed_after = self.memory_after = 0  # the shadows of an MFMA
         self.vmcnt, self.lgkmcnt = instruction.vmcnt, instruction.lgkmcnt
@@ -115,6 +116,9 @@ class PricedStep:
                 self.prefix = round_up(issue.scale_prefix, issue.period)
             return
         self.latency = issue.valu_latency
+        if self.kind is Kind.TRANSCENDENTAL and issue.transcendental_pipe:
+            self.side_busy, self.busy = self.busy, round_up(issue.valu, issue.period)
+            self.latency += self.side_busy
         if issue.valu_to_memory:
             self.to_memory = round_up(issue.valu_to_memory + self.busy - issue.valu, issue.period)
         if any(register < VGPR and register != SCC for register in instruction.writes):

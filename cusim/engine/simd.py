@@ -69,7 +69,7 @@ class Simd:
         self._clauses = machine.memory.clauses
         self._counter_limit = machine.memory.counter_limit
         # The next turn in which each can issue. `_after` times are the ends of an MFMA's shadow.
-        self._vector_at = self._scalar_at = self._branch_at = self._any_at = 0
+        self._vector_at = self._side_at = self._scalar_at = self._branch_at = self._any_at = 0
         self._valu_after = self._packed_after = self._memory_after = 0
 
     def rank(self) -> None:
@@ -183,12 +183,16 @@ class Simd:
             return self._refuse(wave, shadow, _MATRIX_BUSY)
         if self._vector_at > now:
             return self._refuse(wave, self._vector_at, _VALU_BUSY)
+        if operation.side_busy and self._side_at > now:
+            return self._refuse(wave, self._side_at, _VALU_BUSY)
         if self.matrix_at <= now:
             # A ready MFMA beats a VALU instruction whatever their ages.
             for other in self.waves:
                 if other.at <= now and other.operation.port == MATRIX and other.priority >= wave.priority:
                     return self._refuse(wave, now + 1, _ARBITRATION)
         self._vector_at = now + operation.busy
+        if operation.side_busy:
+            self._side_at = now + operation.side_busy
         return wave.retire(now, now + operation.latency if operation.latency else 0)
 
     def _scalar(self, wave: ResidentWave, operation: PricedStep, now: int) -> None:
@@ -268,6 +272,6 @@ class Simd:
 
     def state(self, now: int) -> tuple[object, ...]:
         ports = (self._vector_at, self._scalar_at, self._branch_at, self._any_at, self.matrix_at + self._matrix_tail)
-        shadows = (self._valu_after, self._packed_after, self._memory_after)
+        shadows = (self._valu_after, self._packed_after, self._memory_after, self._side_at)
         order = tuple(wave.number for wave in self.waves)
         return order, self._stolen, *(max(time - now, 0) for time in (*ports, *shadows))

@@ -49,6 +49,7 @@ class Issue(Section, frozen=True, kw_only=True):
     fair: bool = False  # with `single`, the wave that issued longest ago wins, not the oldest
     by_workgroup: bool = False  # with `fair`, that holds within a workgroup, and an older workgroup still wins
     valu_latency: Cycles = 0  # until a result can be used, where a scoreboard enforces that
+    transcendental_pipe: bool = False  # transcendentals have their own, and hold the VALU only for `valu`
     packed: Cycles = 0  # on the VALU, if more than `valu`
     scale_prefix: Cycles = 0  # a scaled MFMA loads its scales first, unless it had to wait anyway
     # Interlocks within one wave, from the issue of the first instruction to the earliest issue of the second.

@@ -72,6 +72,7 @@ class _Streams:
         ends = starts + tensor.end.value(self.names) if tensor.end else None
         first = (access.body or 0) + load.tile.ahead  # the K step that it loads in the first trip
         at_cursor = access.body is not None and plan.has_cursor(load)  # past the last K step, that reads nothing
+        is_idle = at_cursor
         for last, chosen in self.kinds.items():
             if access.repeats:
                 counts = np.minimum(trips, (last - first) // plan.unroll + 1) if at_cursor else trips
@@ -86,6 +87,10 @@ class _Streams:
                 if np.ndim(shift) == 0:
                     offsets, shift = offsets + shift, 0
             if np.any(runs):
+                is_idle = False
                 own = starts if np.all(runs) and np.ndim(shift) == 0 else np.where(runs, starts + shift, ABSENT)
                 where = (lanes, offsets, access.progress[: len(offsets)], own, executions, ends)
                 yield Stream(access.instruction, tensor.argument.upper(), load.width, *where)
+        if is_idle:  # without a stream, its addresses would count as unknown
+            nowhere = (lanes, access.progress * 0, access.progress, self.zeros + ABSENT)
+            yield Stream(access.instruction, tensor.argument.upper(), load.width, *nowhere)

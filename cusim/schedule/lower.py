@@ -14,6 +14,7 @@ from cusim.schedule.plan import operations as ops
 from cusim.schedule.plan.registers import allocate
 from cusim.schedule.targets.amd import AmdCode
 from cusim.schedule.targets.nvidia import NvidiaCode
+from cusim.schedule.targets.reorder import reordered
 from cusim.schedule.targets.stalls import with_stalls
 from cusim.schedule.targets.target import NVIDIA
 from cusim.workload import NO_ACCESS, Segment, Wave, Workload
@@ -75,13 +76,16 @@ class Lowering:
     def __init__(self, plan: ops.Plan) -> None:
         self.plan = plan
         self._instructions: list[Instruction] = []
-        self._programs = [_Compiler(plan, program, self._instructions).compile() for program in plan.programs]
+        self._labels: set[int] = set()
+        self._programs = [_Compiler(plan, each, self._instructions, self._labels).compile() for each in plan.programs]
         self._workloads: dict[tuple[int, int], Workload] = {}
 
     @cached_property
     def _code(self) -> tuple[Instruction, ...]:
-        plan = self.plan
-        return tuple(with_stalls(self._instructions, plan.machine) if plan.target is NVIDIA else self._instructions)
+        machine = self.plan.machine
+        if self.plan.target is not NVIDIA:
+            return tuple(self._instructions)
+        return tuple(with_stalls(reordered(self._instructions, self._labels, machine), machine))
 
     def _extent(self, names: dict[str, Any]) -> tuple[Any, Any]:
         """The K steps of the workgroups with these values, and the first that is masked."""
@@ -171,10 +175,10 @@ class Lowering:
 
 
 class _Compiler:
-    """Appends one program to `code`."""
+    """Appends one program to `code`, and to `labels` the places in it that a wave may come to from elsewhere."""
 
-    def __init__(self, plan: ops.Plan, program: ops.Program, code: list[Instruction]) -> None:
-        self.plan, self.program, self.code = plan, program, code
+    def __init__(self, plan: ops.Plan, program: ops.Program, code: list[Instruction], labels: set[int]) -> None:
+        self.plan, self.program, self.code, self.labels = plan, program, code, labels
         self.dialect = (NvidiaCode if plan.target is NVIDIA else AmdCode)(
             plan, program, allocate(program, plan.machine)
         )
@@ -198,6 +202,7 @@ class _Compiler:
     def _place(self, seldom: ops.Seldom) -> range:
         start = len(self.code)
         self.code += self.dialect.skipped(seldom)
+        self.labels.add(len(self.code))
         return range(start, len(self.code))
 
     def _add(self, section: _Section, instructions: list[Instruction]) -> None:
@@ -207,6 +212,7 @@ class _Compiler:
     def _section(self, section: _Section, operations: tuple[ops.Operation, ...]) -> _Section:
         """A lazy rescale is taken never to run: after the first K step, only unusual scores make it."""
         offsets: set[int] = set()
+        self.labels.add(len(self.code))
         for operation in operations:
             if isinstance(operation, ops.Fetch | ops.Load) and operation.tile.ahead not in offsets:
                 offsets.add(operation.tile.ahead)

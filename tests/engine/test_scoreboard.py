@@ -53,6 +53,12 @@ def test_a_result_is_usable_after_its_latency():
     assert run([chained, chained, ADD], issue__valu_latency=5)[0].issue.tolist() == [0, 5, 7]
 
 
+def test_other_work_goes_on_beside_a_pipe_for_transcendentals():
+    exp = emit(HERE, "ex2", Kind.TRANSCENDENTAL)
+    times = [run([exp, ADD, exp], issue__transcendental_pipe=switch)[0].issue.tolist() for switch in (False, True)]
+    assert times == [[0, 8, 10], [0, 2, 8]]
+
+
 def test_an_older_workgroup_wins_only_if_the_machine_goes_by_workgroup():
     def second_mfmas(switch):
         waves = run(*[[MFMA] * 3] * 4, groups=2, issue__by_workgroup=switch)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import cusim
 from cusim.gpu.build import build_kernel
 from cusim.gpu.compile import find_cuda_tool
 from cusim.isa.instruction import VGPR, Kind
@@ -14,6 +15,7 @@ from cusim.schedule.generate.source import generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Fetch, Origin
 from cusim.schedule.targets.nvidia import barrier, emit, fence
+from cusim.schedule.targets.reorder import reordered
 from cusim.schedule.targets.stalls import with_stalls
 
 HERE = Origin("", 1)
@@ -42,6 +44,20 @@ def test_mfmas_hide_the_spacing_of_fences():
 def test_only_an_mfma_that_needs_a_recent_sum_is_stalled():
     assert stalls(mfma(0), mfma(1), mfma(0)) == [0, 18, 0]
     assert not any(stalls(*(mfma(number % 4) for number in range(8))))
+
+
+def test_an_mfma_passes_arithmetic_that_waits_but_no_label():
+    chain = [emit(HERE, "fadd", Kind.VALU, (VGPR + 9,), (VGPR + 9,)) for _ in range(2)]
+    code, machine = [*chain, mfma(0), mfma(9)], load_machine("h100")
+    assert reordered(code, (), machine) == [chain[0], code[2], chain[1], code[3]]
+    assert reordered(code, (2,), machine) == code
+
+
+def test_a_fetch_past_the_last_k_step_is_no_traffic():
+    buffers = cusim.run("split-k", gpu="h100", settings={"size": "64x64x1536", "split_k": 2}).to_dict()["chip"][
+        "buffers"
+    ]
+    assert {each["buffer"] for each in buffers} == {"A", "B", "PARTIALS", "C"}
 
 
 def kernel_text(plan):

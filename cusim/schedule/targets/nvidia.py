@@ -151,7 +151,9 @@ class NvidiaCode:
         return [emit(origin, "iadd", Kind.VALU)] * count + [emit(origin, "clear", Kind.VALU)] * zeros
 
     def k_offset(self, origin: Origin) -> list[Instruction]:
-        return [emit(origin, "uiadd", Kind.SALU), emit(origin, "isetp", Kind.VALU)]
+        """Right after a barrier, ptxas has nothing with which to hide the wait for this predicate."""
+        exposed = bool(self._previous) and isinstance(self._previous[-1], Barrier)
+        return [emit(origin, "uiadd", Kind.SALU), emit(origin, "setp" if exposed else "isetp", Kind.VALU)]
 
     def skip(self, origin: Origin) -> list[Instruction]:
         return [emit(origin, "isetp", Kind.VALU), emit(origin, "bra", Kind.BRANCH, detail="skip")]
@@ -201,7 +203,8 @@ class NvidiaCode:
                     emit(origin, form, Kind.VALU, _TEMPORARY, tested + _TEMPORARY)
                     for form in ["setp"] * max(len(factors), 1) + ["vote"] * bool(factors)
                 ]
-                return [*tests, emit(origin, "bra", Kind.BRANCH, (), _TEMPORARY, detail="seldom")]
+                awaited = _TEMPORARY + self._counters.last()  # ptxas lets no branch pass a pending read
+                return [*tests, emit(origin, "bra", Kind.BRANCH, (), awaited, detail="seldom")]
             case Commit():
                 return [emit(origin, "cp_async_commit", Kind.NOP, detail="group")]
             case Wait(_, vmcnt, _, groups):

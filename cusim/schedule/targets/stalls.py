@@ -9,9 +9,13 @@ from cusim.machine.description import Machine
 _QUEUED = ("ldmatrix_x4", "ds_read_b32", "ds_write_b128", "cp_async", "cp_async_commit", "ld_global", "st_global")
 # By the form of an instruction, the least cycles since each earlier form. They are the least in nvcc 13's listings.
 _SPACING: dict[str, dict[str, int]] = {
-    **{form: dict.fromkeys(_QUEUED, 4) for form in (*_QUEUED, "lds_padding")},
+    **{form: dict.fromkeys(_QUEUED, 4) for form in _QUEUED},
+    "lds_padding": dict.fromkeys(_QUEUED, 4) | {"setp": 13},
+    "setp": {"uiadd": 7},
     "preexit": {"preexit": 8, "cp_async_wait": 4},
     "bar_sync": {"preexit": 8},
+    "vote": {"setp": 13},
+    "bra": {"setp": 13, "vote": 13},
     "mfma": {"cp_async": 4},
 }
 
