@@ -7,7 +7,7 @@ import numpy as np
 
 from cusim.checker.breaches import BreachFinder
 from cusim.checker.findings import Fault, Verdict
-from cusim.checker.paths.workload import covering_workload
+from cusim.checker.paths.workload import cheap_to_compare, covering_workload
 from cusim.checker.verdict import verdict_from
 from cusim.checker.waivers import waivers_for
 from cusim.emulator.paths.kernel_args import Values
@@ -31,15 +31,16 @@ def check_kernel(
     notes = list(kernel.assumptions)
     with np.errstate(all="ignore"):
         block = LaunchRequest(kernel, machine, args or {}, lds).block(waves, notes)
-    workload = covering_workload(kernel, machine, block, args or {}, lds)
+    traced = cheap_to_compare(kernel)
+    workload = covering_workload(kernel, machine, block, args or {}, lds, traced)
     paths = [(witness, list(each)) for witness, each in BreachFinder(workload, machine).breaches()]
-    # To trace what is written takes most of a kernel's instructions, so it is done only for writes that race.
+    # To trace what is written often takes most of a kernel's instructions, and is then done only for writes that race.
     pairs = {each.indexes for _, breaches in paths for each in breaches if each.fault == Fault.WRITE_AFTER_WRITE}
     alike = (
         pair for pair in pairs if {workload.code[index].kind for index in pair} in ({Kind.LDS_WRITE}, {Kind.LOAD_LDS})
     )
-    if compared := {index for pair in alike for index in pair}:
-        workload = covering_workload(kernel, machine, block, args or {}, lds, compared)
+    if not (compared := {index for pair in alike for index in pair}) <= traced:
+        workload = covering_workload(kernel, machine, block, args or {}, lds, compared | traced)
         paths = [(witness, list(each)) for witness, each in BreachFinder(workload, machine).breaches()]
     verdict = verdict_from(paths, workload, waivers_for(workload, waive))
     keys = workload.coverage.open_arguments if workload.coverage else ()

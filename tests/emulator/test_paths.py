@@ -11,7 +11,6 @@ from cusim import limits
 from cusim.emulator.paths.traced import with_addresses
 from cusim.emulator.paths.walk import Walk
 from cusim.errors import InputError
-from cusim.machine.load import load_machine
 from cusim.workload import NO_ACCESS, Segment
 from tests.emulator.programs import accesses_of, lines, workload
 
@@ -150,6 +149,7 @@ def test_spilled_addresses_are_followed():
     np.testing.assert_array_equal(access.lds[0], 48 + 4 * LANE)
 
 
+@pytest.mark.parametrize("pasted", [f"loop: | ds_read_b64 v[20:21], v0 | {MFMA} | s_cbranch_scc1 loop", MFMA])
 def test_a_pasted_loop_runs_with_nothing_known(pasted):
     found = workload(pasted)
     assert trips_of(found) == 64
@@ -210,7 +210,7 @@ def test_a_recorded_path_gets_the_same_addresses_whatever_order_its_waves_came_i
     steps = found.groups[0][0].expand().steps
     bare = (Segment(steps, np.full_like(steps, NO_ACCESS)),)
     group = tuple(replace(found.groups[0][0], segments=bare, place=(simd, 0)) for simd in range(4))
-    traced = with_addresses(replace(found, groups=(group, group), accesses=()), load_machine("gfx950"))
+    traced = with_addresses(replace(found, groups=(group, group), accesses=())).workload_of(0)
     for position, number in enumerate((0, 2, 1, 3)):
         ours, theirs = accesses_of(traced, "ds_read_b32", position), accesses_of(found, "ds_read_b32", number)
         np.testing.assert_array_equal([access.lds for access in ours], [access.lds for access in theirs])

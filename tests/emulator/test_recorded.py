@@ -17,7 +17,8 @@ from tests.shared import shared
 )
 def test_a_traced_gemm_reads_only_lds_that_it_wrote(name, gpu, waves, lds_bytes):
     machine = load_machine(gpu)
-    found = with_addresses(trace_workload(read_trace(shared(f"traces/{name}.tar.xz")), machine, waves=waves), machine)
+    traced = trace_workload(read_trace(shared(f"traces/{name}.tar.xz")), machine, waves=waves)
+    found = with_addresses(traced).workload_of(0)
     read, written = np.zeros((2, machine.lds.size), bool)
     touched = {Kind.LDS_READ: read, Kind.LDS_WRITE: written, Kind.LOAD_LDS: written}
     for segment in (segment for wave in found.groups[0] for segment in wave.segments):

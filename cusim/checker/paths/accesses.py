@@ -4,8 +4,10 @@ An access may depend on variables that its path leaves free. Then the path is li
 access has had each of its few addresses, and each lane active. One with many addresses gets the range of them.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import islice, pairwise
+from operator import or_
 from random import Random
 
 import numpy as np
@@ -18,9 +20,10 @@ from cusim.checker.paths.walk import Edge, SymbolicWalk, WavePath
 from cusim.emulator.paths.segments import repeating_runs
 from cusim.emulator.semantics.addresses import DROPPED_LDS
 from cusim.emulator.semantics.registers import Lanes, lanes_of
-from cusim.emulator.symbolic.memory import NOT_LDS
+from cusim.emulator.symbolic.masks import Mask
+from cusim.emulator.symbolic.memory import NOT_LDS, SymbolicUse
 from cusim.emulator.symbolic.program import SymbolicKernel
-from cusim.emulator.symbolic.terms import LANE_DATA, Term, Valuation, VariableKind, support_of
+from cusim.emulator.symbolic.terms import LANE_DATA, Constant, Term, Valuation, VariableKind, support_of
 from cusim.workload import NO_ACCESS, Access, Poll, Segment, Signal, Wave
 from cusim.workload.coverage import BELOW_LDS, Witness
 
@@ -31,6 +34,12 @@ _LANE_DATA_SAMPLES = 5
 _NEGATIVE = 1 << 20  # addresses this far below 0 are mistakes. Compilers switch lanes off with more distant ones
 
 Range = tuple[int, int]
+
+
+def _extent(use: SymbolicUse, seen: Iterable[tuple[Constant, int]]) -> Range:
+    assert use.place
+    every = np.concatenate([use.addresses(base)[:, lanes_of(lanes)].ravel() for base, lanes in seen])
+    return int(every.min(initial=DROPPED_LDS)), int(every.max(initial=0)) + use.place.size
 
 
 class AccessTable:
@@ -45,29 +54,33 @@ class AccessTable:
         self.groups: dict[tuple[tuple[Segment, ...], ...], Witness] = {}
         self._numbers: dict[Hashable, int] = {}
         self._segments: dict[Hashable, Segment] = {}
+        self._possible: dict[tuple[Mask, Valuation], int] = {}  # the lanes of masks, for the samples of one walk
         code, terms = program.kernel.code, program.terms
         self._uses_lds = np.array([step.kind in TOUCHING_LDS or step.opcode.startswith("flat_") for step in code], bool)
         self._steps = [np.arange(steps.start, steps.stop, dtype=np.int32) for steps in program.blocks.steps]
         self._data_samples = [Valuation(terms, {}, seed) for seed in range(_LANE_DATA_SAMPLES)]
 
     def add(self, walk: SymbolicWalk) -> None:
+        self._possible.clear()
         terms, uses = self._program.terms, self._program.memory.uses
         numbers = sorted({number for path in walk.paths for number in path.state.uses} - {NOT_LDS})
         support = {number: support_of((uses[number].base, uses[number].lanes)) for number in numbers}
         varying = [
             number for number in numbers if support[number] & ~terms.lane_tests or isinstance(uses[number].base, Term)
         ]
-        free = 0
-        for number in varying:
-            free |= support[number]
+        ranges = {number: each for number in varying if (each := self._data_range(number, walk.valuation))}
+        unbounded = {number for number, (_, stop) in ranges.items() if stop > DROPPED_LDS}
+        free = reduce(or_, (support[number] for number in varying if number not in unbounded), 0)
         samples = [walk.valuation, *self._samples(walk, free)]
-        ranges = {number: each for number in varying if (each := self._range(number, samples))}
+        for number in varying:
+            if number not in unbounded and (extent := self._range(number, samples, ranges.get(number))):
+                ranges[number] = extent
         for valuation in self._distinct([number for number in varying if number not in ranges], samples):
             table = {number: self._access(number, valuation, ranges.get(number)) for number in numbers}
             group = tuple(self._path(*each, table, valuation) for each in self._with_flags(walk, valuation))
             conditions = support_of(walk.decisions.outcomes)
             arguments = self._program.values.arguments(valuation, conditions | free)
-            needs_data = bool((conditions | free) & (terms.memory | terms.lane_tests | LANE_DATA))
+            needs_data = bool(unbounded or (conditions | free) & (terms.memory | terms.lane_tests | LANE_DATA))
             if group not in self.groups or self.groups[group].forced:
                 self.groups[group] = Witness(arguments, needs_data, bool(walk.forced))
 
@@ -89,30 +102,47 @@ class AccessTable:
             if not walk.decisions.broken(trial, variables):
                 yield trial
 
-    def _range(self, number: int, samples: Sequence[Valuation]) -> Range | None:
+    def _data_range(self, number: int, valuation: Valuation) -> Range | None:
+        """The bytes that an access may touch with any data in its lanes, if its addresses depend on that."""
+        use, terms = self._program.memory.uses[number], self._program.terms
+        if not use.place or not support_of([use.base]) & (LANE_DATA | terms.lane_tests):
+            return None
+        if (extent := _extent(use, self._seen(use, self._data_samples[-1:])))[1] > DROPPED_LDS:
+            return extent
+        tests = list(terms.variables(support_of([use.base]) & terms.lane_tests))
+        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, (1 << 64) - 1)]
+        return _extent(use, self._seen(use, [valuation, *extremes, *self._data_samples]))
+
+    def _range(self, number: int, samples: Sequence[Valuation], by_data: Range | None) -> Range | None:
         """The bytes that an access may touch, unless it has few addresses."""
         use, terms = self._program.memory.uses[number], self._program.terms
-        if not use.place or not isinstance(use.base, Term):
-            return None
-        by_lane = use.base.support & (LANE_DATA | terms.lane_tests)
-        if by_lane:
-            tests = list(terms.variables(use.base.support & terms.lane_tests))
-            extremes = [samples[0].trying(dict.fromkeys(tests, each)) for each in (0, (1 << 64) - 1)]
-            samples = [*samples[: None if use.base.support & ~by_lane else 1], *extremes, *self._data_samples]
-        seen = {(each(use.base), self._program.masks.possible(use.lanes, each)) for each in samples}
-        if not by_lane and len({base for base, _ in seen}) <= _FEW:
-            return None
-        every = np.concatenate([use.addresses(base)[:, lanes_of(lanes)].ravel() for base, lanes in seen])
-        return int(every.min(initial=DROPPED_LDS)), int(every.max(initial=0)) + use.place.size
+        if not use.place or not support_of([use.base]) & ~(LANE_DATA | terms.lane_tests):
+            return by_data
+        support = support_of((use.base, use.lanes))
+        seen = self._seen(use, [samples[0], *(each for each in samples[1:] if each.changed & support)])
+        if by_data:
+            start, stop = _extent(use, seen)
+            return min(start, by_data[0]), max(stop, by_data[1])
+        return _extent(use, seen) if len({base for base, _ in seen}) > _FEW else None
+
+    def _seen(self, use: SymbolicUse, samples: Sequence[Valuation]) -> set[tuple[Constant, int]]:
+        """The bases and lanes that an access has in these samples."""
+        return {(each(use.base), self._lanes(use.lanes, each)) for each in samples}
+
+    def _lanes(self, mask: Mask, valuation: Valuation) -> int:
+        key = mask, valuation.deciding(mask)
+        if key not in self._possible:
+            self._possible[key] = self._program.masks.possible(*key)
+        return self._possible[key]
 
     def _distinct(self, numbers: Sequence[int], samples: Sequence[Valuation]) -> Iterator[Valuation]:
         """The first sample, and the others that show most that is new."""
-        uses, possible = self._program.memory.uses, self._program.masks.possible
+        uses = self._program.memory.uses
         yield samples[0]
         if not numbers:
             return
         shown = [
-            [(each(uses[number].base), possible(uses[number].lanes, each)) for number in numbers] for each in samples
+            [(each(uses[number].base), self._lanes(uses[number].lanes, each)) for number in numbers] for each in samples
         ]
         lanes_seen: dict[Hashable, int] = {}
         patterns: set[tuple[bool, ...]] = set()
@@ -135,7 +165,7 @@ class AccessTable:
         use = self._program.memory.uses[number]
         if not use.place:
             return NO_ACCESS
-        base, lanes = valuation(use.base), self._program.masks.possible(use.lanes, valuation)
+        base, lanes = valuation(use.base), self._lanes(use.lanes, valuation)
         if (key := (number, base, lanes, extent)) not in self._numbers:
             addresses = use.addresses(base)
             below = addresses >= (1 << 32) - _NEGATIVE

@@ -21,12 +21,12 @@ class AimedWalk(ExploringWalk):
         self._last = next(reversed(decisions.outcomes), None)
 
     def choose(self, branch: Branch) -> None:
-        if self.arrived:
+        if self.arrived or self.progress.is_spent:
             return super().choose(branch)
         blocks, fork = self.program.blocks, self.program.forks[branch.block]
         leads = [blocks.ahead[target] >> self.aim & 1 for target in fork.targets]
-        is_spent = len(branch.visits) >= self.patience(branch) or not blocks.is_in_loop(self.aim, fork.loop)
-        if fork.leaves is not None and is_spent:
+        is_done = len(branch.visits) >= self.patience(branch) or not blocks.is_in_loop(self.aim, fork.loop)
+        if fork.leaves is not None and is_done:
             self.turn(branch.condition, fork.leaves)
         elif sum(leads) == 1:
             self.turn(branch.condition, leads.index(1))

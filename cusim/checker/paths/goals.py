@@ -58,6 +58,10 @@ class Progress:
         """In instructions computed and terms evaluated, so that a verdict does not depend on the computer."""
         return self.program.steps + self.program.terms.evaluations + self.other_work
 
+    @property
+    def is_spent(self) -> bool:
+        return self.work > self.work_limit
+
     def growing_loops(self) -> set[Hashable]:
         """Those whose LDS addresses have not repeated."""
         forks = self.program.forks
@@ -102,7 +106,7 @@ class ExploringWalk(SymbolicWalk):
         wanted = None
         if self.may_force and len(untaken) == 1:
             self.forced[branch.condition] = untaken[0]
-        elif progress.work > progress.work_limit:
+        elif progress.is_spent:
             wanted = fork.leaves
         elif len(new) == 2:
             ahead = [self.program.blocks.ahead[target].bit_count() for target in fork.targets]

@@ -85,7 +85,7 @@ class PathSearch:
 
     def _follow_leads(self) -> None:
         progress = self._progress
-        while progress.leads and self._progress.work < self._progress.work_limit:
+        while progress.leads and not progress.is_spent:
             goal = min(progress.leads, key=lambda each: (each.edge in progress.edges, each.wave < 0))
             self._progress.other_work += len(progress.leads) // 8
             progress.tried.add(goal)
@@ -142,7 +142,7 @@ class PathSearch:
                 block for block, fork in self._program.forks.items() if fork.loop == loop and fork.leaves is not None
             ]
             seed = next((each for each in self.walks for path in each.paths if set(exits) & set(path.blocks)), None)
-            if seed and loop in progress.open_loops and self._progress.work < self._progress.work_limit:
+            if seed and loop in progress.open_loops and not progress.is_spent:
                 work = progress.work + (_WORK_FOR_A_LOOP if count <= moving else _WORK)
                 self._walk(LongWalk(progress, seed.valuation, exits[0], count, work))
 
@@ -175,7 +175,7 @@ class PathSearch:
         sources, by_register = suspects.sources()
         progress.work_limit = progress.work + _WORK
         for source in sorted(sources, key=lambda block: block not in by_register):
-            if progress.work > progress.work_limit or not self._settle(suspects, source, sources[source]):
+            if progress.is_spent or not self._settle(suspects, source, sources[source]):
                 self.unsettled |= {source} & by_register
         self._follow_leads()
 
@@ -186,7 +186,7 @@ class PathSearch:
             banned, before = {edges[-1] for edges in impossible}, suspects.steps
             for route in suspects.routes(source, accesses, banned):
                 self._progress.other_work, before = self._progress.other_work + suspects.steps - before, suspects.steps
-                if self._progress.work > self._progress.work_limit:
+                if self._progress.is_spent:
                     return False
                 if not any(route.edges[: len(edges)] == edges for edges in impossible):
                     impossible |= self._walk_route(route)

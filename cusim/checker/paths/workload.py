@@ -12,18 +12,31 @@ from cusim.checker.paths.search import PathSearch
 from cusim.emulator.entry import Size, wave_count
 from cusim.emulator.paths.kernel_args import Values
 from cusim.emulator.paths.spins import Spins
+from cusim.emulator.semantics.indexing import indexed_instructions
 from cusim.emulator.symbolic.blocks import Blocks
 from cusim.emulator.symbolic.program import SymbolicKernel, UnexpectedMaskError
-from cusim.emulator.symbolic.slicing import Depth
+from cusim.emulator.symbolic.slicing import Depth, slice_blocks
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
 from cusim.workload import NO_ACCESS, Workload
 from cusim.workload.coverage import Coverage
 
+_CHEAP = 1.5  # times the instructions that paths and addresses take
+
+
+def cheap_to_compare(kernel: Kernel) -> set[int]:
+    """All LDS writes, if to trace their values as well takes few more instructions. Otherwise none."""
+    writes = {index for index, step in enumerate(kernel.code) if step.kind is Kind.LDS_WRITE}
+    if not writes or any(step.kind is Kind.MFMA for step in kernel.code):
+        return set()
+    blocks, indexed = Blocks(kernel), indexed_instructions(kernel.code)
+    plain, traced = (sum(map(len, slice_blocks(kernel, blocks, indexed, Depth(each)))) for each in ((), writes))
+    return writes if traced <= _CHEAP * plain else set()
+
 
 def covering_workload(
-    kernel: Kernel, machine: Machine, block: Size, args: Values, lds: int | None, compared: Collection[int] = ()
+    kernel: Kernel, machine: Machine, block: Size, args: Values, lds: int | None, compared: Collection[int]
 ) -> Workload:
     """`lds` is the dynamic LDS. The values of the LDS writes among `compared` are traced, to tell if they are equal."""
     blocks = Blocks(kernel)

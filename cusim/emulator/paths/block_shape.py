@@ -24,6 +24,11 @@ class ShapeErrors(NamedTuple):
     outside: float = 0  # past the LDS that the workgroup has
     unwritten: float = 0  # read, and written by nobody
 
+    @property
+    def misses(self) -> bool:
+        """These are surer signs than repeated writes, which a test of data may well keep apart."""
+        return bool(self.outside or self.unwritten)
+
 
 def has_rows(kernel: Kernel) -> bool:
     """Whether its block may have a second dimension. Only then does a compiler take the fields of v0 apart."""
@@ -41,22 +46,23 @@ def shapes(waves: int, with_rows: bool) -> Iterator[Size]:
 
 
 def shape_errors(walks: Sequence[Walk], assumed: int, size: int, most: int) -> ShapeErrors:
-    """All 0 if a write has unknown addresses. `size` is 0 if the LDS size is not known."""
+    """`size` is 0 if the LDS size is not known. Reads after a write with unknown addresses say nothing."""
     tables = walks[0].tables
     writes: set[int] = set()
     reads: set[int] = set()
     firsts: defaultdict[int, dict[int, int]] = defaultdict(dict)  # by instruction and wave
     for walk in walks:
+        writes_known = True
         for leg in (tables.legs[number] for number in dict.fromkeys(walk.legs)):
             for offset, use in leg.uses:
                 index, (addresses, _, placeholders) = leg.steps[offset], tables.lds_uses[use]
                 kind, known = tables.code[index].kind, addresses is not None and not placeholders & ~assumed
                 if kind in (Kind.LDS_WRITE, Kind.LOAD_LDS):
-                    if not known:
-                        return ShapeErrors()
-                    writes.add(use)
-                    firsts[index].setdefault(walk.wave, use)
-                elif kind is Kind.LDS_READ and known:
+                    writes_known &= known
+                    if known:
+                        writes.add(use)
+                        firsts[index].setdefault(walk.wave, use)
+                elif kind is Kind.LDS_READ and known and writes_known:
                     reads.add(use)
 
     def starts(uses: Sequence[int]) -> NDArray[np.int32]:

@@ -1,6 +1,7 @@
 """Walks one workgroup of a kernel, choosing its size and the placeholders for arguments where nobody gave them."""
 
 import math
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -55,12 +56,16 @@ class LaunchRequest:
     def workgroup(self, asked: int | None, notes: list[str]) -> WalkedWorkgroup:
         """Adds to `notes` what it assumed about the workgroup's size."""
         block, waves = self._stated_block(asked, notes)
-        return self._walk_workgroup(block) if block else self._guess_workgroup(waves, notes)
+        if not block:
+            block, likely = self._guess_block(waves, notes)
+            if block == likely.block:
+                return likely
+        return self._walk_workgroup(block)
 
     def block(self, asked: int | None, notes: list[str]) -> Size:
         """The block of `workgroup`, with no walk unless it has to be guessed."""
         block, waves = self._stated_block(asked, notes)
-        return block or self._guess_workgroup(waves, notes).block
+        return block or self._guess_block(waves, notes)[0]
 
     def _stated_block(self, asked: int | None, notes: list[str]) -> tuple[Size | None, int | None]:
         """The block and its waves, each as far as the user and the file settle it."""
@@ -84,10 +89,11 @@ class LaunchRequest:
         most = self.kernel.max_workgroup_size or self.machine.unit.workgroup_waves * LANES
         return wave_count(self.kernel.workgroup_size or (most, 1, 1))
 
-    def _guess_workgroup(self, waves: int | None, notes: list[str]) -> WalkedWorkgroup:
-        is_open, likely = waves is None, guess_block(self.kernel.code, waves or self._likely_waves(self._stated_waves))
-        group = self._best_fitting(self._walk_workgroup(likely), is_open)
-        x, y, _ = group.block
+    def _guess_block(self, waves: int | None, notes: list[str]) -> tuple[Size, WalkedWorkgroup]:
+        """With the walk of the block that seemed likely at first."""
+        is_open = waves is None
+        likely = self._walk_workgroup(guess_block(self.kernel.code, waves or self._likely_waves(self._stated_waves)))
+        x, y, _ = block = self._best_fitting(likely, is_open)
         if y > 1:
             notes.append(
                 f"The file does not fix the shape of a workgroup. It is taken to be {x} x {y} work-items "
@@ -96,9 +102,9 @@ class LaunchRequest:
         elif is_open:
             notes.append(
                 f"The file does not fix the size of a workgroup. It is taken to have "
-                f"{counted(len(group.walks), 'wave')} (--waves N)."
+                f"{counted(wave_count(block), 'wave')} (--waves N)."
             )
-        return group
+        return block, likely
 
     def _given_block(self, waves: int | None) -> Size | None:
         file, most = self.kernel.file, self.machine.unit.workgroup_waves * LANES
@@ -153,24 +159,34 @@ class LaunchRequest:
         trades_priority = {Kind.BARRIER, Kind.PRIORITY} <= {step.kind for step in kernel.code}
         return pair if later - first or trades_priority else unit.simds
 
-    def _best_fitting(self, likely: WalkedWorkgroup, is_open: bool) -> WalkedWorkgroup:
-        """Another shape if it fits the use of LDS better, and another number of waves only if it fits in full."""
+    def _best_fitting(self, likely: WalkedWorkgroup, is_open: bool) -> Size:
+        """Another shape if it fits the use of LDS better, and another number of waves only on strong evidence."""
         first = self._shape_errors(likely)
         if not any(first) or self.kernel.fragment:
-            return likely
-        waves, with_rows = len(likely.walks), has_rows(self.kernel)
+            return likely.block
+        waves, best, least = len(likely.walks), likely.block, ShapeErrors(math.inf)
+        for block, errors in self._tried(dict.fromkeys((best, *shapes(waves, has_rows(self.kernel))))):
+            if sum(errors) < sum(least):
+                best, least = block, errors
         # In one dimension, work-items that write the same bytes are a race to report, not a reason to have fewer.
-        may_resize = is_open and (likely.block[1] > 1 or first.outside or first.unwritten)
-        counts = dict.fromkeys((waves, *(_USUAL_WAVES if may_resize else ())))
-        best, least = likely.block, math.inf
-        for block in dict.fromkeys((best, *(shape for count in counts for shape in shapes(count, with_rows)))):
-            with suppress(InputError):  # under the wrong shape a loop may never end
-                total = sum(self._shape_errors(self._walk_workgroup(block, _PROBE_VALUE)))
-                if total < least and (wave_count(block) == waves or not total):
-                    best, least = block, total
-            if not least:
-                break
-        return likely if best == likely.block else self._walk_workgroup(best)
+        if is_open and any(least) and (likely.block[1] > 1 or first.misses):
+            is_row = best[1] == 1
+            others = (shape for count in _USUAL_WAVES if count != waves for shape in shapes(count, not is_row))
+            for block, errors in self._tried(others):
+                if not any(errors) or (is_row and least.misses and not errors.misses):
+                    return block
+        return best
+
+    def _tried(self, blocks: Iterable[Size]) -> Iterator[tuple[Size, ShapeErrors]]:
+        """Up to the first that fits in full."""
+        for block in blocks:
+            try:
+                errors = self._shape_errors(self._walk_workgroup(block, _PROBE_VALUE))
+            except InputError:  # under the wrong shape a loop may never end
+                continue
+            yield block, errors
+            if not any(errors):
+                return
 
     def _shape_errors(self, group: WalkedWorkgroup) -> ShapeErrors:
         known = self.kernel.lds_bytes + (self.lds or 0)

@@ -45,6 +45,8 @@ def _any(mask: int) -> int:
 
 def by_lane(mask: int, chosen: Constant, other: Constant) -> Constant:
     """`chosen` in the lanes of `mask`, and `other` in the rest."""
+    if mask in (0, ALL_LANES) or chosen == other:
+        return chosen if mask else other
     return as_constant(np.where(lanes_of(mask), lanes_in(chosen), lanes_in(other)))
 
 

@@ -100,14 +100,18 @@ class Valuation:
     def __init__(self, terms: Terms, values: Mapping[Variable, int], seed: int = 2) -> None:
         self.terms, self.values, self.seed = terms, values, seed
         self._results: dict[Term, Constant] = {}
-        self._base: Valuation | None = None  # which agrees on all terms that do not depend on `_changed`
-        self._changed = 0
+        self._base: Valuation | None = None  # which agrees on all terms that do not depend on `changed`
+        self.changed = 0  # the support of the variables in which it differs from that
 
     def trying(self, changes: Mapping[Variable, int]) -> "Valuation":
         """With some variables changed. It is quick to make, and borrows this one's results."""
         trial = Valuation(self.terms, changes, self.seed)
-        trial._base, trial._changed = self, support_of(changes)
+        trial._base, trial.changed = self, support_of(changes)
         return trial
+
+    def deciding(self, value: Value) -> "Valuation":
+        """The one that this borrows from, if they agree on a value; otherwise this one."""
+        return self._base if self._base and not support_of([value]) & self.changed else self
 
     def settled(self) -> "Valuation":
         """The same values, borrowing nothing."""
@@ -118,7 +122,7 @@ class Valuation:
     def __call__(self, value: Value) -> Any:
         if not isinstance(value, Term):
             return value
-        results, base, changed, stack = self._results, self._base, self._changed, [value]
+        results, base, changed, stack = self._results, self._base, self.changed, [value]
         if value in results:
             return results[value]
         if base and not value.support & changed:
