@@ -6,7 +6,7 @@ access has had each of its few addresses, and each lane active. One with many ad
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import islice, pairwise, product
 from operator import or_
 from random import Random
 
@@ -19,15 +19,16 @@ from cusim.checker.paths.solver import candidates, random_value
 from cusim.checker.paths.walk import Edge, SymbolicWalk, WavePath
 from cusim.emulator.paths.segments import repeating_runs
 from cusim.emulator.semantics.addresses import DROPPED_LDS
-from cusim.emulator.semantics.registers import Lanes, lanes_of
+from cusim.emulator.semantics.registers import ALL_LANES, Lanes, lanes_of
 from cusim.emulator.symbolic.masks import Mask
 from cusim.emulator.symbolic.memory import NOT_LDS, SymbolicUse
 from cusim.emulator.symbolic.program import SymbolicKernel
-from cusim.emulator.symbolic.terms import LANE_DATA, Constant, Term, Valuation, VariableKind, support_of
+from cusim.emulator.symbolic.terms import LANE_DATA, Constant, Term, Valuation, Variable, VariableKind, support_of
 from cusim.workload import NO_ACCESS, Access, Poll, Segment, Signal, Wave
 from cusim.workload.coverage import BELOW_LDS, Witness
 
 _FEW = 8  # addresses of one access, each of which is checked
+_FEW_TESTS = 4
 _MOST_REPEATS = 12  # of one path with other values
 _VARIABLES_SAMPLED = 12
 _LANE_DATA_SAMPLES = 5
@@ -102,15 +103,23 @@ class AccessTable:
             if not walk.decisions.broken(trial, variables):
                 yield trial
 
+    def _choices(self, use: SymbolicUse) -> list[dict[Variable, int]]:
+        """Where a few tests of lane data choose between known addresses, each of their outcomes."""
+        terms, support = self._program.terms, support_of([use.base])
+        tests = list(terms.variables(support & terms.lane_tests))
+        if support & LANE_DATA or not 0 < len(tests) <= _FEW_TESTS:
+            return []
+        return [dict(zip(tests, each, strict=True)) for each in product((ALL_LANES, 0), repeat=len(tests))]
+
     def _data_range(self, number: int, valuation: Valuation) -> Range | None:
         """The bytes that an access may touch with any data in its lanes, if its addresses depend on that."""
         use, terms = self._program.memory.uses[number], self._program.terms
-        if not use.place or not support_of([use.base]) & (LANE_DATA | terms.lane_tests):
+        if not use.place or not support_of([use.base]) & (LANE_DATA | terms.lane_tests) or self._choices(use):
             return None
         if (extent := _extent(use, self._seen(use, self._data_samples[-1:])))[1] > DROPPED_LDS:
             return extent
         tests = list(terms.variables(support_of([use.base]) & terms.lane_tests))
-        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, (1 << 64) - 1)]
+        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, ALL_LANES)]
         return _extent(use, self._seen(use, [valuation, *extremes, *self._data_samples]))
 
     def _range(self, number: int, samples: Sequence[Valuation], by_data: Range | None) -> Range | None:
@@ -165,9 +174,10 @@ class AccessTable:
         use = self._program.memory.uses[number]
         if not use.place:
             return NO_ACCESS
-        base, lanes = valuation(use.base), self._lanes(use.lanes, valuation)
-        if (key := (number, base, lanes, extent)) not in self._numbers:
-            addresses = use.addresses(base)
+        lanes, choices = self._lanes(use.lanes, valuation), self._choices(use)
+        bases = tuple(dict.fromkeys(valuation.trying(each)(use.base) for each in choices)) or (valuation(use.base),)
+        if (key := (number, bases, lanes, extent)) not in self._numbers:
+            addresses = np.concatenate([use.addresses(base) for base in bases])
             below = addresses >= (1 << 32) - _NEGATIVE
             reached = ((addresses < DROPPED_LDS) | below) & lanes_of(lanes)
             lds = np.where(reached, np.where(below, addresses - (1 << 32) + BELOW_LDS, addresses), -1).astype(np.int32)
@@ -175,7 +185,7 @@ class AccessTable:
             if extent:
                 self.ranges[len(self.accesses)] = extent
                 self.ranged_by |= support_of([use.base])
-            if use.written:
+            if use.written and len(bases) == 1:
                 self.contents[len(self.accesses)] = self._contents.of_write(use)
             self.accesses.append(Access(lds, use.place.size))
         return self._numbers[key]

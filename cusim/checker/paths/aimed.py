@@ -1,9 +1,9 @@
 """Walks that head for one place: a branch, a route, or a late trip of a loop."""
 
-from itertools import takewhile
 from typing import NamedTuple
 
 from cusim.checker.paths.goals import ExploringWalk, Progress
+from cusim.checker.paths.history import Visit
 from cusim.checker.paths.solver import Decision, Decisions
 from cusim.checker.paths.suspects import Route
 from cusim.checker.paths.walk import Branch, Edge, WavePath
@@ -98,12 +98,41 @@ class RouteWalk(AimedWalk):
                 needed = [*path.decisions[before:], (branch.condition, wanted[1])] if branch else []
                 self.obstacle = Obstacle(taken, needed)
 
+    def may_start(self, path: WavePath, position: int) -> bool:
+        """Whether the route is to be taken after this visit to its source."""
+        return True
+
     def _next_edge(self, path: WavePath) -> Edge | None:
         number, route = path.state.number, self._route
         if self.arrived:
             return None
         if number not in self._along and route.edges[0][0] == path.blocks[-1]:
-            earlier = takewhile(lambda block: block not in self.program.forks, reversed(path.blocks[:-1]))
-            if route.source == path.blocks[-1] or route.source in earlier:
+            since_fork = range(path.forked[-1] + 1 if path.forked else 0, len(path.blocks))
+            if any(path.blocks[position] == route.source and self.may_start(path, position) for position in since_fork):
                 self._along[number] = 0, len(path.decisions)
         return route.edges[self._along[number][0]] if number in self._along else None
+
+
+class VariantWalk(RouteWalk):
+    """Takes a route while one of its ends has the addresses of an earlier visit, and so keeps that walk's trips."""
+
+    def __init__(
+        self, progress: Progress, valuation: Valuation, decisions: Decisions, route: Route, visit: Visit
+    ) -> None:
+        super().__init__(progress, valuation, decisions, route)
+        self._visit = visit
+
+    def choose(self, branch: Branch) -> None:
+        fork = self.program.forks[branch.block]
+        needs_trips = self._visit.block == self.aim and self.program.blocks.is_in_loop(self.aim, fork.loop)
+        if self._next_edge(branch.path) or (not self.arrived and (fork.leaves is None or needs_trips)):
+            super().choose(branch)
+
+    def patience(self, branch: Branch) -> int:
+        return self._visit.path.blocks[: self._visit.position].count(branch.block) + 2
+
+    def may_start(self, path: WavePath, position: int) -> bool:
+        return self._visit.block != self.aim or (
+            path.state.number == self._visit.path.state.number
+            and self.addresses(path, position) == self._visit.addresses
+        )

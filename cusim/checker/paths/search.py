@@ -1,12 +1,14 @@
 """Chooses the walks that cover a kernel. Their number follows its edges, not its paths."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import partial
 from random import Random
 
 from cusim.checker.counters import CounterTable
-from cusim.checker.paths.aimed import AimedWalk, LongWalk, RouteWalk
+from cusim.checker.paths.aimed import AimedWalk, LongWalk, Obstacle, RouteWalk, VariantWalk
 from cusim.checker.paths.flags import Flags
 from cusim.checker.paths.goals import ExploringWalk, Goal, Lead, Progress
+from cusim.checker.paths.history import History
 from cusim.checker.paths.solver import Decision, Decisions, Solver
 from cusim.checker.paths.suspects import Route, Suspects
 from cusim.checker.paths.walk import Edge
@@ -22,6 +24,7 @@ _RANDOM_WALKS = 24
 _FORCED_WALKS = 8
 _LONG_TRIPS = 40, 130, 4096  # to reach a rare branch; where LDS addresses keep moving; and at most
 _DETOURS = 3
+_ATTEMPTS = 4  # at one route
 
 _Start = tuple[Valuation, Decisions]
 
@@ -36,7 +39,7 @@ class PathSearch:
         self.unwalked: list[Edge] = []  # that are possible, and lie on no walk
         self.unsettled: set[int] = set()
         self._executed: set[int] = set()  # blocks
-        self._taken: list[tuple[str, ExploringWalk]] = []  # each wave's edges as text, to look for routes in
+        self._history = History(program)
         self._retried: set[Hashable] = set()
         self._unturned: dict[Edge, Lead] = {}  # no values were found for these even alone
         self._progress.work_limit = _WORK
@@ -70,7 +73,7 @@ class PathSearch:
         self.walks.append(walk)
         self._executed.update(*(path.blocks for path in walk.paths))
         if not walk.forced:
-            self._taken += ((text, walk) for text in dict.fromkeys(_as_text(path.edges) for path in walk.paths))
+            self._history.add(walk)
 
     def _solved(self, decisions: Iterable[Decision], wanted: Iterable[Decision], near: Valuation) -> _Start | None:
         """Values that keep `decisions` and give `wanted`."""
@@ -197,21 +200,30 @@ class PathSearch:
 
     def _walk_route(self, route: Route) -> set[tuple[Edge, ...]]:
         """Returns its edges up to the one at which it turned out impossible, if it did."""
-        text = _as_text(route.edges)
-        if not text or route.edges in self._retried or any(text in taken for taken, _ in self._taken):
+        progress, history = self._progress, self._history
+        if not route.edges:
             return set()
-        self._retried.add(route.edges)
-        starts = (walk for length in range(len(text), 0, -1) for taken, walk in self._taken if text[:length] in taken)
-        start: _Start | None = next(starts, self.walks[0]).valuation, Decisions(self._program.terms)
+        if (key := (route.source, route.edges)) not in self._retried and not history.has_taken(route):
+            self._retried.add(key)
+            near = history.closest(route) or self.walks[0]
+            if obstacle := self._attempt(partial(RouteWalk, progress, route=route), near.valuation):
+                return {route.edges[: obstacle.taken + 1]}
+        for visit in history.other_variants(route) if history.has_taken(route) else ():
+            if not progress.is_spent and (*key, visit) not in self._retried:
+                self._retried.add((*key, visit))
+                self._attempt(partial(VariantWalk, progress, route=route, visit=visit), visit.walk.valuation)
+        return set()
+
+    def _attempt(self, walk_from: Callable[[Valuation, Decisions], RouteWalk], near: Valuation) -> Obstacle | None:
+        """If earlier branches rule out the route, its own values are chosen first."""
+        start: _Start | None = near, Decisions(self._program.terms)
         obstacle = None
-        for _ in range(2):
+        for _ in range(_ATTEMPTS):
             if start:
-                self._walk(walk := RouteWalk(self._progress, *start, route))
-                if walk.arrived or not (obstacle := walk.obstacle):
-                    return set()
-                start = self._solved((), obstacle.needed, start[0]) if obstacle.needed else None
-        return {route.edges[: obstacle.taken + 1]} if obstacle else set()
-
-
-def _as_text(edges: Iterable[Edge]) -> str:
-    return "".join(chr(2 * block + outcome) for block, outcome in edges)
+                self._walk(walk := walk_from(*start))
+                if walk.arrived or not walk.obstacle:
+                    return None
+                is_further = not obstacle or walk.obstacle.taken > obstacle.taken
+                obstacle = walk.obstacle
+                start = self._solved((), obstacle.needed, start[0]) if obstacle.needed and is_further else None
+        return obstacle

@@ -22,6 +22,7 @@ class Route(NamedTuple):
 
     source: int
     edges: tuple[Edge, ...]
+    sink: int
 
 
 class _InFlight(NamedTuple):
@@ -104,7 +105,7 @@ class Suspects:
                     after, early, unordered = self._through(following, state, 0)
                     if (early | unordered) & ~clashed[following]:
                         clashed[following] |= early | unordered
-                        yield Route(source, way)
+                        yield Route(source, way, following)
                     queue.append((following, after, way))
 
     def _ways(self, block: int) -> Sequence[tuple[int, Edge | None]]:

@@ -11,7 +11,7 @@ from cusim.checker.paths.solver import Decision, Decisions, Solver
 from cusim.emulator.jumps import endless
 from cusim.emulator.paths.branches import ASSUMED_TRIPS, is_loop_body
 from cusim.emulator.symbolic.program import SymbolicKernel
-from cusim.emulator.symbolic.terms import Term, Valuation
+from cusim.emulator.symbolic.terms import LANE_DATA, Term, Valuation, support_of
 from cusim.emulator.symbolic.wave import SymbolicWave
 
 Edge = tuple[int, int]  # a block that ends in a conditional branch, and the outcome of its condition
@@ -24,8 +24,10 @@ class WavePath:
     state: SymbolicWave
     flags: WaveFlags
     blocks: list[int] = field(default_factory=list)
+    uses_before: list[int] = field(default_factory=list)  # for each of its blocks
     legs: list[tuple[int, int]] = field(default_factory=list)  # the blocks and LDS uses before each backward jump
     edges: list[Edge] = field(default_factory=list)
+    forked: list[int] = field(default_factory=list)  # for each of its edges, the position among its blocks
     decisions: list[Decision] = field(default_factory=list)  # those of its edges that depend on variables
     # For each loop that it is in, and each branch in that: how many LDS uses it had made each time that it came there.
     visits: dict[Hashable, dict[int, list[int]]] = field(default_factory=dict)
@@ -63,6 +65,12 @@ class SymbolicWalk:
         self.valuation = found or self.valuation
         return found is not None
 
+    def addresses(self, path: WavePath, position: int) -> Hashable:
+        """Equal for two executions of a block by one wave if they have the same LDS addresses, lane data aside."""
+        start, stop, *_ = *path.uses_before[position : position + 2], len(path.state.uses)
+        bases = (self.program.memory.uses[number].base for number in path.state.uses[start:stop] if number >= 0)
+        return tuple(self.valuation(base) for base in bases if not support_of([base]) & LANE_DATA)
+
     def run(self, waves: int) -> None:
         """The waves take turns, from barrier to barrier, so that each sees which LDS bytes the others have written."""
         self.program.memory.lds_writes.clear()
@@ -77,6 +85,7 @@ class SymbolicWalk:
         watched = {index: partial(self._flags.execute, wave, path.flags, index) for index in self._flags.watched}
         while block != blocks.end:
             path.blocks.append(block)
+            path.uses_before.append(len(wave.uses))
             program.run(wave, block, watched)
             following = self._fork(path, block) if block in program.forks else program.following(wave, block)
             if following == blocks.end and (trips := trips - 1):
@@ -113,6 +122,7 @@ class SymbolicWalk:
                 self.decisions.add(condition, outcome := self.valuation(condition))
         self.passed(path, (block, outcome), branch)
         path.edges.append((block, outcome))
+        path.forked.append(len(path.blocks) - 1)
         if branch and branch.condition not in self.forced:
             path.decisions.append((branch.condition, outcome))
         if outcome == fork.leaves:
