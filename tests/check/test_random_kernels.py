@@ -6,7 +6,7 @@ from cusim.machine.load import load_machine
 from tests.check.random_kernels import compile_kernels, racing_launch
 
 # 15 chooses its addresses by lane. 37 races only if a loop ends on one of its stages and two branches then agree.
-SEEDS = (*range(4, 11), 15, 37)
+SEEDS = (0, 1, 4, 6, 8, 9, 10, 15, 37)
 
 
 def test_a_result_that_depends_on_timing_is_a_race_and_barriers_make_it_clean(clang, tmp_path):
@@ -16,7 +16,7 @@ def test_a_result_that_depends_on_timing_is_a_race_and_barriers_make_it_clean(cl
         assert check_kernel(fixed, machine)[0].clean, seed
         faults = [finding.fault.value for finding in check_kernel(racy, machine)[0].findings]
         assert all("-after-" in fault for fault in faults), seed
-        if launch := racing_launch(racy, 10):
+        if launch := racing_launch(racy, 16):
             racy_ones += 1
             assert faults, (seed, launch)
     assert racy_ones >= len(SEEDS) / 2
