@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.emulator.paths.steps import take_step
-from cusim.emulator.paths.unknowns import NO_VALUE
+from cusim.emulator.paths.unknowns import NO_VALUE, result_sources
 from cusim.emulator.paths.walk import Walk
 from cusim.emulator.semantics import vector_modified, vector_table
 from cusim.emulator.semantics.effects import effect_of
@@ -45,7 +45,7 @@ class Cohort:
         if instruction.opcode in ("v_readlane_b32", "v_readfirstlane_b32", "v_writelane_b32"):
             results = self._between_files(instruction)
         elif not varying.keys().isdisjoint(instruction.reads):
-            results = None if self.walk.unknown_in(instruction.reads) & NO_VALUE == NO_VALUE else self._results(index)
+            results = None if self._is_data(instruction) else self._results(index)
         take_step(self.walk, index)
         for register in instruction.writes:
             varying.pop(register, None)
@@ -53,6 +53,11 @@ class Cohort:
             self.walk.mark(instruction.writes, NO_VALUE)
         for place, values in (results or {}).items():
             self._keep(place, values)
+
+    def _is_data(self, instruction: Instruction) -> bool:
+        """Whether no result has a value. A low half may have one though a high half of its sources is junk."""
+        flows = [((), instruction.reads)] if EXEC in instruction.writes else result_sources(instruction)
+        return all(self.walk.unknown_in(sources) & NO_VALUE == NO_VALUE for _, sources in flows)
 
     def value(self, register: int) -> Any:
         """In each workgroup, or one integer for all."""
