@@ -16,7 +16,7 @@ _OUTSIDE_LOOP = {
     "idle": "idle units",
 }
 _MUCH_IDLE = 0.3  # of the launch
-_FIGURES = ("seconds", "tflops", "limit", "loop_limit", "workgroups", "resident", "registers", "lds", "scratch")
+_FIGURES = ("seconds", "limit", "loop_limit", "workgroups", "resident", "registers", "lds", "scratch")
 
 
 def limit_of(predicted: Predicted) -> str:
@@ -48,7 +48,6 @@ def config_dict(ranked: RankedConfig) -> dict[str, Any]:
     assert resources
     return row | {
         "seconds": float(outcome.chip.seconds),
-        "tflops": float(outcome.chip.tflops),
         "limit": limit_of(outcome),
         "loop_limit": outcome.loop_limit,
         "workgroups": outcome.chip.workgroups,
