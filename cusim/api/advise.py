@@ -8,7 +8,6 @@ from cusim.api.display import Displayed
 from cusim.optimize.advice.editable import open_editable
 from cusim.optimize.advice.study import Study, study
 from cusim.optimize.advice.writing import Written, require_destination, write_advice
-from cusim.predict.inputs import check_input
 from cusim.predict.options import Arguments, InputPath, Options, Predictable, Settings
 from cusim.report.advice import advice_blocks, advice_dict
 from cusim.report.tables import Block
@@ -75,10 +74,10 @@ def advise(
         memory=memory,
         seed=seed,
     )
-    verdict, editable = check_input(source, options, waive)[0], open_editable(source, options)
+    editable = open_editable(source, options, waive)
     if write is not None:
         require_destination(Path(write), editable)
-    advice = Advice(study(editable, verdict, progress))
+    advice = Advice(study(editable, progress))
     if write is not None:
         advice.write(write)
     return advice

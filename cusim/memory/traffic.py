@@ -18,7 +18,7 @@ from cusim.memory.mix import typical_mix, with_hit_rates
 from cusim.memory.pieces import pieces_of
 from cusim.memory.policy import policy_of
 from cusim.workload import NO_ACCESS, Access, Mix, Segment, Workload
-from cusim.workload.launch import SCRATCH_BUFFER, Launch, Stream
+from cusim.workload.launch import SCRATCH_BUFFER, Launch, Stream, same_accesses
 
 HitRates = tuple[float | None, float | None]  # of L2 and the last-level cache, where the user gives them
 
@@ -102,18 +102,19 @@ class LaunchTraffic:
         )
 
     def priced(self, workload: Workload, workgroup: int) -> Workload:
-        """The workload of a workgroup, with the lines and the mix of each global access."""
+        """The workload of a workgroup, with the lines and the mix of each global access. Its code may be edited."""
         found: dict[int, tuple[int | None, Mix]] = {}
+        places = same_accesses(self._code, workload.code)
         for stream, use, mix, share in zip(
             self._streams, self._l1(workgroup), self._mixes, self._in_range, strict=True
         ):
-            if use and stream.instruction not in found:
+            if use and places[stream.instruction] not in found:
                 running = share[share > 0] if stream.executions is None else np.ones(1)
                 own = share[workgroup] if workgroup < len(share) and stream.executions is None else 1.0
                 mix = replace(
                     mix, l1_miss=use.l1_miss, others=float(running.mean() / own) if own and len(running) else 1.0
                 )
-                found[stream.instruction] = round(use.lines) or int(use.lines > 0), mix
+                found[places[stream.instruction]] = round(use.lines) or int(use.lines > 0), mix
         for index, instruction in enumerate(workload.code):
             if instruction.kind in MEMORY_KINDS:
                 lines, mix = found.get(index) or (None, typical_mix(instruction, self._machine))

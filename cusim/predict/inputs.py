@@ -141,7 +141,7 @@ def resolve(read: SourceFile, options: Options, *, may_race: bool = False) -> In
     return Input(workload, machine)
 
 
-def resolve_launch(read: SourceFile, options: Options) -> LoadedLaunch:
+def resolve_launch(read: SourceFile, options: Options, *, may_race: bool = False) -> LoadedLaunch:
     """As `resolve`, for the whole grid."""
     code, machine, options = _as_launched(read, options)
     if isinstance(code, Kernel):
@@ -151,7 +151,8 @@ def resolve_launch(read: SourceFile, options: Options) -> LoadedLaunch:
     from cusim.schedule.launch import launch_of
 
     launch = launch_of(_plan(code, machine, options.waves))
-    _refuse_races(code, launch.workload_of(int(launch.work.argmax())), machine)
+    if not may_race:
+        _refuse_races(code, launch.workload_of(int(launch.work.argmax())), machine)
     return LoadedLaunch(launch, machine)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,9 +40,13 @@ def predict(loaded: LoadedLaunch, options: Options, *, ranged: bool = False) -> 
 
 
 def simulate_launch(loaded: LoadedLaunch, options: Options) -> tuple[Timeline, ChipEstimate | None]:
-    """With no grid there is no time, and the unit runs among others like it."""
-    launch, machine = loaded
-    grid = Grid(launch, machine, options)
+    return simulate_grid(Grid(*loaded, options), options)
+
+
+def simulate_grid(grid: Grid, options: Options) -> tuple[Timeline, ChipEstimate | None]:
+    """With no grid there is no time, and the unit runs among others like it. `options` may have another seed."""
+    grid = copy(grid)
+    launch, machine, grid.options = grid.launch, grid.machine, options
     if not launch.has_grid:
         workload = grid.on_unit(0, grid.places, options.clock_mhz or machine.chip.typical_mhz)
         return grid.simulate(workload, skip=options.skip), None

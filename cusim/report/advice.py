@@ -11,6 +11,7 @@ from cusim.optimize.advice.rank import Change
 from cusim.optimize.advice.study import Study
 from cusim.optimize.advice.trials import SMALLEST_GAIN, Gain
 from cusim.optimize.advice.writing import Written
+from cusim.report.chip import microseconds
 from cusim.report.findings import finding_dict, verdict_blocks
 from cusim.report.run import assumptions_block, evidence, period
 from cusim.report.tables import Block, Facts, Table, bullets, number, percent
@@ -54,7 +55,7 @@ def advice_blocks(study: Study, written: Written | None = None) -> list[Block]:
     numbers = _numbers(study)
     blocks: list[Block] = [
         f"{summary.name} on {summary.gpu} ({evidence(summary)})",
-        f"It takes {number(study.cycles)} cycles {period(summary)}. {summary.limit}",
+        f"It takes {_time(study.cycles, study.seconds, study)}. {summary.limit}",
         *(verdict_blocks(study.faults, _plain_workload(study), summary.gpu) if study.faults.findings else ()),
         _outcome(study),
         *(_written_blocks(study, written) if written else ()),
@@ -94,7 +95,7 @@ def advice_dict(study: Study, written: Written | None = None) -> dict[str, Any]:
             "number": numbers[each],
             "type": proposal.topic.value,
             "change": _title(proposal),
-            "lines": sorted({spot.line for spot in proposal.spots}),
+            "lines": sorted({spot.line for spot in proposal.spots if spot.line}),
             **_gain_dict(each.gain),
             "how": [
                 *(_sentence(edit, study.editable.form) for edit in _in_order(proposal)),
@@ -115,6 +116,7 @@ def advice_dict(study: Study, written: Written | None = None) -> dict[str, Any]:
         "memory": summary.memory,
         "loop": summary.loop is not None,
         "cycles": study.cycles,
+        "seconds": study.seconds,
         "limit": summary.limit,
         "outcome": _outcome(study),
         "findings": len(study.faults.findings),
@@ -125,8 +127,9 @@ def advice_dict(study: Study, written: Written | None = None) -> dict[str, Any]:
         and {
             "file": str(written.path),
             "numbers": [numbers[each] for each in ranking.to_write.changes],
-            "cycles": written.cycles,
-            "saved": study.cycles - written.cycles,
+            "cycles": written.timing.cycles,
+            "seconds": written.timing.seconds,
+            "saved": study.cycles - written.timing.cycles,
             "left_out": [{"number": numbers[each], "reason": why} for each, why in ranking.unwritable.items()],
         },
         "unverified": list(map(change, ranking.unverified)),
@@ -143,6 +146,7 @@ def advice_dict(study: Study, written: Written | None = None) -> dict[str, Any]:
 def _gain_dict(gain: Gain) -> dict[str, Any]:
     return {
         "cycles": gain.after.cycles,
+        "seconds": gain.after.seconds,
         "saved": gain.saved,
         "saved_range": [gain.low, gain.high],
         "whole_run_saved": gain.whole_share,
@@ -192,22 +196,34 @@ def _plain_workload(study: Study) -> Workload:
 def _written_blocks(study: Study, written: Written) -> list[Block]:
     numbers, changes = _numbers(study), study.ranking.to_write.changes
     made = _listed(str(numbers[each]) for each in changes).lower() if changes else "no change"
-    findings = "no new finding" if study.verdict.findings or study.verdict.waived else "no finding"
+    verdict, timing = study.editable.verdict, written.timing
+    findings = "no new finding" if verdict.findings or verdict.waived else "no finding"
     return [
-        f"Wrote {written.path} with {made}. Checked again, it has {findings}, and takes {number(written.cycles)} "
-        f"cycles {period(study.summary)}.",
+        f"Wrote {written.path} with {made}. Checked again, it has {findings}, and takes "
+        f"{_time(timing.cycles, timing.seconds, study)}.",
         *(f"Change {numbers[each]} is left out: {why}." for each, why in study.ranking.unwritable.items()),
         *(f"The file now sets `{key}` itself, so run it without --set {key}." for key in written.dropped_settings),
     ]
 
 
+def _time(cycles: float, seconds: float | None, study: Study) -> str:
+    launch = f", and {microseconds(seconds)} us for the launch" if seconds else ""
+    return f"{number(cycles)} cycles {period(study.summary)}{launch}"
+
+
 def _saving(gain: Gain, study: Study) -> str:
-    return f"{counted(round(gain.saved), 'cycle')} ({percent(gain.saved / study.cycles)})"
+    savings = [f"{counted(round(gain.saved), 'cycle')} ({percent(gain.saved / study.cycles)})"] * (gain.saved >= 1)
+    if study.seconds and gain.after.seconds:
+        savings.append(
+            f"{microseconds(study.seconds - gain.after.seconds)} us of the launch ({percent(gain.whole_share)})"
+        )
+    return " and ".join(savings)
 
 
 def _table(changes: Sequence[Change], title: str, study: Study) -> Table:
     numbers = _numbers(study)
     seeds = any(each.gain.low != each.gain.high for each in changes)
+    timed = all(each.gain.after.seconds for each in changes)
     rows = [
         [
             str(numbers[each]),
@@ -215,11 +231,13 @@ def _table(changes: Sequence[Change], title: str, study: Study) -> Table:
             number(each.gain.after.cycles),
             number(each.gain.saved),
             *([_range(each.gain)] if seeds else []),
+            *[microseconds(each.gain.after.seconds or 0)] * timed,
             percent(each.gain.whole_share),
         ]
         for each in changes
     ]
-    return Table(["#", "Change", "Cycles", "Saved", *["Over seeds"] * seeds, "Of whole run"], rows, "rl", title)
+    whole = ["Launch, us", "Time saved"] if timed else ["Of whole run"]
+    return Table(["#", "Change", "Cycles", "Saved", *["Over seeds"] * seeds, *whole], rows, "rl", title)
 
 
 def _range(gain: Gain) -> str:
@@ -230,6 +248,8 @@ def _title(proposal: Proposal) -> str:
     count, where = len(proposal.spots), name_lines(spot.line for spot in proposal.spots)
     if proposal.topic == Topic.BANK_CONFLICT:
         return f"remove the bank conflicts on {where}"
+    if proposal.topic == Topic.GRID_ORDER:
+        return "change the order of the grid"
     if proposal.topic == Topic.PRIORITY:
         return _PRIORITIES[proposal.verb]
     if proposal.topic == Topic.ALIGNMENT:
@@ -251,7 +271,7 @@ def _facts(at: int, change: Change, form: InputForm) -> Facts:
     if len(sentences) > _EDITS_SHOWN:
         rows.append(("", f"And {len(sentences) - _EDITS_SHOWN} more, which --json lists."))
     if proposal.hint:
-        rows.append(("layout", proposal.hint))
+        rows.append(("order" if proposal.order else "layout", proposal.hint))
     if sources := list(dict.fromkeys(spot.source for spot in proposal.spots if spot.source)):
         rows.append(("source", ", ".join(sources[:_SOURCES_SHOWN]) + ", ..." * (len(sources) > _SOURCES_SHOWN)))
     title = _title(proposal)
@@ -266,10 +286,11 @@ def _sentence(edit: Edit, form: InputForm) -> str:
     spot = edit.spot
     new = " and ".join(f"`{text}`" + f" {count} times" * (count > 1) for text, count in Counter(edit.texts).items())
     if edit.action == "set":
-        value = edit.texts[0]
+        (table, _, name), value = spot.key.rpartition("."), edit.texts[0]
         if spot.line:
-            return f"Line {spot.line}: set `{spot.text} = {value}`."
-        return f"Set `{spot.text} = {value}` at the top of the file, or give --set {spot.text}={value}."
+            return f"Line {spot.line}: set `{name} = {value}`."
+        where, bare = f"under `[{table}]`" if table else "at the top of the file", value.strip('"')
+        return f"Set `{name} = {value}` {where}, or give --set {spot.key}={bare}."
     place = f"Address {spot.address:#x}" if form is InputForm.CODE_OBJECT else f"Line {spot.line}"
     if edit.action == "delete":
         return f"{place}: delete {_named(spot)}."
@@ -301,8 +322,8 @@ def _remarks(changes: Sequence[Change], study: Study) -> Iterator[str]:
         yield "The gain of a layout assumes that its addresses take no more instructions in the loop."
     topics = {change.proposal.topic for change in changes}
     yield from (text for topic, text in _IN_SOURCE.items() if topic in topics)
-    if edits:
-        yield "Edits are checked on the paths that these arguments take. Run `cusim check` with your other sizes too."
+    if edits and study.editable.options.args:
+        yield "Edits are checked for these arguments. Run `cusim check` without them to cover your other sizes."
 
 
 def _speedup_bounds(study: Study) -> Table:

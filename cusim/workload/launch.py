@@ -1,11 +1,12 @@
 """A whole grid: what each of its workgroups runs, and what each touches in global memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cusim.isa.instruction import MEMORY_KINDS, Instruction
 from cusim.workload import Workload
 
 ABSENT = np.iinfo(np.int64).min
@@ -45,3 +46,9 @@ class Launch:
     @staticmethod
     def without_grid(workload: Workload, streams: Iterable[Stream]) -> "Launch":
         return Launch(tuple(streams), np.ones(1, np.int64), lambda _: workload, has_grid=False)
+
+
+def same_accesses(code: Sequence[Instruction], edited: Sequence[Instruction]) -> dict[int, int]:
+    """The index of each global memory instruction in an edited copy of the code, which has them all in their order."""
+    old, new = ([at for at, each in enumerate(one) if each.kind in MEMORY_KINDS] for one in (code, edited))
+    return dict(zip(old, new, strict=True))

@@ -1,6 +1,6 @@
 """Changes in the user's terms: edits to the steps of a scenario or the instructions of a kernel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from cusim.isa.instruction import Kind
 from cusim.workload import Workload
+from cusim.workload.launch import Launch
 
 NOP, NOP_BYTES = "s_nop 0", 4
 
@@ -51,7 +52,7 @@ def texts_by_index(edits: Edits) -> dict[int, list[str | None]]:
 
 
 class Edited(NamedTuple):
-    """A changed workload, and the spot that each of its instructions comes from or was put before."""
+    """A changed workload as the checker sees it, and the spot that each instruction comes from or was put before."""
 
     workload: Workload
     origins: Sequence[Spot | None]
@@ -75,8 +76,13 @@ class Subject(Protocol):
     def apply(self, edits: Edits) -> Edited:
         """What the file would come to with these edits. An InputError if that would be refused."""
 
-    def exact(self, edits: Edits) -> Workload | None:
-        """The workload of the edited file, if its cycles may differ from those of what `apply` gives."""
+    def workload(self, edits: Edits, laid_out: Collection[Spot], workgroup: int, *, exact: bool) -> Workload:
+        """One workgroup of the edited launch, with no bank conflicts at `laid_out`.
+
+        Unless it is to be `exact`, its code may lie at slightly other addresses than in the edited file.
+        """
+
+    def launch(self, edits: Edits, laid_out: Collection[Spot]) -> Launch: ...
 
     def text(self, edits: Edits, folder: Path) -> str:
         """The edited file, to be kept in `folder`. An InputError if these edits cannot be made in its text."""
@@ -96,6 +102,14 @@ class Topic(StrEnum):
     BANK_CONFLICT = "bank-conflict"
     PACKED = "packed"
     ALIGNMENT = "alignment"
+    GRID_ORDER = "grid-order"
+
+
+class GridOrder(NamedTuple):
+    """As a scenario's `[grid]` has it."""
+
+    band: int
+    chunk: int | None  # None for one run of tiles on each die
 
 
 class Proposal(Struct, frozen=True):
@@ -107,5 +121,6 @@ class Proposal(Struct, frozen=True):
     edits: Edits = ()
     # The LDS addresses of `spots` are to be laid out without conflicts, which no edit of a line does.
     new_layout: bool = False
-    hint: str = ""  # sentences on how to do that
+    order: GridOrder | None = None  # for a kernel, in which no edit of a line makes that either
+    hint: str = ""  # sentences on how to make those
     reducible: bool = False  # its edits are independent, and it is to keep only those that add to the gain

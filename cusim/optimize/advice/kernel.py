@@ -1,10 +1,11 @@
-"""Editing a compiled kernel. No edit changes what it computes, so its paths need not be emulated again."""
+"""Editing a compiled kernel. No edit changes what it computes, so its paths need not be found again."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, lru_cache
 from pathlib import Path
 
 from cusim.checker.executed_flow import ExecutedFlow
@@ -18,17 +19,23 @@ from cusim.isa.waitcnt import counts_text
 from cusim.optimize.advice.assembly_text import AssemblyText
 from cusim.optimize.advice.edits import NOP, NOP_BYTES, Counts, Edit, Edited, Edits, Spot, texts_by_index
 from cusim.workload import Workload
-from cusim.workload.splice import splice
+from cusim.workload.launch import Launch, same_accesses
+from cusim.workload.splice import splice, without_conflicts
 
 
 class KernelSubject:
     """Each spot is an instruction of the file. One in a `.rept` stands for all its copies."""
 
     def __init__(
-        self, workload: Workload, text: AssemblyText | None = None, walk: Callable[[Kernel], Workload] | None = None
+        self,
+        workload: Workload,
+        launch: Launch,
+        text: AssemblyText | None = None,
+        relaunch: Callable[[Kernel], Launch] | None = None,
     ) -> None:
-        """An assembly file has a `text`. `walk` finds the paths of the kernel in an edited copy of it."""
-        self._text, self._walk = text, walk
+        """`workload` has all the paths that the checker follows. `relaunch` takes an edited copy of the `text`."""
+        self._launch, self._text, self._relaunch = launch, text, relaunch
+        self._from_text = lru_cache(maxsize=2)(self._launch_from_text)
         code, copies = workload.code, SourceCopies(workload.code)
         by_line = defaultdict(list)
         for index, instruction in enumerate(code):
@@ -48,8 +55,9 @@ class KernelSubject:
         self._labels: dict[int, Spot] = {}
 
     def apply(self, edits: Edits) -> Edited:
-        workload = self.original.workload
+        return self._spliced(self.original.workload, edits)
 
+    def _spliced(self, workload: Workload, edits: Edits) -> Edited:
         def run(old: Instruction, texts: Sequence[str | None]) -> list[Instruction]:
             return [decode(text, workload.target, line=old.line, source=old.source) if text else old for text in texts]
 
@@ -60,16 +68,34 @@ class KernelSubject:
                 changed = _aligned(changed, bisect_left(origins, edit.spot.label_of), edit.texts)
         return Edited(changed, [self.original.origins[index] for index in origins])
 
-    def exact(self, edits: Edits) -> Workload | None:
-        """`apply` keeps the padding of alignment directives as it was, and no wave executes any that it adds."""
-        if not (edits and self._text and self._walk):
-            return None
-        workload = self.original.workload
+    def workload(self, edits: Edits, laid_out: Collection[Spot], workgroup: int, *, exact: bool) -> Workload:
+        unchanged = self._launch.workload_of(workgroup)
+        if exact and not laid_out and self._moves_padding(edits, unchanged) and (launch := self._from_text(edits)):
+            return launch.workload_of(workgroup)
+        workload, origins = self._spliced(unchanged, edits) if edits else (unchanged, self.original.origins)
+        indexes = [index for index, spot in enumerate(origins) if spot in laid_out]
+        return without_conflicts(workload, indexes) if indexes else workload
+
+    def launch(self, edits: Edits, laid_out: Collection[Spot]) -> Launch:
+        if not laid_out and (launch := self._from_text(edits) if edits else self._launch):
+            return launch
+        workload_of = cache(lambda workgroup: self.workload(edits, laid_out, workgroup, exact=False))
+        places = same_accesses(self.original.workload.code, workload_of(0).code)
+        streams = tuple(replace(each, instruction=places[each.instruction]) for each in self._launch.streams)
+        return replace(self._launch, streams=streams, workload_of=workload_of)
+
+    def _moves_padding(self, edits: Edits, workload: Workload) -> bool:
+        """A splice keeps the padding of alignment directives as it was, and no wave executes any that it adds."""
+        if not (edits and self._text):
+            return False
         loops = [segment.steps.max() for wave in workload.waves() for segment in wave.segments if segment.repeats > 1]
         first, last = min(edit.spot.line for edit in edits), workload.code[max(loops, default=-1)].line
-        if any(edit.spot.label_of >= 0 for edit in edits) or self._text.aligns_between(first, last):
+        return any(edit.spot.label_of >= 0 for edit in edits) or self._text.aligns_between(first, last)
+
+    def _launch_from_text(self, edits: Edits) -> Launch | None:
+        if self._text and self._relaunch:
             with suppress(InputError):  # edits that cannot be written have no file to agree with
-                return self._walk(self._text.edited(edits)[1])
+                return self._relaunch(self._text.edited(edits)[1])
         return None
 
     def text(self, edits: Edits, folder: Path) -> str:

@@ -14,6 +14,7 @@ from cusim.optimize.advice import barriers
 from cusim.optimize.advice.alignment import alignment_proposals
 from cusim.optimize.advice.banks import conflict_proposals
 from cusim.optimize.advice.edits import Proposal, Topic
+from cusim.optimize.advice.grid_order import order_proposals
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.packed import packed_proposals
 from cusim.optimize.advice.priorities import priority_proposals
@@ -70,7 +71,11 @@ def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ran
     distinct: dict[object, Change] = {}
     for change in found:
         distinct.setdefault(_identity(change.proposal), change)
-    found = sorted(distinct.values(), key=lambda each: -each.gain.saved)
+
+    def loss(change: Change) -> float:
+        return -change.gain.whole_share if trials.chip else -change.gain.saved
+
+    found = sorted((Change(proposal, trials.promised([proposal])) for proposal, _ in distinct.values()), key=loss)
     doubts = trials.safety.doubts(hot.indexes)
     doubtful = [each for each in found if doubts and each.proposal.topic in _ORDERING]
     changes = [each for each in found if each.gain.real and each not in doubtful]
@@ -84,7 +89,7 @@ def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ran
         to_write = _combined(next(lists), next(lists), trials, hot)
     # A combination may align the loop in a way of its own.
     for each in dict.fromkeys(each for each in (*together.changes, *to_write.changes) if each not in found):
-        insort(changes if each.gain.real else no_gain, each, key=lambda change: -change.gain.saved)
+        insort(changes if each.gain.real else no_gain, each, key=loss)
     return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, to_write, unwritable, notes)
 
 
@@ -106,6 +111,7 @@ def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[
         *(partial(tuple, ways) for ways in conflict_proposals(trials.subject, hot)),
         partial(packed_proposals, hot),
         partial(alignment_proposals, trials, hot),
+        partial(order_proposals, trials),
     ]
     return singles, [partial(barriers.joint_proposals, sets, trials), waits.joint_proposals]
 
@@ -114,7 +120,7 @@ def _best(ways: Iterable[Proposal], trials: Trials) -> Change | None:
     """The safe way that gains most. A later one has to be clearly better than a plainer one before it."""
     best = None
     for way in ways:
-        if (way.edits or way.new_layout) and trials.is_safe(way.edits):
+        if (way.edits or way.new_layout or way.order) and trials.is_safe(way.edits):
             gain = trials.gain([way], [best.proposal] if best and best.gain.real else [])
             if best is None or gain.real:
                 best = Change(way, trials.gain([way]))
@@ -153,16 +159,20 @@ def _runs(count: int) -> Iterator[slice]:
 
 
 def _identity(proposal: Proposal) -> object:
-    return frozenset(proposal.edits), proposal.new_layout and frozenset(proposal.spots)
+    return frozenset(proposal.edits), proposal.new_layout and frozenset(proposal.spots), proposal.order
 
 
 def _combined(changes: Sequence[Change], no_gain: Sequence[Change], trials: Trials, hot: HotLoop) -> Combination:
     """Add changes to the best while they stay safe and gain more. One stall can hide another until it is gone."""
     if not changes:
         return Combination()
-    chosen = [changes[0]]
-    hidden = sorted(no_gain, key=lambda each: each.proposal.topic != Topic.BANK_CONFLICT)[:_SECOND_CHANCES]
-    for change in (*changes[1:], *hidden):
+    # The order of the grid comes last, since each trial of it simulates the whole launch.
+    orders = [each for each in changes if each.proposal.topic == Topic.GRID_ORDER]
+    in_loop = [each for each in changes if each not in orders]
+    chosen = in_loop[:1]
+    hidden = [each for each in no_gain if each.proposal.topic != Topic.GRID_ORDER]
+    hidden = sorted(hidden, key=lambda each: each.proposal.topic != Topic.BANK_CONFLICT)[:_SECOND_CHANCES]
+    for change in (*in_loop[1:], *hidden) if in_loop else ():
         made = _proposals(chosen)
         more = [*made, change.proposal]
         taken = {edit.spot for edit in edits_of(made)}
@@ -174,8 +184,12 @@ def _combined(changes: Sequence[Change], no_gain: Sequence[Change], trials: Tria
     for proposal in alignment_proposals(trials, hot, _proposals(others)) if edits_of(_proposals(others)) else ():
         more = [*_proposals(others), proposal]
         if trials.is_safe(edits_of(more)) and trials.gain(more, _proposals(chosen)).real:
-            chosen = [*others, Change(proposal, trials.gain([proposal]))]
-    return Combination(chosen, trials.gain(_proposals(chosen)))
+            chosen = [*others, Change(proposal, trials.promised([proposal]))]
+    chosen += [each for each in orders if trials.gain(_proposals([*chosen, each]), _proposals(chosen)).real]
+    gain = trials.promised(_proposals(chosen))
+    if gain.real and (not trials.chip or gain.whole_share >= changes[0].gain.whole_share):
+        return Combination(chosen, gain)
+    return Combination(changes[:1], changes[0].gain)
 
 
 def _proposals(changes: Iterable[Change]) -> list[Proposal]:
@@ -185,6 +199,8 @@ def _proposals(changes: Iterable[Change]) -> list[Proposal]:
 def _why_unwritable(change: Change, trials: Trials) -> str:
     if change.proposal.new_layout:
         return "a new LDS layout has to be made in the kernel's source"
+    if change.proposal.order:
+        return "a new order of the grid has to be made in the kernel's source"
     try:
         trials.subject.text(change.proposal.edits, Path())
     except InputError as error:

@@ -126,10 +126,13 @@ def _reverses_order(original: Edited, changed: Edited) -> bool:
     kept = np.array([spot in remaining for spot in original.origins])
     if kept[is_barrier].all():
         return False
-    # For each wave, the round that each of its old rounds has become.
-    rounds = [np.append(0, np.cumsum(kept[_barriers(wave, is_barrier)])) for wave in original.workload.waves()]
-    table = np.array([each[: min(map(len, rounds))] for each in rounds])
-    return bool((table.max(axis=0)[:-1] > table.min(axis=0)[1:]).any())
+    for group in original.workload.groups:
+        # For each wave, the round that each of its old rounds has become.
+        rounds = [np.append(0, np.cumsum(kept[_barriers(wave, is_barrier)])) for wave in group]
+        table = np.array([each[: min(map(len, rounds))] for each in rounds])
+        if (table.max(axis=0)[:-1] > table.min(axis=0)[1:]).any():
+            return True
+    return False
 
 
 def _barriers(wave: Wave, is_barrier: NDArray[np.bool_]) -> NDArray[np.int32]:

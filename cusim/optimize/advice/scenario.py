@@ -2,8 +2,9 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +16,15 @@ from cusim.isa.waitcnt import counts_text
 from cusim.machine.description import Machine
 from cusim.optimize.advice.edits import Counts, Edit, Edited, Edits, Spot
 from cusim.optimize.advice.scenario_text import edited_scenario
-from cusim.schedule.lower import lower
+from cusim.schedule.launch import launch_of
+from cusim.schedule.lower import Lowering
 from cusim.schedule.parse.scenario import Scenario
 from cusim.schedule.parse.settings import SECTIONS
 from cusim.schedule.parse.steps import parse_step
 from cusim.schedule.plan.resolve import plan
 from cusim.tomlfile import Keys, TomlFile
 from cusim.workload import Workload
+from cusim.workload.launch import Launch
 
 _KINDS = {"wait": Kind.WAIT, "barrier": Kind.BARRIER, "priority": Kind.PRIORITY}
 _NO_STEP = 1  # the line of all that is no step; the steps are numbered from the next
@@ -45,18 +48,23 @@ class ScenarioSubject:
         self._variant = scenario.on(machine)
         self.settings = self._variant.settings
         self._steps = dict(enumerate(self._each_step(), _NO_STEP + 1))
-        workload = self._lowered({}, {})
+        self._spots: dict[int, Spot] = {}
+        self._lowering = lru_cache(maxsize=8)(self._lowered)
+        workload = self._lowering(()).workload(0)
         self._spots = self._find_spots(workload)
         self.original = self._edited(workload)
 
     def apply(self, edits: Edits) -> Edited:
-        workload = self._lowered(*self._steps_and_keys(edits))
+        workload = self._lowering(edits).workload(0)
         if workload.assumptions != self.original.workload.assumptions:
             raise InputError("the change alters the product")  # which `timing_only` has let through
         return self._edited(workload)
 
-    def exact(self, edits: Edits) -> None:
-        """`apply` plans the scenario anew, so it is always exact."""
+    def workload(self, edits: Edits, laid_out: Collection[Spot], workgroup: int, *, exact: bool) -> Workload:
+        return self._lowering(edits).workload(workgroup)
+
+    def launch(self, edits: Edits, laid_out: Collection[Spot]) -> Launch:
+        return launch_of(self._lowering(edits).plan)
 
     def text(self, edits: Edits, folder: Path) -> str:
         texts, keys = self._steps_and_keys(edits)
@@ -90,9 +98,9 @@ class ScenarioSubject:
         return [Edit("delete", spot)]
 
     def setting(self, key: str, value: str) -> Edit:
-        """An edit of a top-level key. Its line is 0 where the file does not give the key its value."""
-        scenario = self._variant.scenario
-        line = None if (key,) in scenario.changed else scenario.line(self._variant.layers, (key,))
+        """An edit of a dotted key. Its line is 0 where the file does not give the key its value."""
+        scenario, path = self._variant.scenario, tuple(key.split("."))
+        line = None if path in scenario.changed else scenario.line(self._variant.layers, path)
         return Edit("set", Spot(key, line or 0, key=key), (value,))
 
     def fixed_priorities(self) -> Iterator[Edit]:
@@ -128,8 +136,12 @@ class ScenarioSubject:
             spots[number] = Spot(*place, tuple(indexes[number]), kind, "", -1, seen[place], alike[place], key=key)
         return spots
 
-    def _lowered(self, texts: Mapping[int, Sequence[str]], keys: Mapping[str, object]) -> Workload:
-        data: dict[str, Any] = msgspec.to_builtins(self.settings) | dict(keys)
+    def _lowered(self, edits: Edits) -> Lowering:
+        texts, keys = self._steps_and_keys(edits)
+        data: dict[str, Any] = msgspec.to_builtins(self.settings)
+        for key, value in keys.items():
+            table, _, name = key.rpartition(".")
+            (data[table] if table else data)[name] = value
         for role in data["roles"].values():
             role.update({section: [] for section in SECTIONS})
         numbers: dict[Keys, int] = {}
@@ -139,7 +151,7 @@ class ScenarioSubject:
                 numbers["roles", role, section, len(steps)] = number
                 steps.append(text)
         scenario = self._variant.scenario
-        return lower(plan(Scenario(scenario.name, _Numbered(scenario.file, "", data, numbers)), self._machine))
+        return Lowering(plan(Scenario(scenario.name, _Numbered(scenario.file, "", data, numbers)), self._machine))
 
     def _edited(self, workload: Workload) -> Edited:
         return Edited(workload, [self._spots.get(instruction.line) for instruction in workload.code])

@@ -9,10 +9,11 @@ from msgspec.structs import replace as changed
 
 from cusim.analysis.conflicts import bank_conflicts
 from cusim.analysis.iterations import steady_state
+from cusim.engine.simulate import simulate
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Kind
 from cusim.machine.description import Machine
 from cusim.optimize.advice.hot_loop import HotLoop
-from cusim.optimize.advice.trials import Trials, timing_of, unit_timeline
+from cusim.optimize.advice.trials import Trials, timing_of
 from cusim.timeline import Timeline
 from cusim.workload import Workload
 from cusim.workload.splice import splice, without_conflicts
@@ -35,7 +36,7 @@ def speedup_bounds(trials: Trials, hot: HotLoop) -> Iterator[SpeedupBound]:
     """A bound for each resource that the loop uses."""
     in_step = len(trials.timeline.workload.groups) == 1 and bool(hot.spots(Kind.BARRIER))
     for resource, workload, machine, memory in _variants(trials, hot):
-        timeline = unit_timeline(workload, machine, memory, trials.seed)
+        timeline = simulate(workload, machine, memory, seed=trials.seed)
         cycles = timing_of(timeline).cycles
         # Waves that no barrier holds together may take turns, so that each looks fast though all are not.
         if resource == "barriers" or not in_step:
@@ -44,7 +45,7 @@ def speedup_bounds(trials: Trials, hot: HotLoop) -> Iterator[SpeedupBound]:
 
 
 def _variants(trials: Trials, hot: HotLoop) -> Iterator[tuple[str, Workload, Machine, str | int]]:
-    workload, machine, memory = trials.subject.original.workload, trials.machine, trials.memory
+    workload, machine, memory = trials.timeline.workload, trials.machine, trials.memory
     kinds = {hot.code[index].kind for index in hot.indexes}
     if Kind.MFMA in kinds:
         yield "matrix", workload, _free_matrix(machine), memory

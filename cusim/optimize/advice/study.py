@@ -20,7 +20,7 @@ class Study(NamedTuple):
     editable: EditableInput
     summary: Summary  # of the input as it is
     cycles: float  # per iteration, or of the whole run if there is no loop
-    verdict: Verdict
+    seconds: float | None  # of the launch, if its grid is known
     ranking: Ranking
     bounds: Sequence[SpeedupBound]  # the fastest first
     warnings: Sequence[CodeWarning]
@@ -29,17 +29,18 @@ class Study(NamedTuple):
     @property
     def faults(self) -> Verdict:
         """The findings that the user has to fix: those that are neither waived nor merely unchecked."""
-        return Verdict(tuple(finding for finding in self.verdict.findings if finding.fault != Fault.UNCHECKED))
+        findings = self.editable.verdict.findings
+        return Verdict(tuple(finding for finding in findings if finding.fault != Fault.UNCHECKED))
 
 
-def study(editable: EditableInput, verdict: Verdict, progress: Callable[[float], None]) -> Study:
-    """`verdict` is the checker's on the unchanged input, under any waivers."""
+def study(editable: EditableInput, progress: Callable[[float], None]) -> Study:
     subject, workload, options = editable.subject, editable.workload, editable.options
-    trials = Trials(subject, editable.machine, options.memory, options.seed)
+    trials = Trials(subject, editable.machine, options)
     hot = HotLoop(subject.original, trials.timeline)
     ranking = rank(trials, hot, lambda share: progress(share * _RANKING_SHARE))
     bounds = sorted(speedup_bounds(trials, hot), key=lambda each: each.cycles)
     progress(1.0)
     summary = summarize(replace(trials.timeline, workload=replace(trials.timeline.workload, code=workload.code)))
-    notes = (*workload.assumptions, *verdict.notes, *ranking.notes)
-    return Study(editable, summary, trials.now.cycles, verdict, ranking, bounds, list(code_warnings(hot)), notes)
+    warnings = list(code_warnings(hot))
+    notes = (*summary.assumptions, *workload.assumptions, *editable.verdict.notes, *ranking.notes)
+    return Study(editable, summary, trials.now.cycles, trials.now.seconds, ranking, bounds, warnings, notes)

@@ -1,21 +1,30 @@
-"""Making, checking and timing changes, and telling a gain from noise."""
+"""Making, checking and timing changes, and telling a gain from noise.
+
+The search times a change on one unit, at the clock and with the cache hits of the unchanged launch. A change that is
+recommended is then timed as `cusim run` would time the edited file.
+"""
 
 import statistics
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from cusim.analysis.iterations import loop_of
 from cusim.confidence import FEWEST_SAMPLES, MOST_SAMPLES, margin_of_error
-from cusim.engine.simulate import fill_unit, simulate
+from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.memory.setting import BUSY_SETTINGS
-from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject
+from cusim.optimize.advice.edits import Edited, Edits, GridOrder, Proposal, Spot, Subject, Topic
+from cusim.optimize.advice.reorder import reordered
 from cusim.optimize.advice.safety import SafetyCheck
+from cusim.predict.chip import ChipEstimate
+from cusim.predict.grid import Grid
+from cusim.predict.options import Options
+from cusim.predict.prediction import simulate_grid
 from cusim.timeline import Timeline
 from cusim.workload import Workload
-from cusim.workload.splice import without_conflicts
 
 SMALLEST_GAIN = 0.005  # of an iteration. Moving code by a few bytes can be worth as much
 _FEWEST_TURNS = 2  # issue turns that a change must save: deleting any instruction saves one
@@ -23,7 +32,11 @@ _FEWEST_TURNS = 2  # issue turns that a change must save: deleting any instructi
 
 class Timing(NamedTuple):
     cycles: float  # per iteration, as `cusim run` gives them; of the whole run if there is no loop
-    whole: int
+    whole: int  # cycles of the unit's run
+    seconds: float | None = None  # of the launch, where that was timed
+
+    def share_saved(self, before: "Timing") -> float:
+        return 1 - (self.seconds / before.seconds if self.seconds and before.seconds else self.whole / before.whole)
 
 
 class Gain(NamedTuple):
@@ -31,36 +44,41 @@ class Gain(NamedTuple):
 
     after: Timing
     saved: float
-    whole_share: float  # of the whole run that it saves
+    whole_share: float  # that it saves of the launch, or else of the unit's run
     low: float  # the least and the most that it saved with any seed
     high: float
     real: bool
 
 
-def timing_of(timeline: Timeline) -> Timing:
+class _Variant(NamedTuple):
+    """What several proposals come to."""
+
+    edits: Edits = ()
+    laid_out: frozenset[Spot] = frozenset()
+    order: GridOrder | None = None
+
+
+def timing_of(timeline: Timeline, chip: ChipEstimate | None = None) -> Timing:
     loop = loop_of(timeline)
-    return Timing(loop.cycles_per_iteration if loop else timeline.cycles, timeline.cycles)
-
-
-def unit_timeline(workload: Workload, machine: Machine, memory: str | int, seed: int) -> Timeline:
-    """The run whose cycles `cusim run` reports."""
-    return simulate(fill_unit(workload, machine), machine, memory, seed=seed)
+    cycles = loop.cycles_per_iteration if loop else timeline.cycles
+    return Timing(cycles, timeline.cycles, chip.seconds if chip else None)
 
 
 class Trials:
     """Remembers every verdict and timing. A change is a sequence of proposals that are made together."""
 
-    def __init__(self, subject: Subject, machine: Machine, memory: str | int, seed: int) -> None:
-        self.subject, self.machine, self.memory, self.seed = subject, machine, memory, seed
+    def __init__(self, subject: Subject, machine: Machine, options: Options) -> None:
+        self.subject, self.machine, self._options, self.seed = subject, machine, options, options.seed
+        self.memory, self.random = options.memory, options.memory in BUSY_SETTINGS
         self.safety = SafetyCheck(subject.original, machine)
-        self.random = memory in BUSY_SETTINGS
-        self.timeline = unit_timeline(subject.original.workload, machine, memory, seed)
-        self.now = timing_of(self.timeline)
-        self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)
         self.edited = lru_cache(maxsize=8)(self._edited)
-        self._exact = lru_cache(maxsize=2)(subject.exact)
         self.verdicts: dict[Edits, bool] = {(): True}
-        self._timings: dict[tuple[Edits, frozenset[Spot], int], Timing] = {((), frozenset(), seed): self.now}
+        self._grids, self._units = lru_cache(maxsize=4)(self._grid), lru_cache(maxsize=2)(self._unit)
+        self._unit_timings, self._launch_timings = cache(self._unit_timing), cache(self._launch_timing)
+        self.grid = self._grids(_Variant())
+        self.timeline, self.chip = simulate_grid(self.grid, options)
+        self.now = timing_of(self.timeline, self.chip)
+        self.smallest = max(SMALLEST_GAIN * self.now.cycles, _FEWEST_TURNS * machine.issue.period)
 
     def _edited(self, edits: Edits) -> Edited | None:
         try:
@@ -75,60 +93,87 @@ class Trials:
             self.verdicts[edits] = changed is not None and self.safety.accepts(changed)
         return self.verdicts[edits]
 
-    def timing(self, change: Sequence[Proposal], seed: int | None = None) -> Timing:
+    def timing(self, change: Sequence[Proposal]) -> Timing:
         """Simulate a change that `is_safe` has accepted."""
-        key = edits_of(change), _laid_out_anew(change), self.seed if seed is None else seed
-        if key not in self._timings:
-            workload = (None if key[1] else self._exact(key[0])) or self._workload(change)
-            self._timings[key] = timing_of(unit_timeline(workload, self.machine, self.memory, key[2]))
-        return self._timings[key]
+        return self._unit_timings(_variant(change), self.seed)
 
     def quiet_run(self, change: Sequence[Proposal]) -> Timeline:
         """A quick run, with no random latency, by which to choose among many changes."""
         memory = "l2" if self.random else self.memory
-        return unit_timeline(self._workload(change), self.machine, memory, self.seed)
+        return simulate(self._unit(_variant(change), exact=False), self.machine, memory)
 
-    def _workload(self, change: Sequence[Proposal]) -> Workload:
-        changed = self.edited(edits_of(change))
-        assert changed
-        spots = _laid_out_anew(change)
-        indexes = [index for index, spot in enumerate(changed.origins) if spot in spots]
-        return without_conflicts(changed.workload, indexes) if indexes else changed.workload
+    def grid_with(self, change: Sequence[Proposal]) -> Grid:
+        return self._grids(_variant(change))
+
+    def _grid(self, variant: _Variant) -> Grid:
+        launch = self.subject.launch(variant.edits, variant.laid_out)
+        if variant.order:
+            launch = reordered(launch, variant.order, self.machine.chip.dies)
+        return Grid(launch, self.machine, self._options)
+
+    def _unit(self, variant: _Variant, *, exact: bool = True) -> Workload:
+        """Only a scenario's keys can change what is loaded and stored."""
+        grid = self._grids(_Variant(tuple(edit for edit in variant.edits if edit.action == "set")))
+        workload = self.subject.workload(variant.edits, variant.laid_out, self.grid.shown, exact=exact)
+        workload, now = grid.traffic.priced(workload, self.grid.shown), self.timeline.workload
+        return replace(workload, groups=workload.groups * len(now.groups), chip=now.chip)
+
+    def _unit_timing(self, variant: _Variant, seed: int) -> Timing:
+        if (variant, seed) == (_Variant(), self.seed):
+            return timing_of(self.timeline)
+        return timing_of(simulate(self._units(variant), self.machine, self.memory, seed=seed))
+
+    def _launch_timing(self, variant: _Variant, seed: int) -> Timing:
+        if (variant, seed) == (_Variant(), self.seed):
+            return self.now
+        return timing_of(*simulate_grid(self._grids(variant), replace(self._options, seed=seed)))
 
     def gain(self, change: Sequence[Proposal], over: Sequence[Proposal] = ()) -> Gain:
         """A gain is real if it is not small, if the whole run gains too, and if it holds with other seeds.
 
         The whole run guards against a change that only favours one workgroup over another, or moves time elsewhere.
+        The order of the grid is judged by the launch's time, since fewer misses also allow a higher clock.
         """
+        whole_grid = any(proposal.topic == Topic.GRID_ORDER for proposal in change)
+        timing = self._launch_timings if whole_grid else self._unit_timings
         pairs: list[tuple[Timing, Timing]] = []
         real = None
         while real is None:
             seed = self.seed + len(pairs)
-            pairs.append((self.timing(over, seed), self.timing(change, seed)))
-            real = self._judge(pairs)
-        saved = [before.cycles - after.cycles for before, after in pairs]
-        before, after = pairs[0]
-        return Gain(after, saved[0], 1 - after.whole / before.whole, min(saved), max(saved), real)
+            pairs.append((timing(_variant(over), seed), timing(_variant(change), seed)))
+            saved = [before.cycles - after.cycles for before, after in pairs]
+            shares = [after.share_saved(before) for before, after in pairs]
+            real = self._judge(shares, SMALLEST_GAIN) if whole_grid else self._judge(saved, self.smallest)
+            real = statistics.fmean(shares) >= SMALLEST_GAIN / 2 and real
+        return Gain(pairs[0][1], saved[0], shares[0], min(saved), max(saved), real)
 
-    def _judge(self, pairs: Sequence[tuple[Timing, Timing]]) -> bool | None:
+    def promised(self, change: Sequence[Proposal]) -> Gain:
+        """`gain`, with the figures of the whole launch if it is real. It stays real only if the launch gains too."""
+        if not (gain := self.gain(change)).real:
+            return gain
+        after = self._launch_timings(_variant(change), self.seed)
+        saved, share = self.now.cycles - after.cycles, after.share_saved(self.now)
+        low, high = (min(gain.low, saved), max(gain.high, saved)) if self.random else (saved, saved)
+        return Gain(after, saved, share, low, high, share >= SMALLEST_GAIN / 2)
+
+    def _judge(self, savings: Sequence[float], smallest: float) -> bool | None:
         """None while more seeds are needed to tell."""
-        saved = [before.cycles - after.cycles for before, after in pairs]
-        whole = statistics.fmean(1 - after.whole / before.whole for before, after in pairs)
-        mean = statistics.fmean(saved)
-        if min(mean, saved[0]) < self.smallest or whole < SMALLEST_GAIN / 2:
+        mean = statistics.fmean(savings)
+        if min(mean, savings[0]) < smallest:
             return False
         if not self.random:
             return True
-        if len(saved) < FEWEST_SAMPLES:
+        if len(savings) < FEWEST_SAMPLES:
             return None
-        if mean - margin_of_error(saved) >= self.smallest:
+        if mean - margin_of_error(savings) >= smallest:
             return True
-        return None if len(saved) < MOST_SAMPLES else False
+        return None if len(savings) < MOST_SAMPLES else False
 
 
 def edits_of(change: Sequence[Proposal]) -> Edits:
     return tuple(dict.fromkeys(edit for proposal in change for edit in proposal.edits))
 
 
-def _laid_out_anew(change: Sequence[Proposal]) -> frozenset[Spot]:
-    return frozenset(spot for proposal in change if proposal.new_layout for spot in proposal.spots)
+def _variant(change: Sequence[Proposal]) -> _Variant:
+    laid_out = frozenset(spot for proposal in change if proposal.new_layout for spot in proposal.spots)
+    return _Variant(edits_of(change), laid_out, next((each.order for each in change if each.order), None))

@@ -11,9 +11,10 @@ from cusim.files import replacing, require_writable
 from cusim.optimize.advice.editable import EditableInput
 from cusim.optimize.advice.edits import Edits, InputForm
 from cusim.optimize.advice.study import Study
-from cusim.optimize.advice.trials import edits_of, timing_of, unit_timeline
-from cusim.predict.inputs import check_input, read_source, resolve
+from cusim.optimize.advice.trials import Timing, edits_of, timing_of
+from cusim.predict.inputs import check_input, read_source, resolve_launch
 from cusim.predict.options import Options
+from cusim.predict.prediction import simulate_launch
 
 _NOT_ASSEMBLY = (".toml", ".hsaco", ".co", ".o", ".so", ".hip", ".cpp", ".py", ".json", ".csv")
 
@@ -22,7 +23,7 @@ class Written(NamedTuple):
     """A file that advice wrote, as the checker and the simulator found it."""
 
     path: Path
-    cycles: float  # per iteration, or of the whole run if there is no loop
+    timing: Timing
     dropped_settings: Sequence[str]  # keys of --set that the file now gives other values
 
 
@@ -49,11 +50,11 @@ def write_advice(study: Study, path: Path) -> Written:
     with replacing(path) as scratch:
         scratch.write_text(editable.subject.text(edits, path.parent), "utf-8", newline=editable.newline)
         verdict, _, _ = check_input(scratch, options, ())
-        if new := _kinds_of_finding(verdict) - _kinds_of_finding(study.verdict):
+        if new := _kinds_of_finding(verdict) - _kinds_of_finding(editable.verdict):
             raise CusimError(f"nothing was written to {path}: with the changes, the checker finds a {min(new)} fault")
-        workload, machine = resolve(read_source(scratch, options), options, may_race=True)
-        cycles = timing_of(unit_timeline(workload, machine, options.memory, options.seed)).cycles
-    return Written(path, cycles, dropped)
+        loaded = resolve_launch(read_source(scratch, options), options, may_race=True)
+        timing = timing_of(*simulate_launch(loaded, options))
+    return Written(path, timing, dropped)
 
 
 def _without_edited_settings(options: Options, edits: Edits) -> tuple[Options, list[str]]:

@@ -82,7 +82,7 @@ def test_three_faults_at_once_are_cured_together(tmp_path):
     holes = {"after_fetch": '"wait vmcnt(0)",', "after_read": '"barrier",', "swizzle": "false"}
     advice = advice_on(write(tmp_path / "slow.toml", SCENARIO, **holes))
     assert {"wait", "barrier", "bank-conflict"} <= {change["type"] for change in advice["changes"]}
-    saved = [change["saved"] for change in advice["changes"]]
+    saved = [change["whole_run_saved"] for change in advice["changes"]]
     assert saved == sorted(saved, reverse=True)
     assert_delivers(write(tmp_path / "sound.toml", SCENARIO), advice["together"]["cycles"], memory="l2")
 

@@ -10,15 +10,16 @@ from cusim.checker.verdict import is_clean
 from cusim.isa.decode import decode
 from cusim.isa.instruction import Kind
 from cusim.machine.load import load_machine
+from cusim.optimize.advice.editable import open_editable
 from cusim.optimize.advice.edits import Edit, Proposal, Topic
 from cusim.optimize.advice.kernel import KernelSubject
 from cusim.optimize.advice.packed import unpacked
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.optimize.advice.trials import Timing, Trials
-from cusim.predict.inputs import load_input
 from cusim.predict.options import Options
+from cusim.workload.launch import Launch
 from tests.emulator.programs import execute, workload
-from tests.optimize.advice.planted import ALONE, ASSEMBLY, line_of, write
+from tests.optimize.advice.planted import ALONE, ASSEMBLY, edited, line_of, write
 
 
 def advice_on(tmp_path, waive=(), **holes):
@@ -75,6 +76,19 @@ def test_a_kernel_with_a_fault_gets_the_changes_that_add_none_after_it(tmp_path)
     assert [each["type"] for each in cusim.check(tmp_path / "faster.s", **ALONE).findings] == ["register"]
 
 
+def test_a_wait_that_only_another_launch_needs_is_kept(tmp_path):
+    use = "s_cmp_eq_u32 s9, 77\ns_cbranch_scc0 past\nv_mov_b32 v40, v4\npast:"
+    holes = {"set_up": "s_load_dword s9, s[0:1], 8\ns_waitcnt lgkmcnt(0)", "after_fetch": f"s_waitcnt vmcnt(0)\n{use}"}
+    path = write(tmp_path / "kernel.s", ASSEMBLY, **holes)
+    assert line_of(path, "v_mov_b32 v40") not in {each["line"] for each in cusim.run(path, **ALONE).to_dict()["lines"]}
+    advice = cusim.advise(path, memory=900, **ALONE).to_dict()
+    assert all(cusim.check(edited(path, change), **ALONE).clean for change in advice["changes"] + advice["no_gain"])
+
+
+def subject_of(found):
+    return KernelSubject(found, Launch.without_grid(found, ()))
+
+
 @pytest.mark.parametrize("between", ["", "s_nop 0 |"])
 def test_a_wait_that_is_already_too_loose_is_not_dropped_for_that(between):
     # The wait lets the last load stay in flight. Without it all would, which is the same finding and a worse fault.
@@ -84,7 +98,7 @@ def test_a_wait_that_is_already_too_loose_is_not_dropped_for_that(between):
         s_sub_u32 s8, s8, 1 | s_cmp_lg_u32 s8, 0 | s_cbranch_scc1 loop | s_endpgm
         """
     )
-    subject = KernelSubject(found)
+    subject = subject_of(found)
     (wait,) = (spot for spot in subject.original.origins if spot.kind == Kind.WAIT)
     safety, dropped = SafetyCheck(subject.original, load_machine("mi355x")), subject.apply((Edit("delete", wait),))
     assert safety.new_findings(dropped) == []
@@ -101,7 +115,7 @@ def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race(
         """,
         waves=2,
     )
-    subject, machine = KernelSubject(found), load_machine("mi355x")
+    subject, machine = subject_of(found), load_machine("mi355x")
     barriers = [spot for spot in subject.original.origins if spot.kind == Kind.BARRIER]
     safety = SafetyCheck(subject.original, machine)
 
@@ -115,7 +129,7 @@ def test_a_change_that_swaps_a_write_and_a_read_is_refused_though_it_is_no_race(
 
 def test_an_instruction_that_serves_as_a_wait_state_is_not_deleted():
     code = "v_exp_f32 v1, v0 | s_barrier | v_add_f32 v1, v1, v1 | s_barrier | v_add_f32 v1, v1, v1 | s_endpgm"
-    subject = KernelSubject(workload(code))
+    subject = subject_of(workload(code))
     near, far = (spot for spot in subject.original.origins if spot.kind == Kind.BARRIER)
     assert [edit.action for edit in subject.removals(near)] == ["replace"]
     assert subject.removals(far)[0].action == "delete"
@@ -132,14 +146,14 @@ def test_an_instruction_that_serves_as_a_wait_state_is_not_deleted():
     ],
 )
 def test_a_gain_has_to_stand_out_from_the_noise(tmp_path, monkeypatch, savings, whole, real):
-    found, machine = load_input(write(tmp_path / "kernel.s", ASSEMBLY), Options(**ALONE))
-    trials = Trials(KernelSubject(found), machine, "loaded", 0)
+    opened = open_editable(write(tmp_path / "kernel.s", ASSEMBLY), Options(**ALONE))
+    trials = Trials(opened.subject, opened.machine, opened.options)
 
     def timing(change, seed):
-        return Timing(1000 - savings[seed], round(50_000 * (1 - whole))) if change else Timing(1000, 50_000)
+        return Timing(1000 - savings[seed], round(50_000 * (1 - whole))) if change.edits else Timing(1000, 50_000)
 
-    monkeypatch.setattr(trials, "timing", timing)
-    gain = trials.gain([Proposal(Topic.WAIT, "drop", ())])
+    monkeypatch.setattr(trials, "_unit_timings", timing)
+    gain = trials.gain([Proposal(Topic.WAIT, "drop", (), (Edit("delete", opened.subject.original.origins[0]),))])
     assert (gain.real, gain.saved) == (real, savings[0])
 
 

@@ -8,6 +8,7 @@ from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.scenario import ScenarioSubject
 from cusim.optimize.advice.speedup_bounds import speedup_bounds
 from cusim.optimize.advice.trials import Trials
+from cusim.predict.options import Options
 from cusim.schedule.parse.load import load_scenario
 from tests.optimize.advice.planted import ALONE, ASSEMBLY, SCENARIO, line_of, write
 
@@ -38,7 +39,7 @@ def test_the_resource_that_limits_the_loop_frees_the_most(tmp_path, holes, memor
 def test_no_free_resource_beats_the_matrix_pipe_where_waves_spin():
     machine = load_machine("mi355x")
     subject = ScenarioSubject(load_scenario("producer-consumer-flags", {"k": 2048}), machine)
-    trials = Trials(subject, machine, "l2", 0)
+    trials = Trials(subject, machine, Options(memory="l2"))
     freed = dict(speedup_bounds(trials, HotLoop(subject.original, trials.timeline)))
     assert freed.pop("matrix") < 1024 <= min(freed.values())
 

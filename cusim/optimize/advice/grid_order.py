@@ -1,0 +1,76 @@
+"""Other orders in which workgroups could take their tiles, so that those on one die share more in its L2."""
+
+from collections.abc import Iterator
+from functools import cache
+
+from cusim.memory.levels import level_rates
+from cusim.memory.traffic import total_traffic
+from cusim.optimize.advice.edits import GridOrder, Proposal, Topic
+from cusim.optimize.advice.reorder import Tiles, tiles_of
+from cusim.optimize.advice.scenario import ScenarioSubject
+from cusim.optimize.advice.trials import Trials
+from cusim.predict.grid import Grid
+
+_BANDS = (8, 4, 16, 2, 1, 32)  # of orders that miss alike, the first is taken
+_CHUNKS = (None, 1, 32, 64)
+_LITTLE = 0.05  # of the launch's time. An order must take this much work off the levels past L2 to be simulated
+
+
+def order_proposals(trials: Trials) -> Iterator[Proposal]:
+    """The band, and then the chunk, with which the least has to come from beyond L2."""
+    launch, dies = trials.grid.launch, trials.machine.chip.dies
+    if not (trials.random and trials.chip) or any(len(each.workgroups) < len(launch.work) for each in launch.streams):
+        return
+    worth_a_try = _seconds_past_l2(trials.grid) - _LITTLE * trials.chip.seconds
+    if worth_a_try <= 0:
+        return
+    subject, tiles = trials.subject, tiles_of(launch)
+
+    @cache
+    def proposal(order: GridOrder) -> Proposal:
+        if not isinstance(subject, ScenarioSubject):
+            return Proposal(Topic.GRID_ORDER, "reorder", (), order=order, hint=_hint(order, tiles, dies))
+        now = subject.settings.grid
+        edits = [subject.setting("grid.band", str(order.band))] * (order.band != now.band)
+        edits += [subject.setting("grid.chunk", str(order.chunk or '"even"'))] * ((order.chunk or "even") != now.chunk)
+        return Proposal(Topic.GRID_ORDER, "reorder", tuple(edit.spot for edit in edits), tuple(edits))
+
+    @cache
+    def cost(order: GridOrder) -> float:
+        return _seconds_past_l2(trials.grid_with([proposal(order)]))
+
+    bands = [band for band in _BANDS if isinstance(subject, ScenarioSubject) or band < 2 * len(tiles.workgroups)]
+    band = min(bands, key=lambda band: cost(GridOrder(band, None)))
+    best = min((GridOrder(band, chunk) for chunk in _CHUNKS if dies > 1 or not chunk), key=cost)
+    if cost(best) < worth_a_try:
+        yield proposal(best)
+
+
+def _seconds_past_l2(grid: Grid) -> float:
+    """That the last-level cache and HBM need for the launch's traffic."""
+    total = total_traffic(grid.traffic.by_buffer(grid.priced(grid.shown), grid.shown))
+    rates = level_rates(grid.machine, grid.machine.chip.peak_mhz)
+    return total.llc_bytes / rates["llc"] * bool(grid.machine.chip.llc_size) + total.hbm_bytes / rates["hbm"]
+
+
+def _hint(order: GridOrder, tiles: Tiles, dies: int) -> str:
+    """How to say it in the kernel's source."""
+    each, rest = divmod(tiles.workgroups.size, dies)
+    sentences = []
+    if tiles.shared:
+        sentences.append(
+            f"Number the tiles down bands of {order.band} rows, as Triton's GROUP_M = {order.band} does. The tiles of "
+            f"a row read the same part of {tiles.shared}."
+        )
+    if order.chunk == 1 or dies == 1:
+        return " ".join([*sentences, "Let workgroup n take tile n."])
+    if order.chunk:
+        whole = order.chunk * dies
+        tile = f"n // {whole} * {whole} + n % {dies} * {order.chunk} + n % {whole} // {dies}"
+        tile += f", and tile n from n = {tiles.workgroups.size // whole * whole} on" * bool(
+            tiles.workgroups.size % whole
+        )
+    else:
+        tile = f"n % {dies} * {each}{f' + min(n % {dies}, {rest})' * bool(rest)} + n // {dies}"
+    deal = f"Workgroup n runs on die n % {dies}, and each die has its own L2. So let it take tile {tile}."
+    return " ".join([*sentences, deal])
