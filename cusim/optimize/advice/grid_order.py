@@ -1,7 +1,12 @@
-"""Other orders in which workgroups could take their tiles, so that those on one die share more in its L2."""
+"""Other orders in which workgroups could take their tiles, so that those on one die share more in its L2.
+
+A die takes every eighth workgroup, so an order also decides whether all dies have as much to do.
+"""
 
 from collections.abc import Iterator
 from functools import cache
+
+import numpy as np
 
 from cusim.memory.levels import level_rates
 from cusim.memory.traffic import total_traffic
@@ -13,15 +18,16 @@ from cusim.predict.grid import Grid
 
 _BANDS = (8, 4, 16, 2, 1, 32)  # of orders that miss alike, the first is taken
 _CHUNKS = (None, 1, 32, 64)
-_LITTLE = 0.05  # of the launch's time. An order must take this much work off the levels past L2 to be simulated
+_LITTLE = 0.05  # of the launch's time. An order must promise this much to be simulated
 
 
 def order_proposals(trials: Trials) -> Iterator[Proposal]:
-    """The band, and then the chunk, with which the least has to come from beyond L2."""
+    """The band, and then the chunk, that leave the least to come from beyond L2 and load the dies most evenly."""
     launch, dies = trials.grid.launch, trials.machine.chip.dies
     if not (trials.random and trials.chip) or any(len(each.workgroups) < len(launch.work) for each in launch.streams):
         return
-    worth_a_try = _seconds_past_l2(trials.grid) - _LITTLE * trials.chip.seconds
+    seconds = trials.chip.seconds
+    worth_a_try = _cost(trials.grid, seconds) - _LITTLE * seconds
     if worth_a_try <= 0:
         return
     subject, tiles = trials.subject, tiles_of(launch)
@@ -37,7 +43,7 @@ def order_proposals(trials: Trials) -> Iterator[Proposal]:
 
     @cache
     def cost(order: GridOrder) -> float:
-        return _seconds_past_l2(trials.grid_with([proposal(order)]))
+        return _cost(trials.grid_with([proposal(order)]), seconds)
 
     bands = [band for band in _BANDS if isinstance(subject, ScenarioSubject) or band < 2 * len(tiles.workgroups)]
     band = min(bands, key=lambda band: cost(GridOrder(band, None)))
@@ -46,11 +52,12 @@ def order_proposals(trials: Trials) -> Iterator[Proposal]:
         yield proposal(best)
 
 
-def _seconds_past_l2(grid: Grid) -> float:
-    """That the last-level cache and HBM need for the launch's traffic."""
-    total = total_traffic(grid.traffic.by_buffer(grid.priced(grid.shown), grid.shown))
-    rates = level_rates(grid.machine, grid.machine.chip.peak_mhz)
-    return total.llc_bytes / rates["llc"] * bool(grid.machine.chip.llc_size) + total.hbm_bytes / rates["hbm"]
+def _cost(grid: Grid, seconds: float) -> float:
+    """The seconds that the levels past L2 need, and those of a launch of `seconds` in which the mean die is idle."""
+    chip, total = grid.machine.chip, total_traffic(grid.traffic.by_buffer(grid.priced(grid.shown), grid.shown))
+    rates, work = level_rates(grid.machine, chip.peak_mhz), np.bincount(np.arange(grid.count) % chip.dies, grid.lengths)
+    moving = total.llc_bytes / rates["llc"] * bool(chip.llc_size) + total.hbm_bytes / rates["hbm"]
+    return moving + seconds * float(1 - work.mean() / work.max())
 
 
 def _hint(order: GridOrder, tiles: Tiles, dies: int) -> str:
@@ -62,6 +69,8 @@ def _hint(order: GridOrder, tiles: Tiles, dies: int) -> str:
             f"Number the tiles down bands of {order.band} rows, as Triton's GROUP_M = {order.band} does. The tiles of "
             f"a row read the same part of {tiles.shared}."
         )
+    else:
+        sentences.append("Tile n is the work that workgroup n = x + grid_x * (y + grid_y * z) now does.")
     if order.chunk == 1 or dies == 1:
         return " ".join([*sentences, "Let workgroup n take tile n."])
     if order.chunk:

@@ -27,6 +27,8 @@ from cusim.timeline import Timeline
 from cusim.workload import Workload
 
 SMALLEST_GAIN = 0.005  # of an iteration. Moving code by a few bytes can be worth as much
+# Of the run of workgroups that share a unit. They take turns, so a gain need not show in the mean iteration.
+_SHARED_GAIN = 0.02
 _FEWEST_TURNS = 2  # issue turns that a change must save: deleting any instruction saves one
 
 
@@ -143,8 +145,12 @@ class Trials:
             pairs.append((timing(_variant(over), seed), timing(_variant(change), seed)))
             saved = [before.cycles - after.cycles for before, after in pairs]
             shares = [after.share_saved(before) for before, after in pairs]
-            real = self._judge(shares, SMALLEST_GAIN) if whole_grid else self._judge(saved, self.smallest)
-            real = statistics.fmean(shares) >= SMALLEST_GAIN / 2 and real
+            if whole_grid:
+                real = self._judge(shares, SMALLEST_GAIN)
+            else:
+                real = statistics.fmean(shares) >= SMALLEST_GAIN / 2 and self._judge(saved, self.smallest)
+                if real is False and self.chip and self.grid.resident > 1:
+                    real = self._judge(shares, _SHARED_GAIN)
         return Gain(pairs[0][1], saved[0], shares[0], min(saved), max(saved), real)
 
     def promised(self, change: Sequence[Proposal]) -> Gain:
