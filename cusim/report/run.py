@@ -192,16 +192,16 @@ def _waits(summary: Summary, top: int | None) -> Table:
         ]
         for row in sorted(sorted(costly, key=lambda row: (-idle[row], -cycles[row]))[:top])
     ]
-    some = f"; the dearest {len(rows)} of {len(groups)}" if len(rows) < len(groups) else ""
+    some = f"; the {len(rows)} costliest of {len(groups)}" if len(rows) < len(groups) else ""
     title = f"Cycles at waits and barriers, {period(summary)}{some}"
-    headers = ["line", "code", "wave stands", "pipe idles", "why"]
+    headers = ["line", "code", "wave waits", "pipe idles", "why"]
     if not summary.idle:
         return Table([*headers[:3], headers[4]], [[*row[:3], row[4]] for row in rows], "rlrl", title)
     return Table(headers, rows, "rlrrl", title)
 
 
 def _conflicts(summary: Summary, top: int | None) -> Table:
-    """All those of the loop, and the dearest of the rest."""
+    """All those of the loop, and the costliest of the rest."""
     conflicts = {conflict.instruction: conflict for conflict in summary.conflicts}
     rows: dict[bool, list[list[str]]] = {True: [], False: []}
     for in_loop, kept in rows.items():
