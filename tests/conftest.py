@@ -27,7 +27,23 @@ def clang() -> str:
         find_tool("llvm-objdump", "to read code objects")
         return find_clang("gfx950")[0]
     except MissingToolError as error:
-        reason = str(error)
+        _skip_outside_ci(str(error))
+
+
+@pytest.fixture(scope="session")
+def triton(tmp_path_factory):
+    """The package, with a cache of its own."""
+    try:
+        import triton
+    except ImportError:
+        _skip_outside_ci("Triton is not installed. `CI=true scripts/test` installs it")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
+        patch.setenv("TRITON_DEFAULT_FP_FUSION", "1")  # Triton warns unless it is set
+        yield triton
+
+
+def _skip_outside_ci(reason):
     if os.environ.get("CI", "").lower() in ("true", "1"):
         pytest.fail(f"CI may not skip this test: {reason}", pytrace=False)
     pytest.skip(reason)
