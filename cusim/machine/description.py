@@ -137,7 +137,8 @@ class Memory(Section, frozen=True, kw_only=True):
     demand_window: Cycles = 0  # for how long a unit can save up its share of a rate, to spend it in a burst
     late_wait: Share = 1.0  # of a miss's latency, that a hit on a line still on its way waits
     write_cost: Rate = 1.0  # of L2's rate, that a written byte takes beside a read one
-    atomic_cost: Rate = 1.0  # the same for an atomic, of the rate beyond L2
+    write_back_cost: Rate = 1.0  # the same, of the rates beyond L2
+    atomic_cost: Rate = 1.0  # the same for an atomic, which the last-level cache carries out
     least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
     streaming_least_line: Cycles = 0  # beyond L2, if not `least_line`
     direct_port: bool = False  # loads straight to LDS pass L1 by, and take no time at the banks

@@ -40,8 +40,9 @@ class Request:
         # The bytes of each level's rate that it takes, on the mean unit.
         beyond = moved(memory.streaming_least_line or memory.least_line) * mix.others
         self.l2 = self.size * mix.others * (memory.write_cost if policy.writes else 1.0)
-        self.llc = beyond * mix.l2_miss * (memory.atomic_cost if policy.atomic else 1.0)
-        self.hbm = beyond * mix.hbm
+        cost = memory.write_back_cost if policy.writes else 1.0
+        self.llc = beyond * mix.l2_miss * (memory.atomic_cost if policy.atomic else cost)
+        self.hbm = beyond * mix.hbm * cost
         past_l2, for_hbm = waiting_shares(mix, machine)
         self.waits_past_l2 = 0.0 if self.buffered else past_l2
         self.waits_for_hbm = 0.0 if policy.writes else for_hbm
@@ -140,7 +141,9 @@ class SharedLevels(Quiet):
         self._l2 = LevelQueue(self._l2_cycles, l2, memory.queueing, memory.demand_window)
         self._llc = LevelQueue(self._llc_cycles, llc, memory.llc_queueing, memory.demand_window)
         self._hbm = LevelQueue(self._hbm_cycles, hbm, memory.hbm_queueing, memory.demand_window)
-        self._dirty_cycles = DIRTY_SHARE * chip.l2_size * chip.dies / load.units / (llc if chip.llc_size else hbm)
+        # L2 fills with dirty lines once in a launch. From then on a write has to push an older one out.
+        room = DIRTY_SHARE * chip.l2_size * chip.dies * memory.write_back_cost / (load.units * load.rounds)
+        self._dirty_cycles = room / (llc if chip.llc_size else hbm)
         busy = min(load.units / chip.units, 1.0)
         self._l2_spread, self._spread = memory.loaded_spread * busy, (memory.hbm_spread or memory.loaded_spread) * busy
         self._congestion, self._first_round = Congestion(memory.spread_window, seed), load.first_round

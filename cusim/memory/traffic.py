@@ -35,6 +35,8 @@ class BufferTraffic:
     llc_bytes: float = 0.0
     hbm_bytes: float = 0.0
     written_bytes: float = 0.0  # among `l2_bytes`
+    llc_written: float = 0.0
+    hbm_written: float = 0.0
     # As the hardware counts: a read asks L2 for a line, a write for 64 bytes, and the last level sees only reads.
     l1_lines: float = 0.0  # that are read
     l1_misses: float = 0.0
@@ -136,6 +138,8 @@ class LaunchTraffic:
             total.llc_bytes += moved * mix.l2_miss
             total.hbm_bytes += moved * mix.hbm
             total.written_bytes += size * policy.writes
+            total.llc_written += moved * mix.l2_miss * policy.writes
+            total.hbm_written += moved * mix.hbm * policy.writes
             total.l1_lines += 0 if policy.writes else blocks
             total.l1_misses += 0 if policy.writes else passed
             counts_writes = policy.writes and self._hits[0] is None

@@ -94,8 +94,10 @@ class _Demand:
         self._flops = workload.problem.flops if workload.problem else flops
         self._fixed = self._chip.launch_us * 1e-6
         # A chip of several dies writes its L2s back before the next kernel may start.
-        dirty = min(total.written_bytes, total.llc_bytes, DIRTY_SHARE * self._chip.l2_size * self._chip.dies)
-        self._drain = dirty / level_rates(grid.machine, 1)["llc"] * (self._chip.dies > 1)
+        cost = grid.machine.memory.write_back_cost
+        dirty = min(total.llc_written, DIRTY_SHARE * self._chip.l2_size * self._chip.dies)
+        self._drain = dirty * cost / level_rates(grid.machine, 1)["llc"] * (self._chip.dies > 1)
+        self._surcharge = {"l2": 0.0, "llc": total.llc_written * (cost - 1), "hbm": total.hbm_written * (cost - 1)}
 
     def first_guess(self) -> float:
         grid = self._grid
@@ -117,7 +119,8 @@ class _Demand:
 
     def _moving(self, mhz: float) -> dict[str, float]:
         """The seconds that each level needs for its traffic."""
-        return {level: self._bytes[level] / rate for level, rate in level_rates(self._grid.machine, mhz).items()}
+        rates = level_rates(self._grid.machine, mhz)
+        return {level: (self._bytes[level] + self._surcharge[level]) / rate for level, rate in rates.items()}
 
     def estimate(self, run: GridCycles, mhz: float, seconds: float) -> ChipEstimate:
         grid, chip, running = self._grid, self._chip, seconds - self._fixed

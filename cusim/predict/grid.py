@@ -57,7 +57,8 @@ class Grid:
         workload, resident = self.priced(workgroup), -(-running * self.resident // self.places)
         first_round = self.launch.has_grid and self.count <= self.places and self.memory in BUSY_SETTINGS
         groups = workload.groups[:1] * resident * rounds if workload.resources else workload.groups
-        return replace(workload, groups=groups, chip=ChipLoad(running / resident, mhz, first_round))
+        load = ChipLoad(running / resident, mhz, first_round, max(self.count / self.places, 1.0))
+        return replace(workload, groups=groups, chip=load)
 
     def simulate(self, workload: Workload, *, skip: bool = True) -> Timeline:
         return simulate(workload, self.machine, self.memory, seed=self.options.seed, skip=skip)

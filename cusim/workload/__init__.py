@@ -63,6 +63,7 @@ class ChipLoad:
     units: float  # that run the same, this one included
     mhz: float
     first_round: bool = False  # the launch has just begun, so the unit has neither its code nor its arguments
+    rounds: float = 1.0  # of workgroups that the unit runs in the launch
 
 
 @dataclass(frozen=True, slots=True, eq=False)
