@@ -1,4 +1,4 @@
-"""Fit the parameters of `--memory loaded` to the mean and the tail of the iteration times in one GPU's traces.
+"""Fit the typical mix of cache levels to the mean and the tail of the iteration times in one GPU's traces.
 
     python -m benchmarks.fit_memory TRACES mi325x
 
@@ -37,9 +37,8 @@ def fit(traces: list[Traced], values: dict[str, float]) -> dict[str, float]:
     """Coordinate descent on the mean squared error, in steps that shrink."""
 
     def cost(trial: dict[str, float]) -> float:
-        memory = traces[0].machine.memory
-        if not memory.l2_latency <= trial["memory.loaded_latency"] <= memory.hbm_latency:
-            return math.inf  # a mix of hits and misses lies between the two
+        if max(trial["chip.late_hits"], trial["chip.llc_hit"]) > 1:
+            return math.inf
         found = errors(traces, trial)
         print(trial, " ".join(f"{mean:+.0%}/{tail:+.0%}" for mean, tail in found), flush=True)
         return fmean(mean**2 + TAIL_WEIGHT * tail**2 for mean, tail in found)
@@ -51,7 +50,7 @@ def fit(traces: list[Traced], values: dict[str, float]) -> dict[str, float]:
                 start = best
                 while True:
                     value = values[name] * factor
-                    trial = values | {name: round(value) if isinstance(values[name], int) else round(value, 2)}
+                    trial = values | {name: round(value, 2)}
                     if (tried := cost(trial)) >= 0.98 * best:
                         break
                     values, best = trial, tried

@@ -1,6 +1,7 @@
 """Published measurements of whole kernels, each with the scenario that stands for it."""
 
 import csv
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,28 +12,26 @@ from cusim.predict.grid import Grid
 from cusim.predict.inputs import load_launch
 from cusim.predict.options import Options
 
-TOLERANCE = 0.1
-
 
 @dataclass(frozen=True)
 class Case:
-    """`use` is "fit" if parameters are fitted to it, "target" if it should be within TOLERANCE, or "other"."""
+    """`use` is "fit" if parameters are fitted to it, "order" for a grid order, or else "target" or "other"."""
 
     id: str
     use: str
     gpu: str
     dtype: str
-    scenario: str  # empty where only the clock is of use
+    scenario: str
     settings: str
     tflops: float
     clock_mhz: float | None
     l2_hit: float | None
     llc_hit: float | None
 
-    def predict(self) -> dict[str, Any]:
-        """The `chip` of `cusim run`, with nothing given but the scenario."""
+    def predict(self, values: Mapping[str, float] = {}) -> dict[str, Any]:
+        """The `chip` of `cusim run`, with nothing given but the scenario and machine `values`."""
         settings = dict(setting.split("=") for setting in self.settings.split())
-        return cusim.run(self.scenario, gpu=self.gpu, settings=settings).to_dict()["chip"]
+        return cusim.compare(self.scenario, gpu=self.gpu, settings={**settings, **values})[0].to_dict()["chip"]
 
 
 def published() -> list[Case]:

@@ -1,59 +1,73 @@
-"""Rewrite the tables of docs/whole-chip.md from the present model: python -m benchmarks.chip.table"""
+"""Set the model against published speeds and hit rates, and rewrite their tables: python -m benchmarks.chip.table"""
 
-from statistics import mean
+from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import cusim
-from benchmarks.chip.cases import TOLERANCE, Case, published
+from benchmarks.chip.cases import Case, cache_hits, published
 from benchmarks.pages import DOCS, markdown_table, replace_section
 from cusim.errors import InputError
-from cusim.machine.load import load_machine, parameters, with_values
+from cusim.machine.load import load_machine, with_values
 from cusim.machine.occupancy import allocated_registers
 from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.plan.registers import allocate
 from cusim.schedule.plan.resolve import plan
 
-PAGE = DOCS / "whole-chip.md"
-GPUS = ("mi300x", "mi325x", "mi350x", "mi355x")
+ROWS = Path(__file__).with_name("README.md")
+SPEEDS = {
+    "HipKittens, Table 2": ("hk-t2-",),
+    "HipKittens, Table 4's grid orders": ("hk-t4-",),
+    "Other HipKittens and Gluon GEMMs": ("hk-t3-", "hk-bf16-", "hk-fp8-", "gl942-"),
+}
 LAYOUTS = (
     ("hipkittens/4p8c-128x256", "128x256x64"),
-    ("hipkittens/4p8c-128x256", "192x256x64"),
     ("hipkittens/4p8c-128x256", "256x256x64"),
-    ("hipkittens/4p12c-192x256", "192x256x64"),
-    ("hipkittens/4p12c-192x256", "288x256x64"),
     ("hipkittens/0p8c-256x256", "256x256x64"),
 )
+Predicted = list[tuple[Case, dict[str, Any]]]
 
 
-def kernels(cases: list[Case]) -> str:
-    rows, errors = [], []
-    for case in cases:
-        result = case.predict()
-        errors.append(error := result.tflops / case.tflops - 1)
-        clock = f"{result.clock_mhz:,.0f}" + (f" (measured {case.clock_mhz:,.0f})" if case.clock_mhz else "")
-        shown = f"{error:+.1%}" if abs(error) <= TOLERANCE else f"**{error:+.1%}**"
-        hits = f"{result.l2_hit:.0%}, {result.llc_hit:.0%}"
-        figures = (f"{case.tflops:,.0f}", f"{result.tflops:,.0f}", shown, clock, hits)
-        rows.append((case.id, case.gpu.upper(), f"`{case.scenario}`", *figures))
-    headers = ("Row", "GPU", "Scenario", "Published", "Estimated", "Error", "MHz", "L2, LLC hits")
-    within = sum(abs(error) <= TOLERANCE for error in errors)
-    score = f"{within} of {len(errors)} are within {TOLERANCE:.0%}. The mean error is {mean(map(abs, errors)):.1%}."
-    return f"{markdown_table(headers, rows, 3)}\n{score}\n"
+def speeds(predicted: Predicted) -> str:
+    def beside(ours: float, theirs: float | None, style: str) -> str:
+        return format(ours, style) + (f" ({theirs:{style}})" if theirs else "")
 
-
-def clocks(cases: list[Case]) -> str:
-    rows = [(case.id, case.gpu.upper(), case.dtype, f"{case.tflops:,.0f}", f"{case.clock_mhz:,.0f}") for case in cases]
-    return markdown_table(("Row", "GPU", "Type", "Published TFLOPS", "Published MHz"), rows, 3)
-
-
-def values() -> str:
-    machines = [parameters(load_machine(gpu)) for gpu in GPUS]
-    notes = load_machine("mi355x").provenance
-    names = [name for name in machines[0] if name.startswith("chip.")]
     rows = [
-        (f"`{name}`", f"{notes[name].basis}: {notes[name].source}", *(f"{each[name]:.4g}" for each in machines))
-        for name in names
+        (
+            case.id + " (fitted)" * (case.use == "fit"),
+            case.gpu.upper(),
+            f"`{case.scenario}`",
+            beside(chip["tflops"], case.tflops, ",.0f"),
+            f"{chip['tflops'] / case.tflops - 1:+.1%}",
+            beside(chip["clock_mhz"], case.clock_mhz, ",.0f"),
+            beside(chip["l2_hit"], case.l2_hit, ".0%"),
+            beside(chip["llc_hit"], case.llc_hit, ".0%"),
+        )
+        for case, chip in predicted
     ]
-    return markdown_table(("Parameter", "Source for the MI355X", *map(str.upper, GPUS)), rows, 2)
+    return markdown_table(("Row", "GPU", "Scenario", "TFLOPS", "Error", "MHz", "L2 hits", "Last-level hits"), rows, 3)
+
+
+def summary(predicted: Predicted, hits: list[tuple[dict[str, str], float]]) -> str:
+    def row(name: str, errors: list[float], unit: str) -> tuple[object, ...]:
+        return name, len(errors), f"{fmean(map(abs, errors)):.1f}{unit}", f"{max(errors, key=abs):+.1f}{unit}"
+
+    unseen = [(case, chip) for case, chip in predicted if case.use != "fit"]
+    rows = [
+        row(
+            f"TFLOPS: {name}",
+            [100 * chip["tflops"] / c.tflops - 100 for c, chip in unseen if c.id.startswith(ids)],
+            "%",
+        )
+        for name, ids in SPEEDS.items()
+    ]
+    for name, key in (("L2", "l2_hit"), ("Last-level", "llc_hit")):
+        errors = [100 * (chip[key] - getattr(case, key)) for case, chip in unseen if case.use == "order"]
+        rows.append(row(f"{name} hits: Table 4", errors, " points"))
+    for name, prefix in (("J. Bowley's counters", "jb-"), ("Gluon tutorials", "gl-")):
+        errors = [ours - float(each["l2_hit_pct"]) for each, ours in hits if each["id"].startswith(prefix)]
+        rows.append(row(f"L2 hits: {name}", errors, " points"))
+    return markdown_table(("Figure", "Rows", "Mean error", "Worst"), rows)
 
 
 def registers() -> str:
@@ -79,12 +93,13 @@ def registers() -> str:
 
 
 def main() -> None:
-    cases = published()
-    tables = {use: kernels([c for c in cases if c.use == use and c.scenario]) for use in ("target", "fit", "other")}
-    tables |= {"clocks": clocks([c for c in cases if not c.scenario]), "values": values(), "registers": registers()}
-    for name, text in tables.items():
-        replace_section(PAGE, name, f"\n{text}\n")
-    print(tables["target"])
+    predicted, hits = [(case, case.predict()) for case in published()], cache_hits()
+    rows = [(each["id"], each["l2_hit_pct"], f"{ours:.2f}") for each, ours in hits]
+    replace_section(ROWS, "speeds", speeds(predicted))
+    replace_section(ROWS, "hits", markdown_table(("Row", "Measured, %", "Simulated, %"), rows))
+    replace_section(DOCS / "accuracy.md", "chip", summary(predicted, hits))
+    replace_section(DOCS / "whole-chip.md", "registers", registers())
+    print(summary(predicted, hits))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from cusim.predict.chip import time_launch
 from cusim.predict.grid import Grid
 
 EACH, SEED = 10, 1  # launches of each kernel
-NUDGE = 0.2  # of a logarithm: simulated cycles are too rough for a smaller step
+NUDGE = 0.1  # of a logarithm: simulated cycles are too rough for a smaller step
 OUTLYING = 0.06  # errors beyond this count by their size, and not its square
 STIFFNESS = 0.02  # keeps a parameter that the launches hardly show near its present value
 STEPS = 3

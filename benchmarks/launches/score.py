@@ -102,7 +102,9 @@ def main() -> None:
     with Path(__file__).with_name("predicted.csv").open("w", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(("kernel", "gpu", "size", "held_out", "measured_us", "predicted_us"))
-        writer.writerows((Path(each.path).stem, each.gpu, each.size, each.held_out, each.us, f"{us:.1f}") for each, us, _ in rows)
+        writer.writerows(
+            (Path(each.path).stem, each.gpu, each.size, each.held_out, each.us, f"{us:.1f}") for each, us, _ in rows
+        )
     replace_section(DOCS / "accuracy.md", "launches", error_table(rows))
     replace_section(DOCS / "performance.md", "launches", cost_table(rows))
     plot(rows, DOCS / "images" / "launches.png")

@@ -183,7 +183,7 @@ class PricedCode:
         loops = [segment.steps for wave in workload.groups[0] for segment in wave.segments if segment.repeats > 1]
         lines = np.array(self._addresses, np.int64) // _CODE_LINE
         evicted: set[int] = set()
-        if len(lines) and (lines.max() - lines.min()) * _CODE_LINE > unit.instruction_cache:
+        if len(lines) and (lines.max() - lines.min() + 1) * _CODE_LINE > unit.instruction_cache:
             for steps in loops:
                 if len(used := set(lines[steps].tolist())) * _CODE_LINE > unit.instruction_cache:
                     evicted |= used

@@ -128,14 +128,13 @@ class Memory(Section, frozen=True, kw_only=True):
     loaded_latency: Cycles  # of a hit in L2: the median with the whole chip busy, before queueing
     loaded_rate: Rate  # L2's bytes a cycle for each unit, when all ask
     loaded_spread: Annotated[float, Meta(ge=0, le=4)]  # the standard deviation of the latency's logarithm
-    hbm_spread: Annotated[float, Meta(ge=0, le=4)] = 0  # the same beyond L2, if not `loaded_spread`
+    hbm_spread: Annotated[float, Meta(ge=0, le=4)] = 0  # the same for HBM, if not `loaded_spread`
     spread_window: Cycles = 0  # for which one draw of the latency holds; 0 draws for each instruction
     # At a demand of u times a level's rate, its latency grows by u / (1 - u) times:
     queueing: Cycles = 0  # for L2
     llc_queueing: Cycles = 0
     hbm_queueing: Cycles = 0
     demand_window: Cycles = 0  # for how long a unit can save up its share of a rate, to spend it in a burst
-    late_wait: Share = 1.0  # of a miss's latency, that a hit on a line still on its way waits
     write_cost: Rate = 1.0  # of L2's rate, that a written byte takes beside a read one
     write_back_cost: Rate = 1.0  # the same, of the rates beyond L2
     atomic_cost: Rate = 1.0  # the same for an atomic, which the last-level cache carries out

@@ -15,7 +15,7 @@ _CONVERTED = {
 _NEW = {
     "unit": ("instruction_miss", "dispatch"),
     "lds": ("misaligned",),
-    "memory": ("fill", "llc_queueing", "late_wait", "write_cost", "write_back_cost", "atomic_cost"),
+    "memory": ("fill", "llc_queueing", "write_cost", "write_back_cost", "atomic_cost"),
     "chip": ("l2_size", "llc_size", "hbm_ns", "valu_power", "l2_power", "llc_power", "hbm_power", "late_hits"),
 }
 

@@ -44,8 +44,11 @@ def through_caches(
     _, _, _, in_l2, stays_in_l2, stays_in_llc = np.array(policies)[touches.stream].T
     dies = np.where(in_l2, touches.workgroup % chip.dies, chip.dies)
     l2_weights, llc_weights = touches.weight * stays_in_l2, touches.weight * stays_in_llc
-    l2s = [_cache(touches, warm & (dies == die) & stays_in_l2, chip.l2_size // block) for die in range(chip.dies)]
-    llc = _cache(touches, warm & stays_in_llc, chip.llc_size // block) if chip.llc_size else None
+    l2s = [
+        _cache(touches, warm & (dies == die) & stays_in_l2, chip.l2_size // block, lru.L2_SECTIONS)
+        for die in range(chip.dies)
+    ]
+    llc = _cache(touches, warm & stays_in_llc, chip.llc_size // block, lru.LLC_SECTIONS) if chip.llc_size else None
     caches = [*l2s, None]
     rows = zip(*(each.tolist() for each in (dies, touches.block, touches.time, l2_weights, llc_weights)), strict=True)
     outcome = np.array([lru.serve(caches[die], llc, *rest) for die, *rest in rows], np.int64)
@@ -54,12 +57,12 @@ def through_caches(
     return CachePass(outcomes, in_range, outcomes[:, lru.FROM_HBM].sum() * block * len(durations) / sampled)
 
 
-def _cache(touches: Touches, earlier: np.ndarray, capacity: int) -> lru.Lru:
+def _cache(touches: Touches, earlier: np.ndarray, capacity: int, sections: list[float]) -> lru.Lru:
     """As the `earlier` touches leave it: with the blocks that they used last."""
-    cache = lru.Lru(capacity)
+    cache = lru.Lru(capacity, sections)
     backwards = np.flatnonzero(earlier)[::-1]
     last = backwards[np.sort(np.unique(touches.block[backwards], return_index=True)[1])]
-    held = last[np.cumsum(touches.weight[last]) <= capacity][::-1]
+    held = last[np.cumsum(touches.weight[last]) <= capacity * sum(sections)][::-1]
     for block, weight in zip(touches.block[held].tolist(), touches.weight[held].tolist(), strict=True):
-        cache.add(block, weight, -1.0, False)
+        cache.add(block, lru.CachedBlock(weight, -1.0, False))
     return cache

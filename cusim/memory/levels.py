@@ -17,12 +17,6 @@ WRITE_BYTES: Final = 64  # of one request to write
 DIRTY_SHARE: Final = 0.5  # of L2, that may hold what has not been written back
 
 
-def waiting_shares(mix: Mix, machine: Machine) -> tuple[float, float]:
-    """The shares of the round trips past L2, and to HBM, that an access waits on average."""
-    late = machine.memory.late_wait
-    return mix.l2_miss + late * (mix.waits_past_l2 - mix.l2_miss), mix.hbm + late * (mix.waits_for_hbm - mix.hbm)
-
-
 class Request:
     """What one execution of an access asks of the levels beyond L1."""
 
@@ -43,9 +37,8 @@ class Request:
         cost = memory.write_back_cost if policy.writes else 1.0
         self.llc = beyond * mix.l2_miss * (memory.atomic_cost if policy.atomic else cost)
         self.hbm = beyond * mix.hbm * cost
-        past_l2, for_hbm = waiting_shares(mix, machine)
-        self.waits_past_l2 = 0.0 if self.buffered else past_l2
-        self.waits_for_hbm = 0.0 if policy.writes else for_hbm
+        self.waits_past_l2 = 0.0 if self.buffered else mix.waits_past_l2
+        self.waits_for_hbm = 0.0 if policy.writes else mix.waits_for_hbm
 
 
 class Quiet:
@@ -145,7 +138,7 @@ class SharedLevels(Quiet):
         room = DIRTY_SHARE * chip.l2_size * chip.dies * memory.write_back_cost / (load.units * load.rounds)
         self._dirty_cycles = room / (llc if chip.llc_size else hbm)
         busy = min(load.units / chip.units, 1.0)
-        self._l2_spread, self._spread = memory.loaded_spread * busy, (memory.hbm_spread or memory.loaded_spread) * busy
+        self._l2_spread, self._llc_spread, self._hbm_spread = (each * busy for each in level_spreads(machine))
         self._congestion, self._first_round = Congestion(memory.spread_window, seed), load.first_round
 
     def latency(self, now: int, request: Request) -> int:
@@ -157,12 +150,12 @@ class SharedLevels(Quiet):
         near = (
             self._scratch_latency if request.private else self._l2_cycles * math.exp(self._l2_spread * deviate)
         ) + l2.wait
-        far = math.exp(self._spread * deviate)
-        from_llc = max(self._llc_cycles * far + max(l2.wait, llc.wait), near)
-        from_hbm = max(self._hbm_cycles * far + max(l2.wait, llc.wait, hbm.wait), from_llc)
+        from_llc = max(self._llc_cycles * math.exp(self._llc_spread * deviate) + max(l2.wait, llc.wait), near)
+        far = self._hbm_cycles * math.exp(self._hbm_spread * deviate)
+        from_hbm = max(far + max(l2.wait, llc.wait, hbm.wait), from_llc)
         latency = near + request.waits_past_l2 * (from_llc - near) + request.waits_for_hbm * (from_hbm - from_llc)
         # Whatever the waits come to, no level moves more than its rate.
-        beyond = max(llc.backlog if request.llc else 0.0, hbm.backlog if request.hbm else 0.0)
+        beyond = max(llc.backlog if request.llc else -math.inf, hbm.backlog if request.hbm else -math.inf)
         beyond -= self._dirty_cycles if request.buffered else 0.0
         least = max(l2.backlog, beyond + request.waits_past_l2 * self._llc_cycles)
         return max(round(max(latency, least)), super().latency(now, request))
@@ -176,6 +169,12 @@ def level_cycles(machine: Machine, mhz: float) -> tuple[float, float, float]:
     chip, l2 = machine.chip, float(machine.memory.loaded_latency)
     hbm = max(chip.hbm_ns * mhz / 1000, l2)
     return l2, min(max(chip.llc_ns * mhz / 1000, l2), hbm) if chip.llc_size else hbm, hbm
+
+
+def level_spreads(machine: Machine) -> tuple[float, float, float]:
+    """The standard deviations of the logarithms of those round trips."""
+    cache, hbm = machine.memory.loaded_spread, machine.memory.hbm_spread or machine.memory.loaded_spread
+    return cache, cache if machine.chip.llc_size else hbm, hbm
 
 
 def level_rates(machine: Machine, mhz: float) -> dict[str, float]:

@@ -13,6 +13,13 @@ FROM_HBM: Final = 5
 OUTCOMES: Final = 6
 
 _ON_ITS_WAY: Final = 64.0  # instructions of one wave, which is about a round trip to memory
+# A hash fills the sets of L2 unevenly, by about a quarter with 16 ways. So a line that is not used again is lost after
+# 70% to 130% of the cache's size, and hits fall off gradually as a problem grows. Published hit rates of the last-level
+# cache show no such slope.
+L2_SECTIONS: Final = [0.7, 0.2, 0.2, 0.2]
+LLC_SECTIONS: Final = [1.0]
+_HASHED: Final = 1 << 32
+_GOLDEN_RATIO: Final = 0.6180339887498949
 
 
 class CachedBlock:
@@ -21,24 +28,41 @@ class CachedBlock:
 
 
 class Lru:
-    """Holds blocks up to a total weight. One of no weight leaves as soon as it has arrived."""
+    """Holds blocks up to a total weight. One of no weight leaves as soon as it has arrived.
 
-    def __init__(self, capacity: int) -> None:
-        self._blocks: OrderedDict[int, CachedBlock] = OrderedDict()
-        self._room = capacity
+    Blocks age through `sections`, which are shares of `capacity`. Each is lost at the end of one of them, which its
+    address chooses.
+    """
+
+    def __init__(self, capacity: int, sections: list[float]) -> None:
+        self._sections: list[OrderedDict[int, CachedBlock]] = [OrderedDict() for _ in sections]
+        self._room = [round(capacity * share) for share in sections]
 
     def find(self, block: int, time: float) -> CachedBlock | None:
-        found = self._blocks.get(block)
-        if found is None or not (found.weight or time <= found.arrives):
-            return None
-        self._blocks.move_to_end(block)
-        return found
+        for age in range(len(self._room)):
+            found = self._sections[age].pop(block, None)
+            if found is not None:
+                self._room[age] += found.weight
+                if (age and age > _hashed(block) * len(self._room)) or not (found.weight or time <= found.arrives):
+                    return None
+                self.add(block, found)
+                return found
+        return None
 
-    def add(self, block: int, weight: int, arrives: float, from_hbm: bool) -> None:
-        self._blocks[block] = CachedBlock(weight, arrives, from_hbm)
-        self._room -= weight
-        while self._room < 0:
-            self._room += self._blocks.popitem(False)[1].weight
+    def add(self, block: int, cached: CachedBlock, age: int = 0) -> None:
+        section = self._sections[age]
+        section[block] = cached
+        self._room[age] -= cached.weight
+        while self._room[age] < 0:
+            oldest, old = section.popitem(False)
+            self._room[age] += old.weight
+            if age + 1 < len(self._room):
+                self.add(oldest, old, age + 1)
+
+
+def _hashed(block: int) -> float:
+    """From 0 to 1, and spread evenly for any stride."""
+    return block % _HASHED * _GOLDEN_RATIO % 1
 
 
 def serve(l2: Lru | None, llc: Lru | None, block: int, time: float, l2_weight: int, llc_weight: int) -> int:
@@ -48,7 +72,7 @@ def serve(l2: Lru | None, llc: Lru | None, block: int, time: float, l2_weight: i
         return HIT if time > found.arrives else LATE_FROM_HBM if found.from_hbm else LATE_FROM_LLC
     behind = llc.find(block, time) if llc is not None else None
     if behind is None and llc is not None:
-        llc.add(block, llc_weight, time + _ON_ITS_WAY, True)
+        llc.add(block, CachedBlock(llc_weight, time + _ON_ITS_WAY, True))
     if l2 is not None:
-        l2.add(block, l2_weight, time + _ON_ITS_WAY, behind is None or time <= behind.arrives)
+        l2.add(block, CachedBlock(l2_weight, time + _ON_ITS_WAY, behind is None or time <= behind.arrives))
     return FROM_HBM if behind is None else LATE_IN_LLC if time <= behind.arrives else FROM_LLC

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from cusim.machine.description import Machine
-from cusim.memory.levels import level_cycles, level_rates, waiting_shares
+from cusim.memory.levels import level_cycles, level_rates, level_spreads
 from cusim.memory.setting import BUSY_SETTINGS
 from cusim.workload import ChipLoad, Mix
 
@@ -35,8 +35,9 @@ def steady_memory(machine: Machine, setting: str | int, load: ChipLoad, mix: Mix
         each * use / (1 - use)
         for each, use in zip((memory.queueing, memory.llc_queueing, memory.hbm_queueing), uses, strict=True)
     ]
-    slow = math.exp(_SLOW_SPELL * (memory.hbm_spread or memory.loaded_spread))
-    l2, llc, hbm = (cycles * slow + max(waits[: n + 1]) for n, cycles in enumerate(level_cycles(machine, load.mhz)))
-    past_l2, for_hbm = waiting_shares(mix, machine)
-    latency = l2 + past_l2 * (llc - l2) + for_hbm * (hbm - llc)
+    trips = zip(level_cycles(machine, load.mhz), level_spreads(machine), strict=True)
+    l2, llc, hbm = (
+        cycles * math.exp(_SLOW_SPELL * spread) + max(waits[: n + 1]) for n, (cycles, spread) in enumerate(trips)
+    )
+    latency = l2 + mix.waits_past_l2 * (llc - l2) + mix.waits_for_hbm * (hbm - llc)
     return SteadyMemory(round(latency), min(*rates, memory.l2_rate))

@@ -27,11 +27,12 @@ def lengths(work: NDArray[np.int64], anchored: list[int]) -> Floats:
     return rounded
 
 
-def whole_and_edges(typical: NDArray[np.bool_], sizes: Floats) -> tuple[int, NDArray[np.intp]]:
-    """Among the `typical` workgroups, one with all its bytes in range, and the edges that have few."""
-    sizes = np.where(typical[: len(sizes)], sizes, np.nan)
+def whole_and_edges(work: NDArray[np.int64], anchor: int, sizes: Floats) -> tuple[int, NDArray[np.intp]]:
+    """Among the workgroups like `anchor`, the nearest with all its bytes in range, and the edges that have few."""
+    distance = np.abs(work[: len(sizes)] - work[anchor])
+    sizes = np.where(distance <= _ALIKE * work[anchor], sizes, np.nan)
     if np.isnan(sizes).all():
-        return int(np.argmax(typical)), np.zeros(0, np.intp)
+        return anchor, np.zeros(0, np.intp)
     edges = np.flatnonzero(sizes < _LIGHT * np.nanmax(sizes))
-    whole = int(np.argmax(sizes >= (1 - _ALIKE) * np.nanmax(sizes)))
+    whole = int(np.argmin(np.where(sizes >= (1 - _ALIKE) * np.nanmax(sizes), distance, np.inf)))
     return whole, edges if len(edges) > _FEW * len(sizes) else edges[:0]

@@ -46,8 +46,7 @@ class Grid:
         self.memory = "loaded" if options.memory in _FIXED_HITS and given != (None, None) else options.memory
         warm = None if options.memory in _FIXED_HITS else options.memory != "cold"
         self.traffic = LaunchTraffic(launch, workload, machine, self.lengths, self.resident, warm, hits)
-        typical = self.lengths == self.lengths[self.anchors[0]]
-        self.anchors[0], self._edges = whole_and_edges(typical, self.traffic.bytes_by_workgroup())
+        self.anchors[0], self._edges = whole_and_edges(launch.work, self.anchors[0], self.traffic.bytes_by_workgroup())
         self.shown = self.anchors[0] if launch.shown is None else launch.shown  # the workgroup of the timeline
         self.places = places_on_a_die(machine.chip, self.resident) * machine.chip.dies
         self.priced = cache(lambda workgroup: self.traffic.priced(launch.workload_of(workgroup), workgroup))

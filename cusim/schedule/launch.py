@@ -37,7 +37,7 @@ class _Streams:
         }
         # Workgroups are of one kind if their fetches stop advancing at the same K step.
         last, self.steps = names["last_step"], np.minimum(names["steps"], plan.steps)
-        self.kinds = {int(step): last == step for step in np.unique(last)}
+        self.kinds = {step: last == step for step in sorted(set(np.ravel(last).tolist()))}
         self.in_lanes = cache(self._in_lanes)
 
     def _in_lanes(self, index: Index, waves: range) -> Numbers:

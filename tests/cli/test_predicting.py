@@ -31,7 +31,13 @@ def test_the_report_names_its_evidence_and_repeats_exactly():
     first, again, other = (invoke("run", "lockstep", "--set", "k=512", "--seed", seed) for seed in (0, 0, 1))
     assert (first.code, first.err) == (0, "")
     assert first.out == again.out != other.out
-    for words in ("simulated", "Limited by", "--memory l2 to", "Why the matrix pipe is idle", "clock assumed"):
+    for words in (
+        "simulated",
+        "Limited by",
+        "--memory l2 to",
+        "Why the matrix pipe is idle",
+        "what the power limit allows",
+    ):
         assert words in first.out
 
 

@@ -44,7 +44,7 @@ def test_the_emulator_checks_a_small_size_and_predicts_the_whole(clang):
 
 def test_a_missing_wait_gives_a_wrong_product_and_exit_1(clang, tmp_path):
     text = builtin_scenarios()["lockstep"].read_text()
-    (tmp_path / "hasty.toml").write_text(text.replace('"wait A B +1", ', ""))
+    (tmp_path / "hasty.toml").write_text(text.replace('"wait A B +1", ', "").replace('",\n', '",  # cusim: waive\n'))
     outcome = invoke("validate", tmp_path / "hasty.toml", "--device", "emulator", *SMALL, "--set", "size=128x128x320")
     assert outcome.code == 1
     assert "WRONG" in outcome.out

@@ -123,7 +123,7 @@ def test_half_a_line_costs_its_least_bytes():
     assert [last(least) for least in (0, 32, 80)] == [128, 64, 80]
 
 
-NEAR_AND_FAR = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "chip__hbm_ns": 800, "memory__late_wait": 1}
+NEAR_AND_FAR = {"memory__l2_latency": 300, "memory__loaded_latency": 300, "chip__hbm_ns": 800}
 
 
 def round_trips(mix, **values):
@@ -132,9 +132,9 @@ def round_trips(mix, **values):
     return (wave.complete - wave.issue)[::2] - 1
 
 
-@pytest.mark.parametrize(("waits", "late_wait", "cycles"), [(0, 1, 300), (1, 1, 800), (0.5, 1, 550), (1, 0.2, 400)])
-def test_a_hit_on_a_line_that_is_on_its_way_waits_for_it(waits, late_wait, cycles):
-    assert set(round_trips(Mix(1, 0, 0, waits, waits), memory__late_wait=late_wait)) == {cycles}
+@pytest.mark.parametrize(("waits", "cycles"), [(0, 300), (1, 800), (0.5, 550)])
+def test_a_hit_on_a_line_that_is_on_its_way_waits_for_it(waits, cycles):
+    assert set(round_trips(Mix(1, 0, 0, waits, waits))) == {cycles}
 
 
 def test_only_loads_from_hbm_have_its_spread():

@@ -56,9 +56,6 @@ def test_files_as_people_save_them(tmp_path, encoding):
         (HEAD + '[lds.forms.ds_read_b64]\nphases = "halfs"\n', "mine.toml:4: .*Did you mean 'halves'"),
         (HEAD + 'lds.latency = { value = 1, unit = "", basis = "mesured", source = "" }', "Did you mean 'measured'"),
         (HEAD + "[memory]\nl2_rate = inf\n", "mine.toml:4: `memory.l2_rate`"),
-        (HEAD + "[memory]\nwarm_bytes = 9\ncold_bytes = 8\n", "mine.toml:5: .*8, must be at least `memory.warm_bytes`"),
-        (HEAD + "[memory]\ncold_latency = 900\n", "mine.toml:4: .*needs `memory.cold_bytes`"),
-        ('format = 1\nbase = "h100"\nmemory.streaming_rate = 1e-300\n', "mine.toml:3: .*must be 0, or at least"),
         (HEAD + "[lds\n", "mine.toml:3: not valid TOML"),
         ('format = 1\nbase = "mine.toml"\n', "round in a circle"),
         ('format = 1\nbase = "mi35"\n', "mine.toml:2: unknown GPU 'mi35'"),
@@ -67,7 +64,7 @@ def test_files_as_people_save_them(tmp_path, encoding):
         ('format = 1\nbase = "nope.toml"\n', "mine.toml:2: .*nope.toml, is not a file"),
         (HEAD + 'target = "gfx90a"\n', "mine.toml:3: unknown target"),
         ('base = "mi355x"\n', "no format version"),
-        ("format = 2\n", "Upgrade cusim"),
+        ("format = 3\n", "Upgrade cusim"),
         ("", "is empty"),
     ],
 )

@@ -44,6 +44,11 @@ def test_a_launch_that_repeats_finds_what_fits(kib, l2, llc):
     assert (found.l2_hit, found.llc_hit) == pytest.approx((l2, llc), abs=0.02)
 
 
+def test_hits_in_l2_fall_off_gradually_as_a_problem_outgrows_it():
+    found = [traffic(WORKGROUP * kib * KIB, kib, warm=True).l2_hit for kib in (80, 104, 128, 152, 176)]
+    assert found == pytest.approx([1, 0.75, 0.5, 0.25, 0], abs=0.05)
+
+
 def test_l1_serves_the_lines_that_one_workgroup_reads_again():
     found = traffic(WORKGROUP * MIB, 64, stride=512)
     assert (found.l1_hit, found.l2_hit) == pytest.approx((0.5, 0), abs=0.03)

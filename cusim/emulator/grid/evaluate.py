@@ -34,7 +34,7 @@ class Spread:
     bytes: Numbers
 
 
-class Execution(NamedTuple):
+class GridAccess(NamedTuple):
     """One global access of a cohort. `address` and `end` are those of its first workgroup's first lane."""
 
     spread: Spread
@@ -56,7 +56,7 @@ class GridRun:
     """`decisions` says how the walked workgroup took each branch, for those that depend on data."""
 
     def __init__(self, kernel: Kernel, start: Cohort, decisions: Mapping[int, Sequence[bool]]) -> None:
-        self.executions: defaultdict[int, list[Execution]] = defaultdict(list)  # by instruction
+        self.executions: defaultdict[int, list[GridAccess]] = defaultdict(list)  # by instruction
         self.work = np.zeros(len(start.ids), np.int64)  # instructions, by workgroup
         self._kernel, self._decisions, self._guesses = kernel, decisions, Counter[int]()
         self._formulas = dict(_formulas(kernel.code))
@@ -142,7 +142,7 @@ class GridRun:
             if not (high >> 16 or walk.unknown[descriptor + 2] & NO_VALUE):
                 end, end_spread = self._sum(cohort, (*terms[:2], (descriptor + 2, 1)))
         address, spread = self._sum(cohort, terms)
-        self.executions[index].append(Execution(spread, address + offset, progress, end, end_spread))
+        self.executions[index].append(GridAccess(spread, address + offset, progress, end, end_spread))
 
     def _sum(self, cohort: Cohort, terms: Sequence[Term]) -> tuple[int, Spread]:
         """A sum in the first workgroup, and over the cohort. Equal spreads are one object."""

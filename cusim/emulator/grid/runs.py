@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from cusim.emulator.grid.cohort import Numbers
-from cusim.emulator.grid.evaluate import Execution, Spread
+from cusim.emulator.grid.evaluate import GridAccess, Spread
 from cusim.workload.launch import ABSENT, Stream
 
 _MOST_STREAMS = 32  # of one instruction; in the last, the workgroups are taken to keep their distances
@@ -24,9 +24,9 @@ class StreamMaker:
         self._counts = cache(self._executions)
         self._ends = cache(lambda spread, end: self._by_workgroup(spread).clip(-end) + end)
 
-    def streams(self, walked: Stream, executions: Sequence[Execution]) -> Iterator[Stream]:
+    def streams(self, walked: Stream, executions: Sequence[GridAccess]) -> Iterator[Stream]:
         """`walked` gives the lanes."""
-        runs: list[list[tuple[Execution, int]]] = []
+        runs: list[list[tuple[GridAccess, int]]] = []
         for execution in executions:
             if execution.spread.ids[0] >= self._count:
                 continue
