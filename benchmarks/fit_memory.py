@@ -39,6 +39,8 @@ def fit(traces: list[Traced], values: dict[str, float]) -> dict[str, float]:
     def cost(trial: dict[str, float]) -> float:
         if max(trial["chip.late_hits"], trial["chip.llc_hit"]) > 1:
             return math.inf
+        if trial["memory.loaded_spread"] > traces[0].machine.memory.hbm_spread:
+            return math.inf  # a cache is no more erratic than HBM
         found = errors(traces, trial)
         print(trial, " ".join(f"{mean:+.0%}/{tail:+.0%}" for mean, tail in found), flush=True)
         return fmean(mean**2 + TAIL_WEIGHT * tail**2 for mean, tail in found)

@@ -50,7 +50,9 @@ def through_caches(
     ]
     llc = _cache(touches, warm & stays_in_llc, chip.llc_size // block, lru.LLC_SECTIONS) if chip.llc_size else None
     caches = [*l2s, None]
-    rows = zip(*(each.tolist() for each in (dies, touches.block, touches.time, l2_weights, llc_weights)), strict=True)
+    in_step = touches.workgroup < places  # the dies start together, and nothing holds them so in later rounds
+    columns = dies, touches.block, touches.time, l2_weights, llc_weights, in_step
+    rows = zip(*(each.tolist() for each in columns), strict=True)
     outcome = np.array([lru.serve(caches[die], llc, *rest) for die, *rest in rows], np.int64)
     counts = np.bincount(touches.stream * lru.OUTCOMES + outcome, touches.weight, len(streams) * lru.OUTCOMES)
     outcomes = counts.reshape(-1, lru.OUTCOMES).astype(np.float64)

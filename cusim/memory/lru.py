@@ -65,14 +65,22 @@ def _hashed(block: int) -> float:
     return block % _HASHED * _GOLDEN_RATIO % 1
 
 
-def serve(l2: Lru | None, llc: Lru | None, block: int, time: float, l2_weight: int, llc_weight: int) -> int:
-    """The outcome of one access. `l2` is None if it goes past L2, and `llc` if the GPU has none."""
+def serve(
+    l2: Lru | None, llc: Lru | None, block: int, time: float, l2_weight: int, llc_weight: int, in_step: bool
+) -> int:
+    """The outcome of one access. `l2` is None if it goes past L2, and `llc` if the GPU has none.
+
+    Dies that are `in_step` wait for all of each other's misses. One that has drifted may come at any point of a line's
+    trip, and so waits for half of them.
+    """
     found = l2.find(block, time) if l2 is not None else None
     if found is not None:
         return HIT if time > found.arrives else LATE_FROM_HBM if found.from_hbm else LATE_FROM_LLC
     behind = llc.find(block, time) if llc is not None else None
     if behind is None and llc is not None:
         llc.add(block, CachedBlock(llc_weight, time + _ON_ITS_WAY, True))
+    is_late = behind is not None and time <= behind.arrives and (in_step or _hashed(block) < 0.5)
+    outcome = FROM_HBM if behind is None else LATE_IN_LLC if is_late else FROM_LLC
     if l2 is not None:
-        l2.add(block, CachedBlock(l2_weight, time + _ON_ITS_WAY, behind is None or time <= behind.arrives))
-    return FROM_HBM if behind is None else LATE_IN_LLC if time <= behind.arrives else FROM_LLC
+        l2.add(block, CachedBlock(l2_weight, time + _ON_ITS_WAY, outcome != FROM_LLC))
+    return outcome
