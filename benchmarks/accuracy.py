@@ -1,4 +1,4 @@
-"""Measure the model's errors against thread traces, and rewrite the table, plot and figures of docs/accuracy.md.
+"""Measure the model's errors against thread traces, and rewrite them in docs/accuracy.md and traces.md.
 
 python -m benchmarks.accuracy TRACES
 """
@@ -18,6 +18,7 @@ from cusim.files import write_text
 from cusim.report.agreement import AgreementPoint, write_agreement
 from cusim.schedule.parse.load import load_scenario
 
+EACH_TRACE = Path(__file__).with_name("traces.md")
 Row = dict[str, Any]
 
 
@@ -99,8 +100,8 @@ def main() -> None:
         rows = list(pool.map(partial(measure, folder), scored_names(folder)))
     write_text(DOCS / "accuracy.json", "[\n" + ",\n".join(json.dumps(row) for row in rows) + "\n]\n")
     replace_section(DOCS / "accuracy.md", "summary", summary(rows))
-    replace_section(DOCS / "accuracy.md", "traces", table(rows))
-    replace_section(DOCS / "accuracy.md", "published", published())
+    replace_section(EACH_TRACE, "traces", table(rows))
+    replace_section(EACH_TRACE, "published", published())
     points = [
         AgreementPoint(row["name"], row[f"{figure}_measured"], row[f"{figure}_predicted"], group)
         for figure, group in (("mean", "mean, --memory loaded"), ("floor", "floor, --memory l2"))

@@ -50,6 +50,7 @@ def commands(traces: Path, scratch: Path) -> dict[str, list[object]]:
     for name, line in PREDICTIONS.items():
         found[name] = [CUSIM, *line.split()]
         found[f"{name} x10"] = [*found[name], "--set", f"k={10 * K}"]
+    found["wide"] = [*found["loaded"], "--set", f"m={10 * K}"]
     for name, k in (("short", TRACE_K), ("long", 10 * TRACE_K)):
         measure([*found["l2"], "--set", f"k={k}", "--write-trace", scratch / name])
         found[name] = [CUSIM, "replay", scratch / name]
@@ -80,18 +81,18 @@ def targets(costs: dict[str, Cost], clock: str) -> list[Target]:
         return getattr(costs[name], field) / getattr(costs[other], field)
 
     found = [
-        Target("Replay of every instruction, over llvm-mca", times("replay", "mca"), 4, "x"),
-        Target("`run pingpong --memory l2`, over llvm-mca", times("l2", "mca"), 0.6, "x"),
-        Target("`run pingpong`, over llvm-mca", times("loaded", "mca"), 2, "x"),
+        Target("Replay of every instruction, over llvm-mca", times("replay", "mca"), 1.3, "x"),
+        Target("`run pingpong`, over llvm-mca", times("loaded", "mca"), 0.6, "x"),
+        Target("Ten times its workgroups: time", times("wide", "loaded"), 3, "x"),
     ]
-    for name, line in PREDICTIONS.items():
-        for what, field in (("time", clock), ("peak memory", "megabytes")):
-            ratio = times(f"{name} x10", name, field)
-            found.append(Target(f"Ten times the K for `{line}`: {what}", ratio, 1.2, "x"))
+    for what, field in (("time", clock), ("peak memory", "megabytes")):
+        ratio = max(times(f"{name} x10", name, field) for name in PREDICTIONS)
+        found.append(Target(f"Ten times the K, the worst of three runs: {what}", ratio, 1.2, "x"))
     found.append(Target("A trace ten times as long: time", times("long", "short"), 12, "x"))
     found.append(Target("A trace of 2 million instructions: peak memory", costs["long"].megabytes, 500, " MB"))
     if "tune" in costs:
-        found.append(Target("`tune` for 8192-cubed bf16 on two cores", costs["tune"].wall, 120, " s"))
+        ratio = times("tune", "mca", "wall")
+        found.append(Target("`tune` for 8192-cubed bf16 on two cores, over llvm-mca", ratio, 7.5, "x"))
     return found
 
 
@@ -102,6 +103,7 @@ def cost_table(costs: dict[str, Cost], counts: dict[str, int]) -> str:
         "trace": "`cusim trace` of the same",
         **{name: f"`cusim {line}`" for name, line in PREDICTIONS.items()},
         **{f"{name} x10": f"The same with `--set k={10 * K}`" for name in PREDICTIONS},
+        "wide": f"`cusim run pingpong --set m={10 * K}`",
         "short": f"`cusim replay` of a simulated trace, {counts['short']:,} instructions",
         "long": f"The same with {counts['long']:,}",
         "tune": f"`cusim {TUNE}`",
@@ -123,7 +125,7 @@ def conditions(runs: int, clock: str) -> str:
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores ({model[1] if model else platform.machine()}) with "
         f"Python {platform.python_version()}. Each time is the median of {runs} runs, and ratios are of "
-        f"{'CPU time, as the machine was busy' if clock == 'cpu' else 'wall time'}.\n"
+        f"{'CPU time, as the machine was busy' if clock == 'cpu' else 'wall time'}."
     )
 
 
@@ -147,8 +149,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             costs["tune"] = measure([CUSIM, *TUNE.split(), "--out", Path(scratch) / "tuned"])
     held = targets(costs, clock)
     verdicts = markdown_table(("Figure", "Measured", "Target", "Met"), [target.row() for target in held])
-    text = "\n".join(["", verdicts, cost_table(costs, counts), conditions(options.runs, clock), ""])
-    print(text)
+    text = f"{verdicts}\n{conditions(options.runs, clock)} llvm-mca took {getattr(costs['mca'], clock):.2f} s.\n"
+    print(cost_table(costs, counts), text, sep="\n")
     missed = [target.figure > target.most for target in held]
     if not options.quick:
         replace_section(PAGE, "speed", text)
