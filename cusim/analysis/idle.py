@@ -127,7 +127,7 @@ def idle_pieces(timeline: Timeline) -> dict[int, Blame]:
             ledger = _Ledger(timeline, rounds)
             for number, spans in _blamed(timeline, simd):
                 ledger.charge(number, spans)
-            blame = ledger.settle()
+            blame = Blame(*map(np.concatenate, zip(*ledger.settle(), strict=True)))
             pieces[simd] = blame.where(np.argsort(blame.start))
     return pieces
 
@@ -136,12 +136,14 @@ def _rounds_by_group(timeline: Timeline) -> dict[int, Rounds]:
     return {timeline.waves[each.waves[0]].group: each for each in barrier_rounds(timeline)}
 
 
-def _tally(blame: Blame, timeline: Timeline) -> NDArray[np.float64]:
+def _tally(parts: Iterator[Blame], timeline: Timeline) -> NDArray[np.float64]:
     """Cycles of the whole run by [Cause, instruction], with a last column for no instruction."""
     columns = len(timeline.workload.code) + 1
-    cycles = lengths(Spans(blame.start, blame.end), timeline)
-    cells = np.bincount(blame.cause * columns + blame.code % columns, cycles, len(Cause) * columns)
-    return cells.reshape(len(Cause), columns).astype(np.float64)
+    cells = np.zeros(len(Cause) * columns)
+    for blame in parts:
+        cycles = lengths(Spans(blame.start, blame.end), timeline)
+        np.add.at(cells, blame.cause * columns + blame.code % columns, cycles.astype(np.float64))
+    return cells.reshape(len(Cause), columns)
 
 
 def _blamed(timeline: Timeline, simd: int) -> Iterator[tuple[int | None, Spans]]:
@@ -185,13 +187,14 @@ class _Ledger:
         elif len(spans.start):
             self._charged.setdefault((number, elsewhere), []).append(spans)
 
-    def settle(self) -> Blame:
+    def settle(self) -> Iterator[Blame]:
+        """In parts, as a long run has no room for all at once."""
         direct, self._charged = self._charged, {}
         for (number, _), parts in direct.items():
             self._look_through(number, joined(parts))
+        yield from self._pieces
         for (number, elsewhere), parts in self._charged.items():
-            self._enter(number, joined(parts), elsewhere)
-        return Blame(*map(np.concatenate, zip(*self._pieces, strict=True)))
+            yield from self._enter(number, joined(parts), elsewhere)
 
     def _look_through(self, number: int, spans: Spans) -> None:
         """Pass on the time in which wave `number` stands at a barrier that another has yet to reach."""
@@ -209,7 +212,7 @@ class _Ledger:
             self.charge(other, intersection(theirs, _life(late)), late.simd != wave.simd)
             self.charge(None, intersection(theirs, between(0, begin)))
 
-    def _enter(self, number: int, spans: Spans, elsewhere: bool) -> None:
+    def _enter(self, number: int, spans: Spans, elsewhere: bool) -> Iterator[Blame]:
         wave = self._timeline.waves[number]
         pieces, records = cut(spans, Spans(wave.since, wave.done))
         code = wave.code[records].astype(np.int64)
@@ -224,4 +227,4 @@ class _Ledger:
             if not elsewhere:
                 cause = np.where(cause == Cause.OTHER_MFMA, Cause.MFMA_SHADOW, cause)
             blame = Blame(*phase, cause, np.full_like(records, number), records, code)
-            self._pieces.append(blame.where(phase.end > phase.start))
+            yield blame.where(phase.end > phase.start)

@@ -10,7 +10,7 @@ from cusim.memory import lru
 from cusim.memory.dispatch import Floats, places_on_a_die, start_times
 from cusim.memory.pieces import Pieces
 from cusim.memory.policy import Policy
-from cusim.memory.sample import Touches, sample_launch
+from cusim.memory.sample import Numbers, sample_launch
 from cusim.workload.launch import Stream
 
 _FIRST_WORKGROUPS = 12_288  # which stand for a larger grid
@@ -43,12 +43,12 @@ def through_caches(
         return CachePass(np.zeros((len(streams), lru.OUTCOMES)), in_range, 0.0)
     _, _, _, in_l2, stays_in_l2, stays_in_llc = np.array(policies)[touches.stream].T
     dies = np.where(in_l2, touches.workgroup % chip.dies, chip.dies)
-    l2_weights, llc_weights = touches.weight * stays_in_l2, touches.weight * stays_in_llc
+    l2_weights, llc_weights = touches.l2_weight * stays_in_l2, touches.weight * stays_in_llc
     l2s = [
-        _cache(touches, warm & (dies == die) & stays_in_l2, chip.l2_size // block, lru.L2_SECTIONS)
+        _cache(touches.block, l2_weights * (warm & (dies == die)), chip.l2_size // block, lru.L2_SECTIONS)
         for die in range(chip.dies)
     ]
-    llc = _cache(touches, warm & stays_in_llc, chip.llc_size // block, lru.LLC_SECTIONS) if chip.llc_size else None
+    llc = _cache(touches.block, llc_weights * warm, chip.llc_size // block, lru.LLC_SECTIONS) if chip.llc_size else None
     caches = [*l2s, None]
     in_step = touches.workgroup < places  # the dies start together, and nothing holds them so in later rounds
     columns = dies, touches.block, touches.time, l2_weights, llc_weights, in_step
@@ -59,12 +59,12 @@ def through_caches(
     return CachePass(outcomes, in_range, outcomes[:, lru.FROM_HBM].sum() * block * len(durations) / sampled)
 
 
-def _cache(touches: Touches, earlier: np.ndarray, capacity: int, sections: list[float]) -> lru.Lru:
-    """As the `earlier` touches leave it: with the blocks that they used last."""
+def _cache(blocks: Numbers, weights: Numbers, capacity: int, sections: list[float]) -> lru.Lru:
+    """As an earlier launch leaves it: with the blocks of some weight that it used last."""
     cache = lru.Lru(capacity, sections)
-    backwards = np.flatnonzero(earlier)[::-1]
-    last = backwards[np.sort(np.unique(touches.block[backwards], return_index=True)[1])]
-    held = last[np.cumsum(touches.weight[last]) <= capacity * sum(sections)][::-1]
-    for block, weight in zip(touches.block[held].tolist(), touches.weight[held].tolist(), strict=True):
+    backwards = np.flatnonzero(weights)[::-1]
+    last = backwards[np.sort(np.unique(blocks[backwards], return_index=True)[1])]
+    held = last[np.cumsum(weights[last]) <= capacity * sum(sections)][::-1]
+    for block, weight in zip(blocks[held].tolist(), weights[held].tolist(), strict=True):
         cache.add(block, lru.CachedBlock(weight, -1.0, False))
     return cache

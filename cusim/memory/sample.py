@@ -4,6 +4,7 @@ It holds every access to each p-th block of a buffer, for a prime p, and that bl
 sharing and reuse of a sampled block is exact, and the cost does not grow with the launch.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import count
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.memory.dispatch import Floats
+from cusim.memory.lru import L2_SECTIONS
 from cusim.memory.pieces import Pieces
 from cusim.workload.launch import ABSENT, SCRATCH_BUFFER, Stream
 
@@ -22,7 +24,7 @@ _WANTED, _MOST = 60_000, 400_000  # accesses in a sample
 _FEWEST_OF_A_BUFFER = 3_000
 _FEWEST_IN_L2 = 48  # sampled blocks
 _TABLE = 60_000  # blocks of one workgroup, beyond which only some trips of its loops are kept
-_RUN = 2  # trips that are kept together, as successive ones may share a line
+_RUN = 8  # trips that are kept together, as successive ones may share a line
 _BUFFER_SHIFT, _SCRATCH_SHIFT = 48, 32
 
 
@@ -34,6 +36,7 @@ class Touches(NamedTuple):
     block: Numbers  # tells buffers apart too
     stream: Numbers  # an index
     weight: Numbers  # the blocks that it stands for
+    l2_weight: Numbers  # fewer, where trips are left out that L2 could not hold anyway
 
 
 class Sample(NamedTuple):
@@ -69,7 +72,9 @@ def sample_launch(
         for member in table.members:
             in_range[member] = share
     total = sum(by_buffer.values())
-    sparsest = max(l2_blocks / _FEWEST_IN_L2 / thinning, total / len(starts) * min(2 * places, len(starts)) / _MOST)
+    # Once the trips that are kept overflow L2 by themselves, more weight would only hide what near trips share.
+    l2_thinning = min(thinning, math.ceil(sum(L2_SECTIONS) * l2_blocks / _TABLE))
+    sparsest = max(l2_blocks / _FEWEST_IN_L2 / l2_thinning, total / len(starts) * min(2 * places, len(starts)) / _MOST)
     sparse = max(min(total / _WANTED, sparsest), 1)
     workgroups = (
         len(starts) if total <= _MOST * sparse else max(int(len(starts) * _MOST * sparse / total) // places, 2) * places
@@ -79,7 +84,7 @@ def sample_launch(
     for table in tables:
         name = table.first.buffer
         prime = _prime_from(min(sparse, by_buffer[name] / _FEWEST_OF_A_BUFFER))
-        touches = _touches(table, starts[:workgroups], block, prime, places)
+        touches = _touches(table, starts[:workgroups], block, prime, places, l2_thinning)
         parts.append(touches._replace(block=touches.block + (numbers[name] << _BUFFER_SHIFT)))
     whole = Touches(*map(np.concatenate, zip(*parts, strict=True)))
     order = np.lexsort((whole.block, whole.time))
@@ -125,7 +130,7 @@ def _in_range(table: _Table, workgroups: int) -> Floats:
     return share
 
 
-def _touches(table: _Table, starts: Floats, block: int, prime: int, places: int) -> Touches:
+def _touches(table: _Table, starts: Floats, block: int, prime: int, places: int, l2_thinning: int) -> Touches:
     """Sorted by their remainders, the addresses that land in sampled blocks are one slice for each workgroup."""
     stream, modulus = table.first, prime * block
     running = np.flatnonzero(stream.workgroups[: len(starts)] != ABSENT)
@@ -143,7 +148,8 @@ def _touches(table: _Table, starts: Floats, block: int, prime: int, places: int)
         kept &= table.trip[rows] < stream.executions[workgroup]
     rows, workgroup = rows[kept], workgroup[kept]
     time = starts[workgroup] + table.progress[rows]
-    return Touches(time, workgroup, address[kept] // block, table.stream[rows], table.weight[rows] * prime)
+    weights = table.weight[rows] * prime, np.minimum(table.weight[rows], l2_thinning) * prime
+    return Touches(time, workgroup, address[kept] // block, table.stream[rows], *weights)
 
 
 def _prime_from(least: float) -> int:

@@ -49,6 +49,11 @@ def test_hits_in_l2_fall_off_gradually_as_a_problem_outgrows_it():
     assert found == pytest.approx([1, 0.75, 0.5, 0.25, 0], abs=0.05)
 
 
+def test_a_long_loop_finds_the_half_line_that_the_trip_before_brought():
+    found = traffic(WORKGROUP * 1024 * MIB, 1 << 18, LOAD + " sc0 sc1", stride=512)
+    assert found.l2_hit == pytest.approx(0.5, abs=0.07)
+
+
 def test_l1_serves_the_lines_that_one_workgroup_reads_again():
     found = traffic(WORKGROUP * MIB, 64, stride=512)
     assert (found.l1_hit, found.l2_hit) == pytest.approx((0.5, 0), abs=0.03)
