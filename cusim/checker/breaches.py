@@ -76,7 +76,7 @@ class BreachFinder:
 
     def _of_group(self, group: CheckedWorkgroup, witness: Witness | None) -> Iterator[Breach]:
         coverage = self._workload.coverage
-        harmless = Harmless(group, self._workload.accesses, coverage) if coverage else None
+        harmless = Harmless(group, self._workload.accesses, coverage, witness) if coverage and witness else None
         merge = partial(register_findings, group=group)
         for path in group.distinct:
             for use in path.early_uses:
@@ -105,7 +105,7 @@ class BreachFinder:
                 if not reason:
                     pairs = zip((race.first, race.second), indexes, strict=True)
                     open_ones = tuple(at for each, at in pairs if group.access(each) in lds_bytes.ranged)
-                    yield doubtful(Doubt.ADDRESS, open_ones, (race.first.wave, race.second.wave))
+                    yield doubtful(Doubt.OVERLAP, open_ones, (race.first.wave, race.second.wave))
                 continue
             if reason not in merges:
                 merges[reason] = partial(harmless_findings, reason=reason, group=group, lds_bytes=lds_bytes)

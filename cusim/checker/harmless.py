@@ -1,5 +1,6 @@
 """What breaks a rule and cannot change a result. It takes a covering workload to tell."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -8,31 +9,38 @@ import numpy as np
 
 from cusim.checker.findings import Fault
 from cusim.checker.lds_races import TOUCHING_LDS, Execution, Race
+from cusim.checker.liveness import live_along
 from cusim.checker.pending import CheckedPath
 from cusim.checker.workgroup import CheckedWorkgroup
-from cusim.isa.instruction import VGPR, Kind
+from cusim.isa.instruction import Kind
 from cusim.workload import Access
-from cusim.workload.coverage import Coverage
+from cusim.workload.coverage import Coverage, Witness
 
 UNUSED_READ = "No instruction uses the registers of this read."
 SAME_BYTES = "The waves write the same values to the same bytes."
 EARLY_END = "The waves with fewer barriers end, and a barrier does not wait for a wave that has ended."
 
-_SCALARS = (1 << VGPR) - 1
 _WORK = (*TOUCHING_LDS, Kind.STORE)
 
 
 class Harmless:
     """Each method gives the reason why something on one group's paths is harmless, or "" if it is not."""
 
-    def __init__(self, group: CheckedWorkgroup, accesses: Sequence[Access], coverage: Coverage) -> None:
-        self._group, self._accesses, self._coverage = group, accesses, coverage
-        self._unused_reads = cache(self._find_unused_reads)
+    def __init__(
+        self, group: CheckedWorkgroup, accesses: Sequence[Access], coverage: Coverage, witness: Witness
+    ) -> None:
+        self._group, self._accesses, self._coverage, self._witness = group, accesses, coverage, witness
+        self._free, self._lives = cache(self._free_branches), cache(self._live_along)
         self._bytes = cache(self._written_bytes)
         self._agree = cache(self._write_alike)
 
-    def read(self, execution: Execution) -> str:
-        return UNUSED_READ * (execution.position in self._unused_reads(self._group.paths[execution.wave]))
+    def read(self, execution: Execution, clash: int = 0) -> str:
+        """`clash` is the position of the write that it races with. A free branch after both could lead to a use."""
+        path, counters, position = self._group.paths[execution.wave], self._group.counters, execution.position
+        index, free = path.steps[position], self._free(path)
+        lives = (self._lives(path, first) for first in (len(free), bisect_right(free, max(position, clash))))
+        is_read = counters.kinds[index] == Kind.LDS_READ
+        return UNUSED_READ * bool(is_read and not any(live[position + 1] & counters.writes[index] for live in lives))
 
     def races(self, races: Sequence[Race]) -> list[str]:
         same = {race for race in races if race.fault == Fault.WRITE_AFTER_WRITE and self._agree(*self._pair(race))}
@@ -45,7 +53,7 @@ class Harmless:
             if race.fault == Fault.WRITE_AFTER_WRITE:
                 return SAME_BYTES * (race in same)
             write, read = (race.first, race.second)[:: 1 if race.fault == Fault.READ_AFTER_WRITE else -1]
-            return self.read(read) or SAME_BYTES * any(
+            return self.read(read, write.position) or SAME_BYTES * any(
                 self._stands_for(twin, write, read) for twin in twins.get(write, ())
             )
 
@@ -67,17 +75,18 @@ class Harmless:
                 return ""
         return EARLY_END
 
-    def _find_unused_reads(self, path: CheckedPath) -> set[int]:
-        """Their positions. A write under a mask keeps some lanes, so the read before it may still be used."""
-        counters, masked = self._group.counters, self._coverage.masked_lines
-        # A function returns values, and the code around a pasted piece may use any register.
-        unused, live = set(), 0 if counters.kinds[path.steps[-1]] == Kind.END else -1
-        for position, index in reversed(list(enumerate(path.steps.tolist()))):
-            step, writes = counters.code[index], counters.writes[index]
-            if step.kind is Kind.LDS_READ and not writes & live:
-                unused.add(position)
-            live = live & ~(writes & _SCALARS if step.line in masked else writes) | counters.reads[index]
-        return unused
+    def _free_branches(self, path: CheckedPath) -> list[int]:
+        code, lines = self._group.counters.code, self._witness.free_lines
+        branches = np.flatnonzero(self._group.counters.kinds[path.steps] == Kind.BRANCH).tolist()
+        return [position for position in branches if code[path.steps[position]].line in lines]
+
+    def _live_along(self, path: CheckedPath, first_free: int) -> list[int]:
+        counters, coverage = self._group.counters, self._coverage
+        elsewhere = {
+            position: coverage.live_after().get(counters.code[path.steps[position]].line, 0)
+            for position in self._free(path)[first_free:]
+        }
+        return live_along(path.steps.tolist(), counters, coverage.masked_lines, elsewhere)
 
     def _pair(self, race: Race) -> tuple[int, int]:
         return self._group.access(race.first), self._group.access(race.second)

@@ -7,14 +7,13 @@ import numpy as np
 
 from cusim.checker.findings import Span
 from cusim.workload import FLAG_BYTES, Access
+from cusim.workload.coverage import Reach
 
 
 class LdsBytes:
     """Bounds for all accesses, and exact bytes on demand. The last entry, for NO_ACCESS, is unknown."""
 
-    def __init__(
-        self, accesses: Sequence[Access], lds_size: int, ranges: Mapping[int, tuple[int, int]] | None = None
-    ) -> None:
+    def __init__(self, accesses: Sequence[Access], lds_size: int, ranges: Mapping[int, Reach] | None = None) -> None:
         """An access with one of `ranges` may touch any byte of that. It is unknown if that passes `lds_size`."""
         self._size = lds_size
         self._masks: dict[int, int] = {}
@@ -36,10 +35,10 @@ class LdsBytes:
             self.start[indexes] = lanes.min(axis=1, where=active, initial=lds_size)
             self.stop[indexes] = np.where(active.any(axis=1), lanes.max(axis=1, where=active, initial=0) + sizes, 0)
         self.ranged = set(ranges or ())
-        self._anywhere = {index for index in self.ranged if ranges and ranges[index][1] <= lds_size}
-        self.known[list(self.ranged - self._anywhere)] = False
-        for index in self._anywhere:
-            self.start[index], self.stop[index] = (ranges or {})[index]
+        self._anywhere = {index: reach for index, reach in (ranges or {}).items() if reach.stop <= lds_size}
+        self.known[list(self.ranged - self._anywhere.keys())] = False
+        for index, reach in self._anywhere.items():
+            self.start[index], self.stop[index] = reach[:2]
 
     def overlap(self, first: int, second: int) -> bool:
         """Whether two accesses may share a byte."""
@@ -61,7 +60,9 @@ class LdsBytes:
     def _common(self, first: int, second: int, anywhere: Collection[int] = ()) -> int:
         shift = int(self.start[second] - self.start[first])
         masks = [
-            (1 << int(self.stop[at] - self.start[at])) - 1 if at in anywhere else self._mask(at)
+            (1 << int(self.stop[at] - self.start[at])) - 1 & self._anywhere[at].touched
+            if at in anywhere
+            else self._mask(at)
             for at in (first, second)
         ]
         return masks[0] >> max(shift, 0) & masks[1] >> max(-shift, 0)

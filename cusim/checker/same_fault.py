@@ -7,6 +7,7 @@ from cusim.checker.findings import Fault, Finding, Insertion, Site, Span
 from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.waitcnt import counts_text, wait_counts
 
+_RACES = (Fault.READ_AFTER_WRITE, Fault.WRITE_AFTER_READ, Fault.WRITE_AFTER_WRITE)
 _LONGEST_COPY = 2000  # instructions from the first of a finding to the second
 
 
@@ -15,7 +16,8 @@ def merge_same_faults(findings: Iterable[Finding], code: Sequence[Instruction], 
     merged: list[Finding] = []
     places: dict[Hashable, int] = {}
     for finding in findings:
-        keys = [(finding.fault, finding.harmless, key) for key in _identities(finding, code, compiled)]
+        keys: list[Hashable] = [(finding.fault, finding.harmless, key) for key in _identities(finding, code, compiled)]
+        keys += _race_identities(finding) if compiled else ()
         at = next((places[key] for key in keys if key in places), len(merged))
         merged[at : at + 1] = [_merged(merged[at], finding) if at < len(merged) else finding]
         for key in keys:
@@ -37,17 +39,30 @@ def _identities(finding: Finding, code: Sequence[Instruction], compiled: bool) -
     yield frozenset(indexes)
     if all(code[index].source for index in indexes):
         yield tuple((code[index].source, code[index].inlined_at) for index in indexes)
-    elif max(indexes) - min(indexes) < _LONGEST_COPY:
-        # With no source lines, copies show in the same opcodes from one instruction to the other.
+        return
+    # With no source lines, copies show in the same opcodes from one instruction to the other, or in the same registers.
+    if max(indexes) - min(indexes) < _LONGEST_COPY:
         between = (
             step.opcode for step in code[min(indexes) : max(indexes) + 1] if step.kind not in (Kind.SALU, Kind.NOP)
         )
-        yield (
-            tuple(between),
-            indexes[0] < indexes[-1],
-            finding.lds and finding.lds.count,
-            finding.lds and finding.lds.start,
-        )
+        yield tuple(between), indexes[0] < indexes[-1], finding.lds and finding.lds.count
+    if finding.edits:
+        operands = tuple((code[index].opcode, code[index].reads, code[index].writes) for index in indexes)
+        yield operands, frozenset(edit.text for edit in finding.edits)
+
+
+def _race_identities(finding: Finding) -> Iterator[Hashable]:
+    """One missing wait or barrier may show as races of several types, and with another partner on each path."""
+    if finding.fault not in _RACES or finding.harmless:
+        return
+    yield from (edit.before for edit in finding.edits)
+    if not finding.edits:
+        yield from (("no edit", site.index) for site in finding.sites)
+    elif any(edit.text == "s_barrier" for edit in finding.edits):
+        yield from (("barrier", *each) for each in enumerate(site.index for site in finding.sites))
+        yield from (("barrier", finding.fault, index) for index in finding.involved)
+    else:
+        yield "wait", finding.first.index
 
 
 def _merged(kept: Finding, other: Finding) -> Finding:

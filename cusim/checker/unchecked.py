@@ -20,6 +20,10 @@ class Doubt(Enum):
         "LDS addresses are unknown, so races on them can be neither found nor ruled out.",
         "If they depend on a kernel argument, give it with --arg; if on code outside the file, check the whole kernel.",
     )
+    OVERLAP = (
+        "Nothing orders LDS accesses whose addresses depend on data or arguments, and they may share bytes.",
+        "Give the arguments with --arg. If the data keeps them apart, waive this finding.",
+    )
     FLAT = (
         "A flat instruction may reach LDS through a generic pointer, at an unknown address.",
         "Keep the pointer in the shared address space, so that the compiler emits ds_ instructions.",

@@ -12,6 +12,8 @@ from cusim.machine.description import Machine
 from cusim.workload import Workload
 from cusim.workload.coverage import Witness
 
+_OVERLAP = Doubt.OVERLAP.value[0]  # says nothing new about an access that surely races too
+
 
 def verdict_on(workload: Workload, machine: Machine, waive: Iterable[str | int] | str = ()) -> Verdict:
     """The verdict under these waivers and those in the file's comments."""
@@ -51,17 +53,19 @@ class _Report:
         self._seen: set[Hashable] = set()  # on earlier paths
         self._found: dict[bool, list[Finding]] = {False: [], True: []}  # by whether they are waived
         self._faulty: set[tuple[int, ...]] = set()
+        self._at_fault: set[int] = set()  # their instructions
 
     def add(self, breaches: Iterable[Breach], witness: Witness | None) -> None:
         cases: dict[tuple[Merge, bool], list[object]] = {}
         seen = set()
         for breach in breaches:
             if witness and witness.forced:
-                if breach.harmless or breach.indexes in self._faulty:
+                if breach.harmless or not self._at_fault.isdisjoint(breach.indexes):
                     continue
                 breach = breach if breach.fault == Fault.UNCHECKED else doubtful(Doubt.PATH, breach.indexes, ())
             elif not breach.harmless:
                 self._faulty.add(breach.indexes)
+                self._at_fault.update(breach.indexes)
             if (key := (breach.fault, breach.indexes, breach.harmless, breach.fix)) not in self._seen:
                 seen.add(key)
                 cases.setdefault((breach.merge, self._is_waived(breach)), []).append(breach.case)
@@ -84,7 +88,8 @@ class _Report:
 
         unused = [str(waiver) for waiver in self._waivers if waiver not in self._used]
         notes = [f"These waivers match no finding: {', '.join(unused)}."] if unused else []
-        found = self._found[False]
+        mended = {index for each in self._found[False] if each.edits for index in each.involved}
+        found = [each for each in self._found[False] if each.cause != _OVERLAP or not mended >= set(each.involved)]
         harmless = (
             each for each in found if each.harmless and tuple(site.index for site in each.sites) not in self._faulty
         )

@@ -11,8 +11,17 @@ from typing import NamedTuple
 from cusim.checker.counters import set_bits
 from cusim.checker.executed_flow import ExecutedFlow
 from cusim.checker.findings import Fault, Finding, Insertion, Site
-from cusim.isa.hazards import MOST_WAIT_STATES, SCALAR_STALL, HazardProfile, WaitClaim, hazard_profile, strictest_claim
-from cusim.isa.instruction import LONGEST_NOP, REGISTERS
+from cusim.isa.hazards import (
+    CONDITION_STALL,
+    MOST_WAIT_STATES,
+    SCALAR_STALL,
+    TAKEN_BRANCH,
+    HazardProfile,
+    WaitClaim,
+    hazard_profile,
+    strictest_claim,
+)
+from cusim.isa.instruction import LONGEST_NOP, REGISTERS, SCC, Kind
 from cusim.isa.register_roles import RegisterRole
 from cusim.words import counted
 from cusim.workload import Workload
@@ -93,7 +102,16 @@ class WaitStates:
             present, slot = present + profile.wait_states, slot + profile.wait_states
             if present < source.reach and registers:
                 for following in successors.get(index, ()):
-                    places.append((following, present, slot, stalls, mfma_slot, registers))
+                    places.append(
+                        (following, present, slot + self._delay(index, following), stalls, mfma_slot, registers)
+                    )
+
+    def _delay(self, index: int, following: int) -> int:
+        """The slots that branching takes, beyond the one that the guides count."""
+        step, later = self._code[index], self._code[following]
+        if step.kind is Kind.BRANCH:
+            return (TAKEN_BRANCH - 1) * (following != index + 1)
+        return (CONDITION_STALL - 1) * (SCC in step.writes and later.opcode.startswith("s_cbranch_scc"))
 
     def findings(self, hazards: Iterable[Hazard]) -> Iterator[Finding]:
         """Copies of one pair of instructions make one finding, and so do all harmless breaches of one rule."""

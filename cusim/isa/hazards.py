@@ -124,6 +124,8 @@ def _pipe_stalls(instruction: Instruction, target: str) -> PipeStalls:
 
 
 SCALAR_STALL = 5  # the earliest slot, after VALU writes an SGPR or EXEC, of a scalar instruction that uses it
+TAKEN_BRANCH = 5  # slots from a branch to its target. No thread trace has fewer
+CONDITION_STALL = 2  # slots from a scalar instruction to a branch on the SCC that it writes, in the same traces
 
 
 class WaitClaim(NamedTuple):

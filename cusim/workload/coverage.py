@@ -1,6 +1,6 @@
 """What is known of a workload whose groups are not workgroups of one launch, but the paths of many launches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,15 @@ class Witness(NamedTuple):
     arguments: Mapping[str, int]  # by their keys for --arg: those that the path or its LDS accesses depend on
     needs_data: bool = False  # it also takes certain values in memory
     forced: bool = False  # no launch was found, and the path may be impossible
+    free_lines: frozenset[int] = frozenset()  # of branches that nothing earlier on the path has a bearing on
+
+
+class Reach(NamedTuple):
+    """Where an access may lie that has too many possible addresses to list."""
+
+    start: int
+    stop: int
+    touched: int = -1  # a bit for each byte from `start` on
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -22,11 +31,10 @@ class Coverage:
     """Instructions are named by their lines, which stay the same when others are put between them."""
 
     witnesses: tuple[Witness, ...]  # for each group
-    # By access: the bytes from and below which it lies, where it has too many possible addresses to list. Its own
-    # addresses are then those of one launch.
-    ranges: Mapping[int, tuple[int, int]]
+    ranges: Mapping[int, Reach]  # by access, whose own addresses are then those of one launch
     contents: Mapping[int, NDArray[Any]]  # by access: for each address a number that is equal where the values are
     lds_bytes: int | None  # that the workgroup has; None if that is left to the launch
     masked_lines: frozenset[int]  # that have run with some lanes off
+    live_after: Callable[[], Mapping[int, int]]  # gives, by the line of a branch, the registers that may yet be used
     unsettled_lines: frozenset[int]  # where paths start that the search could not finish
     open_arguments: tuple[str, ...]  # the keys for --arg that the accesses with ranges depend on

@@ -90,17 +90,15 @@ def test_each_fix_cures_its_pair_and_no_looser_wait_would():
 
 
 def races_after(program, finding, edits):
-    """How often the finding's two instructions race, in that order, once the edits are made."""
-    moved = [
-        index + sum(edit.before[0] <= index for edit in edits) for index in (finding.first.index, finding.second.index)
-    ]
+    """How often the finding's instructions race with each other once the edits are made."""
+    moved = {index + sum(edit.before[0] <= index for edit in edits) for index in finding.involved}
     workload = program.edited(edits).workload()
     counted = counter_table(workload.code, MACHINE)
     group = order_workgroup(
         [write_out(wave) for wave in shorten(workload.groups[0], workload.accesses, counted)], counted
     )
     races = find_races(group, workload.accesses, LdsBytes(workload.accesses, MACHINE.lds.size), most=10**6).found
-    return sum([group.steps[wave][at] for wave, at in (race.first, race.second)] == moved for race in races)
+    return sum({group.steps[wave][at] for wave, at in (race.first, race.second)} <= moved for race in races)
 
 
 def test_applying_fixes_leads_to_a_program_that_no_timing_breaks():

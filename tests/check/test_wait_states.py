@@ -98,6 +98,8 @@ PACKED = "v_pk_fma_f32 v[12:13], v[8:9], v[10:11], v[12:13]"
         (f"{mfma(0, '16x16x32_fp8_fp8')} | {PACKED} | v_pk_add_f32 v[16:17], v[8:9], v[0:1]", False),
         ("v_readfirstlane_b32 s0, v0 | s_add_u32 s4, s0, 1 | v_mov_b32 v1, s0", True),
         ("v_cmpx_eq_u32 exec, v0, v0 | s_mov_b64 exec, -1 | v_readfirstlane_b32 s0, v0", True),
+        (f"{mfma(0)} | s_nop 1 | s_branch on | s_nop 0 | on: | v_add_f32 v20, v0, v0", True),
+        (f"{mfma(0)} | s_nop 0 | s_branch on | s_nop 0 | on: | v_add_f32 v20, v0, v0", False),
         ("v_readfirstlane_b32 s0, v0 | s_mov_b32 s4, 1 | v_mov_b32 v1, s0", False),
     ],
 )

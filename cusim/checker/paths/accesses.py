@@ -25,22 +25,35 @@ from cusim.emulator.symbolic.memory import NOT_LDS, SymbolicUse
 from cusim.emulator.symbolic.program import SymbolicKernel
 from cusim.emulator.symbolic.terms import LANE_DATA, Constant, Term, Valuation, Variable, VariableKind, support_of
 from cusim.workload import NO_ACCESS, Access, Poll, Segment, Signal, Wave
-from cusim.workload.coverage import BELOW_LDS, Witness
+from cusim.workload.coverage import BELOW_LDS, Reach, Witness
 
 _FEW = 8  # addresses of one access, each of which is checked
 _FEW_TESTS = 4
 _MOST_REPEATS = 12  # of one path with other values
 _VARIABLES_SAMPLED = 12
+_EVALUATIONS_FOR_A_VARIABLE = 10_000
 _LANE_DATA_SAMPLES = 5
 _NEGATIVE = 1 << 20  # addresses this far below 0 are mistakes. Compilers switch lanes off with more distant ones
 
-Range = tuple[int, int]
 
-
-def _extent(use: SymbolicUse, seen: Iterable[tuple[Constant, int]]) -> Range:
+def _extent(use: SymbolicUse, seen: Iterable[tuple[Constant, int]]) -> Reach:
     assert use.place
     every = np.concatenate([use.addresses(base)[:, lanes_of(lanes)].ravel() for base, lanes in seen])
-    return int(every.min(initial=DROPPED_LDS)), int(every.max(initial=0)) + use.place.size
+    return Reach(int(every.min(initial=DROPPED_LDS)), int(every.max(initial=0)) + use.place.size)
+
+
+def _by_lane(use: SymbolicUse, seen: Sequence[tuple[Constant, int]]) -> Reach:
+    """Lets each lane move as far as any did, in the same steps. That keeps rows or columns of their own apart."""
+    assert use.place
+    start, stop, _ = whole = _extent(use, seen)
+    first, active = use.addresses(seen[0][0]), lanes_of(reduce(or_, (lanes for _, lanes in seen)))
+    moves = np.concatenate([(use.addresses(base) - first)[0, active] for base, _ in seen])
+    lowest, travel, step = int(moves.min(initial=0)), int(np.ptp(moves)) if len(moves) else 0, int(np.gcd.reduce(moves))
+    if max(stop, travel) > DROPPED_LDS or not step or (step <= use.place.size and 2 * travel >= stop - start):
+        return whole
+    pattern = reduce(or_, ((1 << use.place.size) - 1 << move for move in range(0, travel + 1, step)))
+    shifts = set((first[:, active] + lowest - start).ravel().tolist())
+    return Reach(start, stop, reduce(or_, (pattern << at if at >= 0 else pattern >> -at for at in shifts)))
 
 
 class AccessTable:
@@ -49,7 +62,7 @@ class AccessTable:
     def __init__(self, program: SymbolicKernel, flags: Flags) -> None:
         self._program, self._flags, self._contents = program, flags, Contents()
         self.accesses: list[Access] = []
-        self.ranges: dict[int, Range] = {}
+        self.ranges: dict[int, Reach] = {}
         self.ranged_by = 0  # the support of the addresses that have ranges
         self.contents: dict[int, Lanes] = {}
         self.groups: dict[tuple[tuple[Segment, ...], ...], Witness] = {}
@@ -70,12 +83,14 @@ class AccessTable:
             number for number in numbers if support[number] & ~terms.lane_tests or isinstance(uses[number].base, Term)
         ]
         ranges = {number: each for number in varying if (each := self._data_range(number, walk.valuation))}
-        unbounded = {number for number, (_, stop) in ranges.items() if stop > DROPPED_LDS}
+        unbounded = {number for number, reach in ranges.items() if reach.stop > DROPPED_LDS}
         free = reduce(or_, (support[number] for number in varying if number not in unbounded), 0)
         samples = [walk.valuation, *self._samples(walk, free)]
         for number in varying:
             if number not in unbounded and (extent := self._range(number, samples, ranges.get(number))):
                 ranges[number] = extent
+        code, blocks = self._program.kernel.code, self._program.blocks
+        free_lines = frozenset(code[blocks.steps[fork][-1]].line for path in walk.paths for fork in path.free_forks)
         for valuation in self._distinct([number for number in varying if number not in ranges], samples):
             table = {number: self._access(number, valuation, ranges.get(number)) for number in numbers}
             group = tuple(self._path(*each, table, valuation) for each in self._with_flags(walk, valuation))
@@ -83,7 +98,7 @@ class AccessTable:
             arguments = self._program.values.arguments(valuation, conditions | free)
             needs_data = bool(unbounded or (conditions | free) & (terms.memory | terms.lane_tests | LANE_DATA))
             if group not in self.groups or self.groups[group].forced:
-                self.groups[group] = Witness(arguments, needs_data, bool(walk.forced))
+                self.groups[group] = Witness(arguments, needs_data, bool(walk.forced), free_lines)
 
     def _samples(self, walk: SymbolicWalk, support: int) -> Iterator[Valuation]:
         """Other values with which the waves take the same path."""
@@ -94,13 +109,16 @@ class AccessTable:
             tests = [
                 mask for mask in dict.fromkeys(masks) if isinstance(mask, Term) and mask.support & variable.support
             ]
+            limit = terms.evaluations + _EVALUATIONS_FOR_A_VARIABLE
             for value in candidates(variable, [*tests[:1], *tests[-1:], *walk.decisions.on(variable)[-2:]], now):
                 is_plausible = variable.kind is VariableKind.MEMORY or value < variable.limit // 2
-                if is_plausible and not walk.decisions.broken(trial := now.trying({variable: value}), [variable]):
+                if is_plausible and walk.decisions.hold(trial := now.trying({variable: value}), [variable]):
                     yield trial
+                if terms.evaluations > limit:
+                    break
         for _ in range(_FEW * (len(variables) > 1)):
             trial = now.trying({variable: random_value(variable, random) for variable in variables})
-            if not walk.decisions.broken(trial, variables):
+            if walk.decisions.hold(trial, variables):
                 yield trial
 
     def _choices(self, use: SymbolicUse) -> list[dict[Variable, int]]:
@@ -111,32 +129,33 @@ class AccessTable:
             return []
         return [dict(zip(tests, each, strict=True)) for each in product((ALL_LANES, 0), repeat=len(tests))]
 
-    def _data_range(self, number: int, valuation: Valuation) -> Range | None:
+    def _data_range(self, number: int, valuation: Valuation) -> Reach | None:
         """The bytes that an access may touch with any data in its lanes, if its addresses depend on that."""
         use, terms = self._program.memory.uses[number], self._program.terms
         if not use.place or not support_of([use.base]) & (LANE_DATA | terms.lane_tests) or self._choices(use):
             return None
-        if (extent := _extent(use, self._seen(use, self._data_samples[-1:])))[1] > DROPPED_LDS:
+        if (extent := _extent(use, self._seen(use, self._data_samples[-1:]))).stop > DROPPED_LDS:
             return extent
         tests = list(terms.variables(support_of([use.base]) & terms.lane_tests))
-        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, ALL_LANES)]
-        return _extent(use, self._seen(use, [valuation, *extremes, *self._data_samples]))
+        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, ALL_LANES) if tests]
+        return _by_lane(use, self._seen(use, [*self._data_samples, valuation, *extremes]))
 
-    def _range(self, number: int, samples: Sequence[Valuation], by_data: Range | None) -> Range | None:
+    def _range(self, number: int, samples: Sequence[Valuation], by_data: Reach | None) -> Reach | None:
         """The bytes that an access may touch, unless it has few addresses."""
         use, terms = self._program.memory.uses[number], self._program.terms
         if not use.place or not support_of([use.base]) & ~(LANE_DATA | terms.lane_tests):
             return by_data
         support = support_of((use.base, use.lanes))
-        seen = self._seen(use, [samples[0], *(each for each in samples[1:] if each.changed & support)])
+        others = [each for each in samples[1:] if each.changed & support]
         if by_data:
-            start, stop = _extent(use, seen)
-            return min(start, by_data[0]), max(stop, by_data[1])
+            start, stop, _ = _extent(use, self._seen(use, [samples[0], *others[:: len(others) // _FEW + 1]]))
+            return Reach(min(start, by_data.start), max(stop, by_data.stop))
+        seen = self._seen(use, [samples[0], *others])
         return _extent(use, seen) if len({base for base, _ in seen}) > _FEW else None
 
-    def _seen(self, use: SymbolicUse, samples: Sequence[Valuation]) -> set[tuple[Constant, int]]:
+    def _seen(self, use: SymbolicUse, samples: Sequence[Valuation]) -> list[tuple[Constant, int]]:
         """The bases and lanes that an access has in these samples."""
-        return {(each(use.base), self._lanes(use.lanes, each)) for each in samples}
+        return list(dict.fromkeys((each(use.base), self._lanes(use.lanes, each)) for each in samples))
 
     def _lanes(self, mask: Mask, valuation: Valuation) -> int:
         key = mask, valuation.deciding(mask)
@@ -170,7 +189,7 @@ class AccessTable:
                 return
             yield samples[best]
 
-    def _access(self, number: int, valuation: Valuation, extent: Range | None) -> int:
+    def _access(self, number: int, valuation: Valuation, extent: Reach | None) -> int:
         use = self._program.memory.uses[number]
         if not use.place:
             return NO_ACCESS
@@ -238,14 +257,14 @@ class AccessTable:
         steps = np.array([blocks.steps[edge[0]][-1], *blocks.steps[fork.targets[edge[1]]][:1]], np.int32)
         self.groups[((Segment(steps, np.full_like(steps, NO_ACCESS)),),)] = Witness({})
 
-    def span(self, number: int) -> Range:
+    def span(self, number: int) -> tuple[int, int]:
         """The bytes from and below which an access lies."""
+        if number in self.ranges:
+            return self.ranges[number][:2]
         access = self.accesses[number]
         assert access.lds is not None
         active = access.lds[access.lds >= 0]
-        return self.ranges.get(number) or (
-            (int(active.min()), int(active.max()) + access.size) if len(active) else (1 << 30, 0)
-        )
+        return (int(active.min()), int(active.max()) + access.size) if len(active) else (1 << 30, 0)
 
     def waves(self) -> tuple[tuple[Wave, ...], ...]:
         return tuple(tuple(map(Wave, group)) for group in self.groups)

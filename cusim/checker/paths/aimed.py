@@ -57,9 +57,9 @@ class LongWalk(AimedWalk):
                 super().steer(branch)
         elif not self._made and trips < self._trips and self.progress.work < self._work:
             self.turn(branch.condition, 1 - fork.leaves)
-        else:
+        elif trips >= self._made:
             self.arrived, self._made = True, self._made or trips
-            self.end_loop(branch, max(trips - self._made + 1, 1))
+            self.end_loop(branch, trips - self._made + 1)
 
 
 class Obstacle(NamedTuple):

@@ -9,7 +9,7 @@ from cusim.checker.paths.aimed import AimedWalk, LongWalk, Obstacle, RouteWalk, 
 from cusim.checker.paths.flags import Flags
 from cusim.checker.paths.goals import ExploringWalk, Goal, Lead, Progress
 from cusim.checker.paths.history import History
-from cusim.checker.paths.solver import Decision, Decisions, Solver
+from cusim.checker.paths.solver import Decision, Decisions, Solver, is_settled
 from cusim.checker.paths.suspects import Route, Suspects
 from cusim.checker.paths.walk import Edge
 from cusim.emulator.jumps import EndlessError
@@ -97,7 +97,7 @@ class PathSearch:
     def _follow(self, goal: Goal, lead: Lead) -> None:
         """Take the same way to a branch and turn there. Failing that, choose its values first and the way after."""
         before, valuation = lead.decisions[: lead.length], lead.walk.valuation
-        progress, fork = self._progress, self._program.forks[goal.edge[0]]
+        progress, fork, terms = self._progress, self._program.forks[goal.edge[0]], self._program.terms
         # After the last LDS access and barrier, data flow says all about an edge between blocks that were walked.
         is_idle = (
             not self._program.blocks.ahead[goal.edge[0]] & self._shared and fork.targets[goal.edge[1]] in self._executed
@@ -119,7 +119,7 @@ class PathSearch:
             earlier = [each for each in before if each[0] in lead.earlier and each[0] is not lead.wanted[0]]
             if start := self._solved(earlier, [lead.wanted], valuation):
                 self._walk(AimedWalk(progress, *start, goal.edge[0]))
-            elif is_new and not self._solved((), [lead.wanted], valuation):
+            elif is_new and not self._solved((), [lead.wanted], valuation) and not is_settled(lead.wanted[0], terms):
                 self._unturned.setdefault(goal.edge, lead)
 
     def _run_loops_long(self) -> None:

@@ -8,9 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, repeat
 from random import Random
 
+import numpy as np
+
 from cusim.emulator.semantics.registers import ALL_LANES, LANES, signed
-from cusim.emulator.symbolic.operations import OperationResult
+from cusim.emulator.symbolic.operations import AluOperation, OperationResult
 from cusim.emulator.symbolic.terms import Term, Terms, Valuation, Variable, VariableKind, parts_of
+from cusim.isa.instruction import SCC
 
 Decision = tuple[Term, int]  # a branch's condition, and the 0 or 1 that it has
 
@@ -23,6 +26,7 @@ _PARTS_READ = 64  # of a condition, from its end, for comparisons and constants
 _CANDIDATES_IN_TURN = 9
 _QUICK_EVALUATIONS, _EVALUATIONS = 2_000, 20_000  # for one search
 _REPAIRS = 2
+_TESTS_TURNED = 6
 _RANDOM_TRIES = 48
 
 
@@ -52,6 +56,10 @@ class Decisions:
                 return condition, self.outcomes[condition]
         return None
 
+    def hold(self, valuation: Valuation, changed: Iterable[Variable]) -> bool:
+        """The earliest come first, since they take least to evaluate."""
+        return all(valuation(each) == self.outcomes[each] for variable in changed for each in self.on(variable))
+
 
 class Solver:
     def __init__(self, terms: Terms) -> None:
@@ -72,6 +80,10 @@ class Solver:
         obstacles: set[Decision] = set()
         self._limit = self._terms.evaluations + (_QUICK_EVALUATIONS if quickly else _EVALUATIONS)
         found = self._repair([wanted], decisions, valuation, (), obstacles)
+        if not found and not quickly:
+            self._limit = self._terms.evaluations + _EVALUATIONS
+            tests = [test for test, _ in islice(_tests_in(wanted[0]), _TESTS_TURNED)]
+            found = self._by_parts(wanted, tests, decisions, valuation, ()) if len(tests) > 1 else None
         if not found and not obstacles and not quickly:
             found = self._at_random(wanted, decisions, valuation, obstacles)
         if not found:
@@ -106,6 +118,31 @@ class Solver:
                 return found
         return None
 
+    def _by_parts(
+        self,
+        wanted: Decision,
+        tests: list[Term],
+        decisions: Decisions,
+        valuation: Valuation,
+        changed: tuple[Variable, ...],
+    ) -> Valuation | None:
+        """For `a == 3 && b == 5` as one branch: turn any choice of its tests, each with a variable of its own."""
+        if valuation(wanted[0]) == wanted[1]:
+            return valuation
+        for at, test in enumerate(tests):
+            free = [
+                each for each in islice(self._terms.variables(test.support), _VARIABLES_TRIED) if each not in changed
+            ]
+            for variable, value in _usual_first(free, test, valuation):
+                if self._terms.evaluations > self._limit:
+                    return None
+                trial = valuation.trying({variable: value})
+                if trial(test) != valuation(test) and decisions.hold(trial, [variable]):
+                    if found := self._by_parts(wanted, tests[at + 1 :], decisions, trial, (*changed, variable)):
+                        return found
+                    break
+        return None
+
     def _at_random(
         self, wanted: Decision, decisions: Decisions, valuation: Valuation, obstacles: set[Decision]
     ) -> Valuation | None:
@@ -118,6 +155,34 @@ class Solver:
                     return trial
                 obstacles.add(broken)
         return None
+
+
+def _tests_in(condition: Term) -> Iterator[tuple[Term, AluOperation]]:
+    """The parts that give SCC or a lane mask, the outermost first."""
+    for part in parts_of(condition, condition.support):
+        if isinstance(result := part.compute, OperationResult) and (
+            result.destination.is_mask or result.destination.register == SCC
+        ):
+            yield part, result.operation
+
+
+def is_settled(condition: Term, terms: Terms) -> bool:
+    """Whether its comparisons all have sides that move together, as in `n - 1 + 1 != n`. Compilers leave such tests."""
+    tests = list(_tests_in(condition))
+    variables, random = list(terms.variables(condition.support)), Random(0)
+    trials = [
+        Valuation(terms, {each: random.getrandbits(bits) % each.limit for each in variables})
+        for bits in range(0, 65, 2)
+    ]
+    return (
+        bool(tests)
+        and not condition.support & terms.lane_tests
+        and all(
+            operation.difference and len({difference(part, trial, lane) for trial in trials}) == 1
+            for part, operation in tests
+            for lane in (0, LANES - 1)
+        )
+    )
 
 
 def _usual_first(variables: list[Variable], condition: Term, valuation: Valuation) -> Iterator[tuple[Variable, int]]:
@@ -181,8 +246,9 @@ def _guesses(variable: Variable, conditions: Iterable[Term], valuation: Valuatio
     ):
         yield from (now ^ 1 << bit for bit in range(32))
     if any("_cmp" in operation.instruction.opcode and not operation.difference for _, operation in operations):
+        yield from (int(np.float32(each).view(np.uint32)) for each in constants if isinstance(each, float))
         yield from _FLOATS
-    yield from (-1, -256)
+    yield from (-1, -256, 1 << 48)
 
 
 def _roots(comparison: Term, variable: Variable, valuation: Valuation) -> Iterator[int]:

@@ -29,6 +29,8 @@ class WavePath:
     edges: list[Edge] = field(default_factory=list)
     forked: list[int] = field(default_factory=list)  # for each of its edges, the position among its blocks
     decisions: list[Decision] = field(default_factory=list)  # those of its edges that depend on variables
+    decided: int = 0  # the support of those
+    free_forks: set[int] = field(default_factory=set)  # whose conditions shared no variable with any before
     # For each loop that it is in, and each branch in that: how many LDS uses it had made each time that it came there.
     visits: dict[Hashable, dict[int, list[int]]] = field(default_factory=dict)
 
@@ -125,6 +127,9 @@ class SymbolicWalk:
         path.forked.append(len(path.blocks) - 1)
         if branch and branch.condition not in self.forced:
             path.decisions.append((branch.condition, outcome))
+            if not branch.condition.support & path.decided:
+                path.free_forks.add(block)
+            path.decided |= branch.condition.support
         if outcome == fork.leaves:
             del path.visits[fork.loop]
         return fork.targets[outcome]

@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import cache
 
 import numpy as np
 
 from cusim.checker.counters import counter_table
+from cusim.checker.liveness import live_after_branches
 from cusim.checker.paths.accesses import AccessTable
 from cusim.checker.paths.flags import Flags
 from cusim.checker.paths.search import PathSearch
@@ -62,19 +64,21 @@ def _cover(program: SymbolicKernel, spins: Spins, machine: Machine, block: Size,
         table.add(walk)
     for edge in search.unwalked:
         table.add_edge(edge)
+    code, masked = program.code_as_run(), program.masked_lines()
     coverage = Coverage(
         tuple(table.groups.values()),
         table.ranges,
         table.contents,
         kernel.lds_bytes + (lds or 0) if kernel.lds_bytes or lds is not None else None,
-        program.masked_lines(),
+        masked,
+        cache(lambda: live_after_branches(blocks, counter_table(code, machine), masked)),
         frozenset(code[blocks.steps[block].start].line for block in search.unsettled - {blocks.end}),
         tuple(program.values.arguments(search.walks[0].valuation, table.ranged_by)),
     )
     return Workload(
         kernel.name,
         kernel.target,
-        program.code_as_run(),
+        code,
         table.waves(),
         tuple(table.accesses),
         file=kernel.file,

@@ -14,6 +14,8 @@ from cusim.isa.instruction import VGPR, Kind
 from cusim.isa.kernel import Kernel
 
 _ROWS = (64, 32, 16, 128, 8, 256)  # work-items along x, the likeliest first
+_LAYERS = ((8, 8), (4, 4), (16, 4), (16, 16), (32, 4))
+_Z_BIT = 20
 _UNPACKING = {"v_and_b32": 0x3FF, "v_bfe_u32": 10, "v_lshrrev_b32": 10}
 
 
@@ -37,12 +39,22 @@ def has_rows(kernel: Kernel) -> bool:
     return kernel.entry.workitem_dimensions == 2 or (kernel.entry.workitem_dimensions > 2 and unpacks)
 
 
-def shapes(waves: int, with_rows: bool) -> Iterator[Size]:
+def has_layers(kernel: Kernel) -> bool:
+    """Whether it takes a z from v0."""
+    users = (step for step in kernel.code if VGPR in step.reads and step.opcode in ("v_bfe_u32", "v_lshrrev_b32"))
+    return kernel.entry.workitem_dimensions > 2 and any(
+        each.value == _Z_BIT for step in users for each in step.operands
+    )
+
+
+def shapes(waves: int, with_rows: bool, with_layers: bool) -> Iterator[Size]:
     """The usual blocks of so many waves."""
     items = waves * LANES
     if with_rows:
         yield from ((row, items // row, 1) for row in _ROWS if row < items and items % row == 0)
     yield items, 1, 1
+    if with_layers:
+        yield from ((x, y, items // (x * y)) for x, y in _LAYERS if x * y < items and items % (x * y) == 0)
 
 
 def shape_errors(walks: Sequence[Walk], assumed: int, size: int, most: int) -> ShapeErrors:

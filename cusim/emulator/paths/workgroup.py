@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cusim import limits
 from cusim.emulator.entry import PLACEHOLDER_VALUE, Size, guess_block, wave_count
-from cusim.emulator.paths.block_shape import ShapeErrors, has_rows, shape_errors, shapes
+from cusim.emulator.paths.block_shape import ShapeErrors, has_layers, has_rows, shape_errors, shapes
 from cusim.emulator.paths.branches import ASSUMED_TRIPS, ImplausibleTripsError, PathFinder
 from cusim.emulator.paths.kernel_args import BLOCK_SIZES, KernelArgs, Values, given_size
 from cusim.emulator.paths.roles import WaveLoop, hot_loop_of, role_names
@@ -24,6 +24,7 @@ from cusim.workload import Resources
 _STEADY_TRIPS = 8  # a loop with fewer says little about its steady state
 _PROBE_VALUE = 256  # a placeholder for sizes that fills a tile and keeps loops short
 _TOSS_UPS_TRIED = 8
+_FAR_BETTER = 4
 _USUAL_WAVES = (4, 8, 16, 2, 1)
 
 
@@ -93,11 +94,12 @@ class LaunchRequest:
         """With the walk of the block that seemed likely at first."""
         is_open = waves is None
         likely = self._walk_workgroup(guess_block(self.kernel.code, waves or self._likely_waves(self._stated_waves)))
-        x, y, _ = block = self._best_fitting(likely, is_open)
-        if y > 1:
+        block = self._best_fitting(likely, is_open)
+        if len(sizes := block[: 3 if block[2] > 1 else 2 if block[1] > 1 else 1]) > 1:
+            options = " ".join(f"--arg {name}=N" for name in BLOCK_SIZES[: len(sizes)])
             notes.append(
-                f"The file does not fix the shape of a workgroup. It is taken to be {x} x {y} work-items "
-                "(--arg block_x=N --arg block_y=N)."
+                f"The file does not fix the shape of a workgroup. It is taken to be {' x '.join(map(str, sizes))} "
+                f"work-items ({options})."
             )
         elif is_open:
             notes.append(
@@ -164,17 +166,18 @@ class LaunchRequest:
         first = self._shape_errors(likely)
         if not any(first) or self.kernel.fragment:
             return likely.block
-        waves, best, least = len(likely.walks), likely.block, ShapeErrors(math.inf)
-        for block, errors in self._tried(dict.fromkeys((best, *shapes(waves, has_rows(self.kernel))))):
-            if sum(errors) < sum(least):
-                best, least = block, errors
+        waves, layers = len(likely.walks), has_layers(self.kernel)
+        tried = dict(self._tried(dict.fromkeys((likely.block, *shapes(waves, has_rows(self.kernel), layers)))))
+        best = min(tried, key=lambda block: sum(tried[block]), default=likely.block)
+        least, is_row = tried.get(best, ShapeErrors(math.inf)), best[1] == 1
         # In one dimension, work-items that write the same bytes are a race to report, not a reason to have fewer.
         if is_open and any(least) and (likely.block[1] > 1 or first.misses):
-            is_row = best[1] == 1
-            others = (shape for count in _USUAL_WAVES if count != waves for shape in shapes(count, not is_row))
+            others = (each for count in _USUAL_WAVES if count != waves for each in shapes(count, not is_row, layers))
             for block, errors in self._tried(others):
                 if not any(errors) or (is_row and least.misses and not errors.misses):
                     return block
+                if _FAR_BETTER * sum(errors) < sum(least):  # what is left may be a fault of the kernel
+                    best, least = block, errors
         return best
 
     def _tried(self, blocks: Iterable[Size]) -> Iterator[tuple[Size, ShapeErrors]]:

@@ -73,6 +73,7 @@ class Masks:
         if isinstance(first, int) and isinstance(second, int):
             return function(first, second) & ALL_LANES
         if (result := self._combined.get((function, first, second))) is None:
+            self._terms.evaluations += 1
             test = max((each.inputs[0] for each in (first, second) if isinstance(each, Term)), key=lambda t: t.number)
             sides = [
                 each.inputs[1:] if isinstance(each, Term) and each.inputs[0] is test else (each, each)
