@@ -1,4 +1,4 @@
-"""Set `cusim tune` against the built-in schedules, for docs/search.md: python -m benchmarks.tuning"""
+"""Set `cusim tune` against the built-in schedules, for benchmarks/tuning.md: python -m benchmarks.tuning"""
 
 import json
 import os
@@ -6,19 +6,19 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 import cusim
-from benchmarks.pages import DOCS, markdown_table, replace_section
+from benchmarks.pages import markdown_table, replace_section
 from benchmarks.processes import CUSIM, measure
 
 PROBLEMS = (
     ("mi355x", "bf16", "8192"),
-    ("mi355x", "fp8", "8192"),
+    ("mi355x", "mxfp4", "8192"),
     ("mi355x", "bf16", "2048"),
-    ("mi355x", "bf16", "7680x8192x8192"),
     ("mi355x", "bf16", "256x8192x8192"),
+    ("mi355x", "bf16", "64x2112x7168"),
     ("mi300x", "bf16", "8192"),
-    ("mi300x", "f16", "4096x4864x4160"),
     ("h100", "bf16", "8192"),
 )
 HEADERS = ("GPU", "Type", "Size", "Best built-in", "Tuned", "Built-in TFLOPS", "Tuned TFLOPS", "Gain", "CPU seconds")
@@ -27,7 +27,7 @@ HEADERS = ("GPU", "Type", "Size", "Best built-in", "Tuned", "Built-in TFLOPS", "
 def built_in(gpu: str, dtype: str, size: str) -> Iterator[tuple[float, str]]:
     """The TFLOPS of each built-in schedule that can run this problem."""
     settings = {"size": size, "dtype": dtype, "output": "f16" if dtype == "f16" else "bf16"}
-    for name in cusim.catalogue().scenarios:
+    for name in (name for name in cusim.catalogue().scenarios if "/" not in name):
         with suppress(cusim.InputError):
             yield cusim.run(name, gpu=gpu, settings=settings).tflops or 0, name
 
@@ -42,7 +42,8 @@ def row(gpu: str, dtype: str, size: str) -> list[str]:
         if gpu != "h100" and not cusim.validate(*files, device="emulator").correct:
             sys.exit(f"a tuned schedule for {size} {dtype} on {gpu} has a wrong product")
     tflops, name = max(built_in(gpu, dtype, size))
-    tuned = f"{best['family']}, {best['tile']}, {best['waves']} waves"
+    tuned = f"{best['family']}, {best['tile']}, {best['waves']} waves" + ", preshuffled" * best["preshuffled"]
+    tuned += f", K in {best['split_k']}" * (best["split_k"] > 1)
     figures = f"{tflops:,.0f}", f"{best['tflops']:,.0f}", f"{best['tflops'] / tflops - 1:+.1%}", f"{cost.cpu:.0f}"
     cells = [gpu, dtype, size, f"`{name}`", tuned, *figures]
     print(*cells, f"({cost.wall:.0f} s on {os.cpu_count()} cores)", sep="  ", flush=True)
@@ -51,7 +52,7 @@ def row(gpu: str, dtype: str, size: str) -> list[str]:
 
 def main() -> None:
     table = markdown_table(HEADERS, [row(*problem) for problem in PROBLEMS], 5)
-    replace_section(DOCS / "search.md", "tuning", f"\n{table}\n")
+    replace_section(Path(__file__).with_suffix(".md"), "tuning", f"\n{table}\n")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,9 @@ _Scenario = Annotated[
     Argument(metavar="[SCENARIO]", help="Take the size, type and GPU from this scenario, and compare with it."),
 ]
 _Size = Annotated[str | None, Option("--size", metavar="N|MxNxK", help="The GEMM's size. Default: 8192.")]
-_Dtype = Annotated[str | None, Option("--dtype", metavar="TYPE", help="bf16, f16, fp8 or bf8. Default: bf16.")]
+_Dtype = Annotated[
+    str | None, Option("--dtype", metavar="TYPE", help="bf16 (the default), f16, fp8, bf8, int8, mxfp8 or mxfp4.")
+]
 _Out = Annotated[Path, Option("--out", metavar="DIR", help="Where tuned-1.toml and the others go.")]
 _Keep = Annotated[int, Option("--keep", metavar="N", help="How many to write. They differ in family, tile or waves.")]
 _Family = Annotated[
@@ -54,12 +56,14 @@ def command(
 ) -> None:
     """Search schedules for a GEMM, and write the fastest as race-free scenario files.
 
-    It varies the family, tile, wave grid, MFMA shape, stages, clusters, where fetches go and priorities, and ranks by
-    the predicted time of the whole kernel. It needs no GPU. Where there is a compiler, it keeps only what builds.
+    It varies the family, tile, wave grid, MFMA shape, stages, clusters, where fetches go, priorities, the split of K,
+    whether B is preshuffled and the order of the grid, and ranks by the predicted time of the whole launch. It needs no
+    GPU. Where there is a compiler, it keeps only what builds.
 
     Examples:
       cusim tune --size 8192 --dtype bf16 --gpu mi355x
       cusim tune --size 4096x4096x1024 --gpu mi300x --family pingpong --effort 0.3 --out best
+      cusim tune --size 64x2112x7168 --memory cold --set buffers.B.preshuffled=false
       cusim tune mine.toml
     """
     from cusim.api.tune import tune

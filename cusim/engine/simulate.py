@@ -1,7 +1,6 @@
 """The engine's entry point: a workload and a machine in, a timeline out."""
 
 import operator
-from dataclasses import replace
 
 import numpy as np
 from librt.strings import BytesWriter
@@ -12,7 +11,6 @@ from cusim.engine.skip import Skipper
 from cusim.engine.unit import ComputeUnit
 from cusim.engine.wave import RECORD
 from cusim.machine.description import Machine
-from cusim.machine.occupancy import occupancy
 from cusim.memory.setting import memory_setting
 from cusim.timeline import Busy, Timeline, WaveTimeline
 from cusim.workload import Workload
@@ -36,17 +34,6 @@ def simulate(
     units = _matrix_pipes(unit, waves) | {name: usage.busy() for name, usage in usages.items()}
     folds = tuple(skipper.folds) if skipper else ()
     return Timeline(workload, machine, waves, units, memory=str(setting), folds=folds)
-
-
-def fill_unit(workload: Workload, machine: Machine, rounds: int = 1) -> Workload:
-    """A workload of one workgroup, repeated as often as fits the unit at once, `rounds` times over."""
-    if workload.resources is None:
-        return workload
-    resident = occupancy(workload.resources, machine).workgroups
-    resident = min(resident, workload.resident or resident)
-    if workload.problem:
-        resident = min(resident, -(-workload.problem.workgroups // machine.chip.units))
-    return replace(workload, groups=workload.groups[:1] * max(resident * rounds, 1))
 
 
 def _wave_timelines(unit: ComputeUnit) -> tuple[WaveTimeline, ...]:

@@ -16,7 +16,7 @@ from cusim.memory.traffic import HitRates, LaunchTraffic
 from cusim.predict.classes import anchors, lengths, whole_and_edges
 from cusim.predict.options import Options
 from cusim.timeline import Timeline
-from cusim.workload import ChipLoad, Workload
+from cusim.workload import ChipLoad, Resources, Workload
 from cusim.workload.launch import Launch
 
 _FIXED_HITS: dict[str | int, HitRates] = {"l2": (1.0, 1.0), "hbm": (0.0, 0.0)}
@@ -105,7 +105,13 @@ def _resident(workload: Workload, machine: Machine, workgroups: int | None) -> i
     """How many workgroups share a unit. A trace shows it by the places of its waves."""
     if workload.resources is None:
         return max(len({wave.place for wave in workload.waves()}) // len(workload.groups[0]), 1)
+    if workgroups is not None:
+        return resident_workgroups(workload.resources, machine, workgroups)
     most = occupancy(workload.resources, machine).workgroups
-    if workgroups is None:
-        return min(most, workload.resident or most)
+    return min(most, workload.resident or most)
+
+
+def resident_workgroups(resources: Resources, machine: Machine, workgroups: int) -> int:
+    """How many of a grid's workgroups share the fullest unit."""
+    most = occupancy(resources, machine).workgroups
     return min(most, -(-workgroups // (places_on_a_die(machine.chip, 1) * machine.chip.dies)))

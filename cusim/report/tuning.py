@@ -6,7 +6,7 @@ from typing import Any
 
 from cusim.optimize.tune.builds import Builds
 from cusim.optimize.tune.climb import Found
-from cusim.optimize.tune.design import Gemm
+from cusim.optimize.tune.design import Gemm, Order
 from cusim.optimize.tune.score import Score
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import Block, Facts, Table, number, signed_percent
@@ -24,6 +24,9 @@ def candidate_keys(score: Score, builds: Builds) -> dict[str, Any]:
         "mfma": str(frame.mfma),
         "stages": frame.stages,
         "clusters": design.clusters,
+        "split_k": frame.split_k,
+        "preshuffled": frame.preshuffled,
+        "grid": (design.order or Order())._asdict(),
         "registers": resources.vgprs + resources.agprs,
         "lds_bytes": resources.lds_bytes,
         "cycles_per_iteration": score.cycles_per_iteration,
@@ -40,6 +43,7 @@ def heading(gemm: Gemm, score: Score, rank: int) -> list[str]:
     return [
         f"Number {rank} from `cusim tune` for {_problem(gemm)} (memory {gemm.options.memory}{changed}).",
         f"Predicted, not measured: {score.chip.tflops:,.1f} TFLOPS at {score.chip.clock_mhz:,.0f} MHz.",
+        *_needs(score),
     ]
 
 
@@ -60,19 +64,27 @@ def tuning_blocks(
         Table(headers, rows, "lllll", f"{_problem(gemm)}, simulated with memory {gemm.options.memory}")
     ]
     for row, score in zip(rows, found.scores, strict=True):
-        blocks += [f"{row[0]}: {remark}" for remark in builds.remarks.get(score.design, ())]
+        blocks += [f"{row[0]}: {remark}" for remark in (*_needs(score), *builds.remarks.get(score.design, ()))]
     if baseline:
         name, tflops = baseline
         blocks.append(
             f"The best is {signed_percent(best.tflops / tflops - 1)} on {name}, which has {tflops:,.1f} TFLOPS."
         )
-    frames = f"{found.frames:,} of tile, wave grid, MFMA and stages; {found.fitting:,} fit"
+    frames = f"{found.frames:,} of tile, split, wave grid, MFMA, stages and route; {found.fitting:,} fit"
     searched = [
         ("Combinations", f"{frames}, and resource bounds rule out {found.pruned:,} of those"),
         ("Simulated", f"{counted(found.simulated, 'schedule')}; those above are race-free"),
         ("Compiled", _compiled(builds)),
     ]
     return [*blocks, chip_facts(best)._replace(title="The best on the whole chip"), Facts(searched, "Search")]
+
+
+def _needs(score: Score) -> list[str]:
+    """What a caller must do beyond one launch on plain matrices."""
+    frame = score.design.frame
+    split = f"K is split in {frame.split_k}, so a second kernel adds up the parts. To forbid that: --set split_k=1"
+    shuffled = "B must be preshuffled, as `cusim build` says. To forbid that: --set buffers.B.preshuffled=false"
+    return [split] * (frame.split_k > 1) + [shuffled] * frame.preshuffled
 
 
 def _compiled(builds: Builds) -> str:

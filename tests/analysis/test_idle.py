@@ -6,12 +6,13 @@ import pytest
 from cusim.analysis.idle import Cause, cause_of, idle_causes
 from cusim.analysis.iterations import steady_state
 from cusim.analysis.summary import summarize
-from cusim.engine.simulate import fill_unit, simulate
+from cusim.engine.simulate import simulate
 from cusim.isa.instruction import Kind
 from cusim.predict.inputs import load_input
 from cusim.predict.options import Options
 from cusim.timeline import State
 from tests.analysis.handmade import BARRIER, END, MFMA, READ, VALU, WAIT, timeline, wave
+from tests.schedule.running import on_a_unit
 
 
 def idle_cycles(run):
@@ -96,7 +97,7 @@ def cycle_by_cycle(run):
 
 def simulated(name, memory, rounds=1, **settings):
     workload, machine = load_input(name, Options(settings=settings))
-    return simulate(fill_unit(workload, machine, rounds), machine, memory)
+    return simulate(on_a_unit(workload, machine, rounds), machine, memory)
 
 
 @pytest.mark.parametrize(("name", "rounds"), [("pingpong", 1), ("producer-consumer", 2)])

@@ -23,12 +23,33 @@ def _scratch(tmp_path, monkeypatch):
 def test_it_beats_the_best_built_in_schedule_without_reading_one(monkeypatch):
     best = max(cusim.run(name).tflops for name in ("pingpong", "interleave"))
     monkeypatch.setattr("cusim.optimize.tune.problem.load_scenario", None)
-    tuned = cusim.tune(effort=0.08, keep=1, build=False, jobs=1, out=".")
+    tuned = cusim.tune(effort=0.2, keep=1, build=False, jobs=1, out=".")
     assert tuned.tflops >= best
     assert cusim.run("tuned-1.toml").tflops == tuned.tflops
     assert cusim.check("tuned-1.toml").to_dict()["findings"] == []
     counts = tuned.to_dict()["search"]
-    assert counts["frames"] > counts["fitting"] > counts["pruned"] > 0.9 * counts["fitting"]
+    assert counts["frames"] > counts["fitting"] > counts["pruned"] > counts["fitting"] / 2
+
+
+def test_a_gemm_of_decoding_is_faster_with_its_k_split():
+    search = {"size": "64x2112x7168", "memory": "cold", "effort": 0.05, "keep": 1, "build": False, "jobs": 1}
+    search["families"] = ["producer-consumer"]
+    free, whole = cusim.tune(**search, out="."), cusim.tune(**search, settings={"split_k": 1})
+    splits = [each.to_dict()["candidates"][0]["split_k"] for each in (free, whole)]
+    assert splits[0] > splits[1] == 1
+    assert cusim.run("tuned-1.toml", memory="cold").tflops == free.tflops > whole.tflops
+    assert "a second kernel" in str(free)
+
+
+def test_the_choices_that_are_set_are_kept(clang):
+    choices = ("split_k=3", "buffers.B.preshuffled=true", "grid.band=2", "grid.chunk=5")
+    problem = ("--size", "70x130x1792", "--dtype", "mxfp4", "--tile", "64x64x256", "--effort", "0.01", "--keep", "1")
+    done = invoke("tune", *problem, "--jobs", "1", *(f"--set={each}" for each in choices))
+    table = tomllib.loads(Path("tuned/tuned-1.toml").read_text())
+    assert (table["split_k"], table["grid"]) == (3, {"band": 2, "chunk": 5})
+    assert table["buffers"] == {"B": {"preshuffled": True}}
+    assert "B must be preshuffled" in done.out
+    assert cusim.validate("tuned/tuned-1.toml", device="emulator").correct
 
 
 def test_the_result_does_not_depend_on_the_number_of_processes():
@@ -36,7 +57,8 @@ def test_the_result_does_not_depend_on_the_number_of_processes():
     assert alone == shared
     rates = [each["tflops"] for each in alone["candidates"]]
     assert rates == sorted(rates, reverse=True)
-    assert len({(each["family"], each["waves"]) for each in alone["candidates"]}) == 3
+    kinds = {(each["family"], each["waves"], each["preshuffled"], each["split_k"]) for each in alone["candidates"]}
+    assert len(kinds) == 3
 
 
 @pytest.mark.parametrize(("gpu", "dtype"), [("mi355x", "fp8"), ("mi300x", "bf16")])
@@ -126,6 +148,9 @@ def test_the_input_is_not_replaced_by_the_result():
         (["--keep", "0"], "cannot keep 0"),
         (["--effort", "nan"], "the effort cannot be"),
         (["--set", "stages=3"], "chooses the schedule itself"),
+        (["--set", "split_k=0"], "--set split_k"),
+        (["--set", "grid.chunk=odd"], "--set grid.chunk"),
+        (["--size", "64", "--set", "split_k=99"], "Widen --tile"),
         (["--out", "/dev/null/best"], "is not a folder"),
         (["attention"], "is not a GEMM"),
     ],

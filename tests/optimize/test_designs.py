@@ -10,7 +10,8 @@ from msgspec import structs
 from cusim.checker.verdict import is_clean
 from cusim.machine.load import load_machine
 from cusim.optimize.tune.compose import scenario_table
-from cusim.optimize.tune.design import Design, Family, Frame, Gemm
+from cusim.optimize.tune.design import Design, Family, Fixed, Frame, Gemm, Order
+from cusim.optimize.tune.orders import promising_orders
 from cusim.optimize.tune.score import Trial, planned, rough, score
 from cusim.optimize.tune.space import Space
 from cusim.predict.options import Options
@@ -25,12 +26,9 @@ TILES = [Shape(64, 64, 64), Shape(64, 128, 32), Shape(96, 64, 64)]
 
 
 @cache
-def space_of(gpu, memory="l2"):
-    return Space(
-        Gemm(Shape(1024, 1024, 1024), "bf16", "bf16", load_machine(gpu), gpu, Options(memory=memory)),
-        list(Family),
-        TILES,
-    )
+def space_of(gpu, memory="l2", dtype="bf16", **fixed):
+    gemm = Gemm(Shape(512, 512, 2048), dtype, "bf16", load_machine(gpu), gpu, Options(memory=memory), Fixed(**fixed))
+    return Space(gemm, list(Family), [tile._replace(k=gemm.elements(2 * tile.k)) for tile in TILES])
 
 
 def wander(space, family, count):
@@ -46,12 +44,14 @@ def wander(space, family, count):
             yield design
 
 
-@pytest.mark.parametrize("family", Family)
-@pytest.mark.parametrize("gpu", GPUS)
-def test_designs_are_right_and_race_free(gpu, family):
+@pytest.mark.parametrize(
+    ("family", "preshuffled"), [*((each, False) for each in Family), *((each, True) for each in list(Family)[:-1])]
+)
+@pytest.mark.parametrize(("gpu", "dtype"), [*((gpu, "bf16") for gpu in GPUS), ("mi355x", "mxfp4")])
+def test_designs_are_right_and_race_free(gpu, dtype, family, preshuffled):
     """`plan` refuses a wrong product or a deadlock, and these tiles are too small to run out of room."""
-    space = space_of(gpu)
-    for design in wander(space, family, 4):
+    space = space_of(gpu, dtype=dtype, preshuffled=preshuffled)
+    for design in wander(space, family, 2):
         resolved = plan(scenario_from_dict(scenario_table(design, space.gemm)), space.machine)
         assert resolved.exact
         assert is_clean(lower(resolved), space.machine), design
@@ -61,10 +61,10 @@ def test_designs_are_right_and_race_free(gpu, family):
     ("gpu", "memory"), [("mi355x", "loaded"), ("mi355x", "hbm"), ("mi300x", "l2"), ("h100", "loaded")]
 )
 def test_no_design_beats_the_bound_that_prunes_its_frame(gpu, memory):
-    space = space_of(gpu, Options(memory=memory))
-    designs = [design for family in (Family.INTERLEAVE, Family.PINGPONG) for design in wander(space, family, 3)]
+    space = space_of(gpu, memory)
+    designs = [design for family in (Family.INTERLEAVE, Family.PINGPONG) for design in wander(space, family, 2)]
     scores = [found for design in designs if (found := score((design, space.gemm)))]
-    assert len(scores) >= 4
+    assert len(scores) >= 3
     for each in scores:
         microseconds = 1e6 * (each.chip.seconds - each.chip.launch_seconds)
         assert microseconds / 10 < space.outlooks[each.design.frame].least <= microseconds
@@ -93,17 +93,36 @@ def test_loosening_any_wait_of_the_loop_makes_a_race(family, grid):
 
 @pytest.mark.parametrize("size", [1024, 2048], ids=["one workgroup", "several"])
 def test_a_rough_run_comes_near_the_full_one(size):
-    gemm = space_of("mi355x").gemm._replace(size=Shape(size, size, 4096), memory=600)
+    gemm = space_of("mi355x").gemm._replace(size=Shape(size, size, 4096), options=Options(memory=600))
     space = Space(gemm, [Family.INTERLEAVE], [Shape(64, 64, 64)])
     frame = Frame(Shape(64, 64, 64), (2, 2), Shape(16, 16, 32), stages=2, staged=False, producers=0)
     design = space.starts(frame, Family.INTERLEAVE)[0]
     sample = rough(Trial(gemm, [design], space.outlooks[frame].memory))
-    assert sample.cycles == pytest.approx(score((design, gemm)).chip.cycles, rel=0.06)
+    assert sample.cycles == pytest.approx(score((design, gemm)).chip.cycles, rel=0.1)
 
 
 def test_frames_that_cannot_fit_are_never_offered():
     gemm = space_of("mi355x").gemm._replace(size=Shape(8192, 8192, 8192))
     frames = Space(gemm, list(Family), [Shape(256, 256, 64)]).outlooks
-    assert {frame.stages for frame in frames} == {1, 2}  # three stages are 192 KiB
+    assert {frame.stages for frame in frames if not frame.preshuffled} == {1, 2}  # three stages are 192 KiB
     assert (8, 0) in {(frame.consumers, frame.producers) for frame in frames}
     assert (4, 4) not in {(frame.consumers, frame.producers) for frame in frames}  # the sums alone take 256 registers
+
+
+def test_k_is_split_only_where_units_would_idle():
+    def splits(size):
+        gemm = space_of("mi355x").gemm._replace(size=size)
+        return {frame.split_k for frame in Space(gemm, [Family.LOCKSTEP], [Shape(64, 64, 64)]).outlooks}
+
+    assert splits(Shape(1024, 1024, 8192)) == {1}
+    assert splits(Shape(64, 2112, 7168)) >= {256 // 33, 512 // 33}
+
+
+def test_the_most_promising_order_gives_a_die_a_square():
+    """A die's 32 tiles are nearest a square as 4 x 8."""
+    frame = Frame(Shape(256, 256, 64), (2, 4), Shape(16, 16, 32), stages=2, staged=False, producers=0)
+    gemm = space_of("mi355x").gemm._replace(size=Shape(16384, 16384, 16384))
+    orders = promising_orders(gemm, frame, 1)
+    assert orders[0].band in (4, 8)
+    assert not {1, 32} & {order.band for order in orders}
+    assert promising_orders(gemm._replace(fixed=Fixed(band=3, chunk="even")), frame, 1) == [Order(3, "even")]

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from cusim.gpu.reference import element_type, random_inputs, result_fault
 from cusim.machine.load import load_machine
+from cusim.predict.grid import resident_workgroups
 from cusim.schedule.parse.load import load_scenario
 from cusim.schedule.plan import operations as op
 from cusim.schedule.plan.registers import allocate
@@ -15,6 +17,12 @@ from cusim.schedule.problems.arguments import shuffle
 
 POISON = 0xFF  # a NaN in every type
 F32 = np.float32
+
+
+def on_a_unit(workload, machine, rounds=1):
+    """As many copies of a scenario's workgroup as share a unit, `rounds` times over."""
+    resident = resident_workgroups(workload.resources, machine, workload.problem.workgroups)
+    return replace(workload, groups=workload.groups[:1] * resident * rounds)
 
 
 def planned(name, gpu=None, **overrides) -> op.Plan:

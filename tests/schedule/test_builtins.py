@@ -7,12 +7,12 @@ import pytest
 
 from cusim.analysis.summary import summarize
 from cusim.checker.verdict import check_workload
-from cusim.engine.simulate import fill_unit, simulate
+from cusim.engine.simulate import simulate
 from cusim.isa.instruction import Kind
 from cusim.machine.banks import bank_cycles
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import builtin_scenarios, load_scenario
-from tests.schedule.running import planned
+from tests.schedule.running import on_a_unit, planned
 
 FOUR = ["pingpong", "lockstep", "interleave", "producer-consumer"]
 EVERYWHERE = [(name, None) for name in builtin_scenarios()] + [(n, g) for n in FOUR for g in ("mi300x", "h100")]
@@ -20,7 +20,7 @@ EVERYWHERE = [(name, None) for name in builtin_scenarios()] + [(n, g) for n in F
 
 def summary(name, **overrides):
     made = planned(name, **overrides)
-    return summarize(simulate(fill_unit(lower(made), made.machine), made.machine, "l2"))
+    return summarize(simulate(on_a_unit(lower(made), made.machine), made.machine, "l2"))
 
 
 def cycles(name, **overrides):

@@ -14,7 +14,7 @@ from cusim.optimize.tune.design import Design, Family
 
 
 class TileAccess(NamedTuple):
-    """`verb` is fetch, load, write or read. In a list of waits, it is the access waited for."""
+    """`verb` is fetch, load, write, read or take: the load of a preshuffled fragment. A wait names the access."""
 
     verb: str
     tile: str
@@ -36,18 +36,22 @@ def arrange(design: Design) -> list[Cell] | None:
     """The cells of one K step, or None if the design leaves no safe place to refill some tile."""
     line = _Line(design)
     line.place_reads()
+    if not line.place_takes():
+        return None
     if design.family is Family.FLAGS:
         return line.cells
     return line.cells if line.place_barriers() and line.place_refills() else None
 
 
 def lifetimes(cells: Sequence[Cell]) -> Iterator[tuple[TileAccess, range]]:
-    """Each read and load, with the positions at whose start its registers hold something still wanted."""
-    last_uses = {("read", tile): position for position, cell in enumerate(cells) for tile in cell.operands}
+    """Each read, take and load, with the positions at whose start its registers hold something still wanted."""
+    last_uses = {
+        (verb, tile): at for at, cell in enumerate(cells) for tile in cell.operands for verb in ("read", "take")
+    }
     placed = [(each, at - each.ahead * len(cells)) for at, cell in enumerate(cells) for each in cell.accesses]
     last_uses |= {("load", access.tile): position for access, position in placed if access.verb == "write"}
     for access, position in placed:
-        if access.verb in ("read", "load"):
+        if access.verb in ("read", "take", "load"):
             yield access, range(position + 1, last_uses[access.verb, access.tile] + 1)
 
 
@@ -74,6 +78,11 @@ class _Line:
         for position, cell in enumerate(self.cells):
             for fragment in cell.operands:
                 self.uses.setdefault(fragment, []).append(position)
+        self.taken = {
+            fragment: self.uses.pop(fragment)
+            for fragment in list(self.uses)
+            if design.frame.preshuffled and fragment[0] == "B"
+        }
         self.reads: dict[str, int] = {}
         self.reading = [0.0] * self.length  # the instructions of one wave in each cell, in proportion
 
@@ -113,6 +122,15 @@ class _Line:
             self._put("accesses", "read", fragment, self.reads[fragment])
             self._put("head", "read", fragment, uses[0])
 
+    def place_takes(self) -> bool:
+        """A preshuffled fragment is loaded in the cell after the last use of its registers."""
+        for fragment, uses in self.taken.items():
+            if (place := uses[-1] + 1 - self.design.b_sets * self.length) >= uses[0]:
+                return False
+            self._put("accesses", "take", fragment, place)
+            self._put("head", "take", fragment, uses[0])
+        return True
+
     def place_barriers(self) -> bool:
         """One comes just before the first read of a K step, and the others at even distances."""
         count = self.length if self.design.family is Family.PINGPONG else self.design.barriers
@@ -135,7 +153,7 @@ class _Line:
             work[place % self.length] += 2 * self._rows(part) / design.frame.consumers
             self._refill(part, place)
         for cell in self.cells:
-            cell.accesses.sort(key=lambda access: ("read", "write", "load", "fetch").index(access.verb))
+            cell.accesses.sort(key=lambda access: ("read", "take", "write", "load", "fetch").index(access.verb))
         return True
 
     def _reads_of(self, part: str) -> dict[str, int]:

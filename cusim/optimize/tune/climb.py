@@ -17,17 +17,15 @@ from cusim.optimize.tune.score import Score, Trial, rough
 from cusim.optimize.tune.space import Space
 from cusim.optimize.workers import Workers, in_order
 
-_BUDGET = 6_000_000  # simulated instructions, at an effort of 1
+_BUDGET, _FINALS = 1_500_000, 600_000  # simulated instructions, at an effort of 1
 _PLANNING = 3_000  # what it costs to plan a design, in the same unit
 _SAMPLING = 0.4  # the share of the budget that goes on frames
-_CLIMBING = 0.85  # the share of the time that goes before the finals
+_CLIMBING = 0.6  # the share of the time that goes before the finals
 _PUT_BACK = 0.025  # the share of its likely time that a frame is charged for each that looks like it
 _BEHIND = 0.1  # a family whose best is this much slower than the best of all gets half the turns
 _LAP = 10  # frames that are tried at once
 _BATCH = 16
-_STARTS = 4  # designs to try in a frame before giving it up
 _RIVALS = 3  # kinds of design that are improved, before all the rest goes to the best
-_FINALISTS = 8  # designs, and tiles, at an effort of 1
 _TIE = 1e-3  # rough times that differ by less than this share are as good as equal
 _SLACK = 1.02  # a rough time may be this much too low, so a bound must be worse by more to rule a frame out
 
@@ -48,7 +46,7 @@ def search(
     *,
     keep: int,
     effort: float,
-    accepts: Callable[[Design], bool],
+    accepts: Callable[[Sequence[Design]], list[bool]],
     progress: Callable[[float], None],
 ) -> Found:
     """The best `keep` designs that differ in kind. `progress` hears what share of the work is done."""
@@ -60,7 +58,7 @@ def search(
         space.gemm,
         workers,
         keep=keep,
-        finalists=math.ceil(_FINALISTS * min(effort, 4)),
+        budget=_FINALS * effort,
         accepts=accepts,
         progress=lambda share: progress(_CLIMBING + (1 - _CLIMBING) * share),
     )
@@ -96,7 +94,7 @@ class _Climb:
                 family = min(queues, key=served.__getitem__)
                 served[family] += costs[family]
                 if designs := next(queues[family], None):
-                    starts.append(list(islice(filter(self._is_new, designs), _STARTS)))
+                    starts.append(list(filter(self._is_new, designs)))
                 else:
                     del queues[family]
             self._try(starts)
@@ -111,7 +109,7 @@ class _Climb:
         order = []
         for frame, outlook in self.space.outlooks.items():
             if family in self.space.families_of(frame):
-                sort = frame.tile.k, frame.consumers
+                sort = frame.tile.k, frame.consumers, frame.split_k > 1, frame.preshuffled
                 looks = sort, *sorted(frame.tile[:2])
                 order.append((outlook.likely * (1 + _PUT_BACK * (seen[looks] + seen[sort] / 5)), frame))
                 seen.update((sort, looks))

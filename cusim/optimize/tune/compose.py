@@ -5,10 +5,10 @@ from itertools import groupby
 from typing import Any
 
 from cusim.optimize.tune.arrange import Cell, TileAccess, arrange
-from cusim.optimize.tune.design import Design, Family, Gemm
+from cusim.optimize.tune.design import Design, Family, Gemm, Order
 from cusim.schedule.targets.target import Target, target_of
 
-_READS = ("read",)
+_READS = ("read", "take")
 _REFILLS = ("fetch", "load", "write")
 _BARRIER = "barrier"
 _Entry = tuple[bool, TileAccess] | None  # of a prologue: whether it waits and the access, or None for a barrier
@@ -25,6 +25,12 @@ def scenario_table(design: Design, gemm: Gemm) -> dict[str, Any] | None:
     table |= {"mfma": _by(frame.mfma), "parts": _by(design.parts[: 2 + (design.parts[2] > 1)]), "stages": frame.stages}
     if design.auto_wait:
         table["auto_wait"] = True
+    if frame.split_k > 1:
+        table["split_k"] = frame.split_k
+    if design.order and design.order != Order():
+        table["grid"] = design.order._asdict()
+    if frame.preshuffled:
+        table["buffers"] = {"B": {"preshuffled": True}}
     return table | {"roles": _StepWriter(design, cells, target_of(gemm.machine)).roles()}
 
 
@@ -35,7 +41,8 @@ def _by(sizes: Iterable[int]) -> str:
 def _description(design: Design) -> str:
     frame = design.frame
     waves = f"{frame.producers} + {frame.consumers}" if frame.producers else frame.consumers
-    return f"Tuned {design.family} on {waves} waves" + ", staged through registers" * frame.staged
+    traits = {", staged through registers": frame.staged, ", with B preshuffled": frame.preshuffled}
+    return f"Tuned {design.family} on {waves} waves" + "".join(trait for trait, holds in traits.items() if holds)
 
 
 def _step(verb: str, accesses: Iterable[TileAccess]) -> list[str]:
@@ -44,7 +51,7 @@ def _step(verb: str, accesses: Iterable[TileAccess]) -> list[str]:
     words = []
     for ahead, run in runs:
         words += [access.tile for access in run] + [f"{ahead:+}"] * (ahead != 0 or len(runs) > 1)
-    return [" ".join([verb, *words])] if words else []
+    return [" ".join(["load" if verb == "take" else verb, *words])] if words else []
 
 
 def _steps(verb: str, accesses: Iterable[TileAccess]) -> list[str]:

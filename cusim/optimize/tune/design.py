@@ -8,6 +8,7 @@ from cusim.machine.description import Machine
 from cusim.predict.options import Options
 from cusim.schedule.parse.formats import FORMATS
 from cusim.schedule.plan.tensors import Shape
+from cusim.schedule.problems.gemm import DEFAULT_BAND
 
 
 class Family(StrEnum):
@@ -26,6 +27,15 @@ class Family(StrEnum):
         return self in (Family.INTERLEAVE, Family.PRODUCERS)
 
 
+class Fixed(NamedTuple):
+    """The choices that the user has made. None leaves one to the search."""
+
+    split_k: int | None = None
+    preshuffled: bool | None = None
+    band: int | None = None
+    chunk: int | str | None = None
+
+
 class Gemm(NamedTuple):
     """What to search for. `gpu` is the machine as a scenario file names it."""
 
@@ -35,10 +45,14 @@ class Gemm(NamedTuple):
     machine: Machine
     gpu: str
     options: Options
+    fixed: Fixed = Fixed()
 
-    @property
-    def element_bytes(self) -> int:
-        return FORMATS[self.dtype].bytes(1)
+    def bytes(self, elements: float) -> int:
+        return FORMATS[self.dtype].bytes(int(elements))
+
+    def elements(self, size: int) -> int:
+        """In so many bytes."""
+        return size * 8 // FORMATS[self.dtype].bits
 
 
 class Frame(NamedTuple):
@@ -50,10 +64,29 @@ class Frame(NamedTuple):
     stages: int
     staged: bool  # tiles reach LDS through registers
     producers: int
+    split_k: int = 1
+    preshuffled: bool = False  # B goes straight to registers
 
     @property
     def consumers(self) -> int:
         return math.prod(self.grid)
+
+    @property
+    def lds_rows(self) -> int:
+        """Of A and B together, in one stage."""
+        return self.tile.m + self.tile.n * (not self.preshuffled)
+
+    @property
+    def traffic_key(self) -> tuple[object, ...]:
+        """Equal for frames that ask the same of memory, by the same route."""
+        return self.tile, self.split_k, self.preshuffled
+
+
+class Order(NamedTuple):
+    """Of the grid, as a scenario's keys."""
+
+    band: int = DEFAULT_BAND
+    chunk: int | str = "even"
 
 
 Parts = tuple[int, int, int]  # of A, of B and of K
@@ -77,6 +110,8 @@ class Design(NamedTuple):
     priority: Priority = "none"  # which work runs at the higher priority
     read_window: int = 75  # the percentage of a cluster's MFMAs among which its reads are woven
     auto_wait: bool = False  # a wait before each MFMA that needs one, in place of one for the cluster
+    b_sets: int = 2  # of registers for a preshuffled B. Each is loaded again as soon as it has been used
+    order: Order | None = None  # None until the design is timed in full
 
     @property
     def clusters(self) -> int:
@@ -85,9 +120,10 @@ class Design(NamedTuple):
     @property
     def kind(self) -> tuple[object, ...]:
         """Designs of one kind are variations of each other, not alternatives."""
-        return self.family, *sorted(self.frame.tile[:2]), self.frame.consumers
+        frame = self.frame
+        return self.family, *sorted(frame.tile[:2]), frame.consumers, frame.split_k > 1, frame.preshuffled
 
     @property
     def tiling_key(self) -> tuple[object, ...]:
         """Equal for designs that differ only in the order of their work, or in the grid of as many waves."""
-        return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b
+        return self.kind, self.frame.tile, self.frame.stages, self.frame.mfma, self.parts, self.whole_b, self.b_sets

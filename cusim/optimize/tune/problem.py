@@ -7,29 +7,31 @@ from typing import Any
 
 from cusim.errors import InputError, suggestion
 from cusim.machine.load import FOLDER, load_machine, machine_file, with_values
-from cusim.optimize.tune.design import Family, Gemm
+from cusim.optimize.tune.design import Family, Fixed, Gemm
 from cusim.predict.inputs import require_scenario
 from cusim.predict.options import InputPath, Options
-from cusim.schedule.parse.formats import dtype_name
-from cusim.schedule.parse.load import load_scenario
+from cusim.schedule.parse.formats import FORMATS, INPUT_FORMATS, dtype_name
+from cusim.schedule.parse.load import load_scenario, scenario_from_dict, with_overrides
 from cusim.schedule.parse.scenario import split_dimensions
-from cusim.schedule.plan.geometry import mfma_shapes
+from cusim.schedule.plan.geometry import grid_order, mfma_shapes
 from cusim.schedule.plan.tensors import Shape
 
 Size = int | str | Sequence[int]
 
 _DEFAULTS = {"gpu": "mi355x", "size": 8192, "dtype": "bf16"}
 _PROBLEM_KEYS = ("gpu", "size", "m", "n", "k", "dtype", "output")
+_CHOICE_KEYS = ("split_k", "buffers.B.preshuffled", "grid.band", "grid.chunk")
 _LARGEST_SIDE = 1 << 24
 
 
 def gemm_of(source: InputPath | None, options: Options, folder: Path) -> Gemm:
     """The problem, from the defaults or a scenario, under what the user gave."""
     given: dict[str, Any] = options.scenario_settings
-    if foreign := [key for key in given if key not in _PROBLEM_KEYS]:
+    if foreign := [key for key in given if key not in _PROBLEM_KEYS + _CHOICE_KEYS]:
         raise InputError(
-            f"--set {foreign[0]}: tune chooses the schedule itself, so only the machine's parameters and the problem "
-            f"can be set. {suggestion(foreign[0], _PROBLEM_KEYS)} To narrow the search, use --tile or --family."
+            f"--set {foreign[0]}: tune chooses the schedule itself, so only the machine's parameters, the problem "
+            f"and its launch can be set. {suggestion(foreign[0], _PROBLEM_KEYS + _CHOICE_KEYS)} "
+            "To narrow the search, use --tile or --family."
         )
     if source is not None:
         require_scenario(source)
@@ -44,13 +46,22 @@ def gemm_of(source: InputPath | None, options: Options, folder: Path) -> Gemm:
     keys |= given
     whole = shape_of(keys["size"], "the size", (1, 3))
     size = Shape(*(shape_of(keys.get(name, side), name, (1,)).m for name, side in whole._asdict().items()))
-    dtype = _dtype(keys["dtype"], "dtype", ("bf16", "f16", "fp8", "bf8"))
+    dtype = _dtype(keys["dtype"], "dtype", INPUT_FORMATS)
     if not mfma_shapes(machine, dtype):
         raise InputError(f"{machine.name} has no MFMA for {dtype}. Choose another type or GPU.")
-    output = _dtype(keys.get("output") or ("f16" if dtype == "f16" else "bf16"), "output", ("bf16", "f16", "f32"))
+    output = _dtype(keys.get("output") or FORMATS[dtype].outputs[0], "output", FORMATS[dtype].outputs)
     file = machine_file(gpu)
     name = file.stem if file.parent == FOLDER else Path(os.path.relpath(file.resolve(), folder.resolve())).as_posix()
-    return Gemm(size, dtype, output, machine, name, options)
+    return Gemm(size, dtype, output, machine, name, options, _fixed(given))
+
+
+def _fixed(given: dict[str, Any]) -> Fixed:
+    """The choices are read, and refused, as a scenario's keys are."""
+    chosen = {key: given[key] for key in _CHOICE_KEYS if key in given}
+    variant = with_overrides(scenario_from_dict({"wave_grid": 1, "roles": {}}, "tune"), chosen).variant()
+    settings, (band, chunk) = variant.settings, grid_order(variant, 0)
+    preshuffled = settings.buffers["B"].preshuffled if settings.buffers else None
+    return Fixed(settings.split_k, preshuffled, band or None, (chunk or "even") if "grid.chunk" in chosen else None)
 
 
 def shape_of(value: object, what: str, counts: tuple[int, ...]) -> Shape:

@@ -6,9 +6,9 @@ from functools import partial
 
 from cusim import limits
 from cusim.errors import InputError
-from cusim.optimize.tune.builds import Builds, builds_as_timed
+from cusim.optimize.tune.builds import Builds, build_as_timed
 from cusim.optimize.tune.climb import Found, search
-from cusim.optimize.tune.design import Gemm
+from cusim.optimize.tune.design import Fixed, Gemm
 from cusim.optimize.tune.problem import Size, families_named, shape_of
 from cusim.optimize.tune.space import Space
 from cusim.optimize.workers import job_count, local_workers
@@ -46,10 +46,10 @@ def best_schedules(
     changed = "--set changes the GPU" if gemm.options.machine_settings else None
     builds = Builds(skipped=changed if build else "--no-build")
     with local_workers(workers if space.outlooks else 1) as running:
-        accepts = partial(builds_as_timed, gemm=gemm, builds=builds)
+        accepts = partial(build_as_timed, gemm=gemm, workers=running, builds=builds)
         found = search(space, running, keep=keep, effort=effort, accepts=accepts, progress=progress)
     if not found.scores:
-        raise _nothing_fits(space, builds, narrowed=bool(wanted or families or waves))
+        raise _nothing_fits(space, builds, narrowed=bool(wanted or families or waves or gemm.fixed != Fixed()))
     return found, builds
 
 
@@ -73,7 +73,7 @@ def _nothing_fits(space: Space, builds: Builds, narrowed: bool) -> InputError:
     if gemm.size.k % depth:
         padded = -(-gemm.size.k // depth) * depth
         return InputError(f"k = {gemm.size.k} is not a multiple of {depth}, the shallowest tile. Pad it to {padded}.")
-    remedy = "Widen --tile, --family or --waves. " if narrowed else ""
+    remedy = "Widen --tile, --family, --waves or --set. " if narrowed else ""
     return InputError(
         f"no schedule for {gemm.size} {gemm.dtype} fits {gemm.machine.name}. {remedy}A tile must divide among its "
         "waves and MFMAs and fit the LDS and registers, and its depth must be a power of two that divides K."

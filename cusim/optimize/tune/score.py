@@ -8,14 +8,16 @@ from msgspec import structs
 
 from cusim.analysis.iterations import loop_of
 from cusim.checker.verdict import is_clean
-from cusim.engine.simulate import fill_unit, simulate
+from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.occupancy import occupancy
 from cusim.memory.steady import SteadyMemory
 from cusim.optimize.tune.bounds import SPARE_REGISTERS
 from cusim.optimize.tune.compose import scenario_table
-from cusim.optimize.tune.design import Design, Gemm
+from cusim.optimize.tune.design import Design, Gemm, Order
+from cusim.optimize.tune.orders import promising_orders
 from cusim.predict.chip import ChipEstimate
+from cusim.predict.grid import resident_workgroups
 from cusim.predict.inputs import LoadedLaunch
 from cusim.predict.prediction import simulate_launch
 from cusim.schedule.launch import launch_of
@@ -28,7 +30,10 @@ from cusim.workload import Resources
 
 _LONGEST_UNROLL = 6
 _INSTRUCTION_BYTES = 8
-_SAMPLE_STEPS, _SAMPLE_TRIPS = 8, 3  # the fewest of each in a rough run
+_SAMPLE, _SAMPLE_TRIPS = 4_000, 3  # the fewest instructions and trips in the loop of a rough run
+_SAMPLE_STEPS = range(6, 17)
+_CACHE_PASS = 30_000  # what it costs, in simulated instructions
+_RUNS = 2  # of a unit, in the usual prediction of a launch
 
 
 class Trial(NamedTuple):
@@ -52,15 +57,17 @@ class Score(NamedTuple):
     chip: ChipEstimate
     cycles_per_iteration: float | None
     resources: Resources
+    other_orders: Sequence[Order]  # of the grid, the most promising first
+    instructions: int  # about so many were simulated
 
 
-def planned(design: Design, gemm: Gemm) -> Plan | None:
+def planned(design: Design, gemm: Gemm, *, verify: bool = True) -> Plan | None:
     """The design's plan, if it has a safe order and leaves a compiler room."""
     table, machine = scenario_table(design, gemm), gemm.machine
     if table is None:
         return None
     try:
-        resolved = plan(scenario_from_dict(table), machine)
+        resolved = plan(scenario_from_dict(table), machine, verify=verify)
         occupancy(replace(resolved.resources, vgprs=resolved.resources.vgprs + SPARE_REGISTERS), machine)
     except InputError:
         return None
@@ -71,17 +78,22 @@ def planned(design: Design, gemm: Gemm) -> Plan | None:
 def rough(trial: Trial) -> Rough | None:
     """Simulate the prologue, a few K steps and the epilogue, and stretch the middle to the whole of K."""
     gemm, machine = trial.gemm, trial.gemm.machine
-    found = next(((design, whole) for design in trial.designs if (whole := planned(design, gemm))), None)
+    plans = ((design, planned(design, gemm, verify=False)) for design in trial.designs)
+    found = next(((design, whole) for design, whole in plans if whole), None)
     if found is None:
         return None
     design, whole = found
     machine = structs.replace(machine, memory=structs.replace(machine.memory, l2_rate=trial.memory.rate))
+    resident = resident_workgroups(whole.resources, machine, whole.problem.workgroups)
 
     def run(steps: int) -> Timeline:
-        workload = fill_unit(lower(replace(whole, steps=steps)), machine)
+        workload = lower(replace(whole, steps=steps))
+        workload = replace(workload, groups=workload.groups * resident)
         return simulate(workload, machine, trial.memory.latency, skip=False)
 
-    trips = max(_SAMPLE_TRIPS, -(-_SAMPLE_STEPS // whole.unroll))
+    in_a_step = resident * sum(len(program.waves) * len(program.loop[0]) for program in whole.programs)
+    steps = min(max(_SAMPLE // in_a_step, _SAMPLE_STEPS[0]), _SAMPLE_STEPS[-1])
+    trips = max(_SAMPLE_TRIPS, -(-steps // whole.unroll))
     runs = [timeline := run(min(whole.steps, trips * whole.unroll))]
     if (trips_left := whole.steps / whole.unroll - trips) <= 0:
         rest = 0.0
@@ -111,12 +123,17 @@ def _trip(timeline: Timeline) -> float:
 
 
 def score(task: tuple[Design, Gemm]) -> Score | None:
-    """The full prediction, or None unless the checker finds the design clean."""
-    design, gemm = task
+    """The full prediction, or None unless the checker finds the design clean. One with no order is given the best."""
+    (design, gemm), others = task, list[Order]()
+    if design.order is None and (resolved := planned(design, gemm, verify=False)):
+        resident = resident_workgroups(resolved.resources, gemm.machine, resolved.problem.workgroups)
+        order, *others = promising_orders(gemm, design.frame, resident)
+        design = design._replace(order=order)
     resolved = planned(design, gemm)
     if resolved is None or not is_clean((launch := launch_of(resolved)).workload_of(0), gemm.machine):
         return None
     timeline, chip = simulate_launch(LoadedLaunch(launch, gemm.machine), gemm.options)
     loop = loop_of(timeline)
     assert chip
-    return Score(design, chip, loop.cycles_per_iteration if loop else None, resolved.resources)
+    instructions = _CACHE_PASS + _RUNS * sum(len(wave.code) for wave in timeline.waves)
+    return Score(design, chip, loop.cycles_per_iteration if loop else None, resolved.resources, others, instructions)

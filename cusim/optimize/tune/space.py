@@ -5,8 +5,10 @@ from collections.abc import Collection, Iterator
 from itertools import islice, product
 from typing import Any, get_args
 
+from cusim.machine.occupancy import round_up
 from cusim.optimize.tune.bounds import Bounds, Outlook
 from cusim.optimize.tune.design import Design, Family, Fetches, Frame, Gemm, Parts, Priority
+from cusim.schedule.parse.settings import MOST_SPLITS
 from cusim.schedule.plan.geometry import LOAD_BYTES
 from cusim.schedule.plan.tensors import Shape
 from cusim.schedule.targets.target import target_of
@@ -20,6 +22,13 @@ _SLICES = (1, 2, 4)
 _MOST_CLUSTERS = 8
 _USUAL_CLUSTERS = 4
 _READ_WINDOWS = (50, 75, 100)
+_B_SETS = (1, 2, 3, 4)
+_FILLS = (0.5, 1, 2, 3)  # workgroups for each unit, that a split K aims at
+_FULL = 0.85  # a grid that keeps this share of the units busy is not split
+_FEWEST_STEPS = 2  # in a part of K
+_MOST_TAKERS = 2  # waves that each load the same preshuffled fragment
+_HOPELESS = 1.25  # a tile is left out if its bound is so many times what another frame is likely to take
+_STARTS = 3  # designs to try in a frame before giving it up
 _SIMILAR_FRAMES = 4  # that count as neighbours of a design
 
 
@@ -36,14 +45,18 @@ class Space:
         tiles = list(dict.fromkeys(tiles)) or self._tiles()
         readable = [tile.k for tile in tiles for mfma in self.bounds.mfma_cycles if self._slices_fit(tile, mfma, 1)]
         self.shallowest = min(readable, default=1)
-        frames = [
-            frame
-            for frame in self._frames(tiles)
-            if self.families_of(frame) and waves in (None, frame.consumers + frame.producers)
-        ]
-        self.considered = len(frames)
-        fitting = [(frame, outlook) for frame in frames if (outlook := self._outlook(frame))]
-        self.outlooks: dict[Frame, Outlook] = dict(sorted(fitting, key=lambda each: (each[1].likely, each[0])))
+        self.considered, fitting, best = 0, dict[Frame, Outlook](), math.inf
+        usable = (tile for tile in tiles if tile.k in readable and gemm.size.k % tile.k == 0)
+        shares = [(tile, split_k) for tile in usable for split_k in self._splits_of_k(tile)]
+        for least, tile, split_k in sorted((self.bounds.least(*share), *share) for share in shares):
+            if least > _HOPELESS * best:
+                break
+            for frame in self._frames(tile, split_k):
+                if self.families_of(frame) and waves in (None, frame.consumers + frame.producers):
+                    self.considered += 1
+                    if outlook := self._outlook(frame):
+                        fitting[frame], best = outlook, min(best, outlook.likely)
+        self.outlooks = dict(sorted(fitting.items(), key=lambda each: (each[1].likely, each[0])))
 
     def _outlook(self, frame: Frame) -> Outlook | None:
         if self.bounds.lds_bytes(frame) > self.machine.lds.size:
@@ -57,31 +70,46 @@ class Space:
         sides = [
             [side for before, side in zip((0, *_SIDES), _SIDES, strict=False) if before < max(n, 64)] for n in size[:2]
         ]
-        return [Shape(m, n, row // self.gemm.element_bytes) for m, n, row in product(*sides, _ROW_BYTES)]
+        return [Shape(m, n, self.gemm.elements(row)) for m, n, row in product(*sides, _ROW_BYTES)]
 
-    def _frames(self, tiles: Collection[Shape]) -> Iterator[Frame]:
-        simds, cycles = self.machine.unit.simds, self.bounds.mfma_cycles
+    def _splits_of_k(self, tile: Shape) -> list[int]:
+        """None, and where that leaves units idle, the most parts that fill half the chip, the chip, or it twice."""
+        steps, units = self.gemm.size.k // tile.k, self.machine.chip.units
+        if fixed := self.gemm.fixed.split_k:
+            return [fixed] * (fixed <= steps)
+        tiles = self.bounds.workgroups(tile, 1)
+        if tiles / round_up(tiles, units) >= _FULL:
+            return [1]
+        counts = (min(int(units * fill) // tiles, steps // _FEWEST_STEPS, MOST_SPLITS) for fill in _FILLS)
+        return sorted({1, *counts} - {0})
+
+    def _frames(self, tile: Shape, split_k: int) -> Iterator[Frame]:
+        simds, cycles, fixed = self.machine.unit.simds, self.bounds.mfma_cycles, self.gemm.fixed.preshuffled
         waves = [simds * each for each in _WAVES_PER_SIMD]
         grids = [(rows, count // rows) for count in waves for rows in range(1, count + 1) if count % rows == 0]
         # Registers are a detour, worth taking only where they move more in one instruction.
         routes = [False] * bool(self.direct_width) + [True] * (self.direct_width < LOAD_BYTES)
-        for tile in tiles:
-            # Of the MFMAs with the same sides, a shallower one is never faster.
-            deepest = {mfma[:2]: mfma for mfma in sorted(cycles) if self._slices_fit(tile, mfma, 1)}
-            for mfma, grid in product(deepest.values(), grids) if self.gemm.size.k % tile.k == 0 else ():
-                if not (tile.m % (grid[0] * mfma.m) or tile.n % (grid[1] * mfma.n)):
-                    choices = product(_STAGES, routes, (0, simds))
-                    yield from (Frame(tile, grid, mfma, *choice) for choice in choices if not all(choice[1:]))
+        # Of the MFMAs with the same sides, a shallower one is never faster.
+        deepest = {mfma[:2]: mfma for mfma in sorted(cycles) if self._slices_fit(tile, mfma, 1)}
+        for mfma, grid in product(deepest.values(), grids):
+            if tile.m % (grid[0] * mfma.m) or tile.n % (grid[1] * mfma.n):
+                continue
+            layouts = (False, True)[: 1 + (grid[0] <= _MOST_TAKERS)] if fixed is None else (fixed,)
+            for stages, staged, producers, preshuffled in product(_STAGES, routes, (0, simds), layouts):
+                if not (staged and producers):
+                    yield Frame(tile, grid, mfma, stages, staged, producers, split_k, preshuffled)
 
     def _slices_fit(self, tile: Shape, mfma: Shape, slices: int) -> bool:
-        read = self.machine.unit.lanes // min(mfma[:2]) * LOAD_BYTES // self.gemm.element_bytes
+        read = self.gemm.elements(self.machine.unit.lanes // min(mfma[:2]) * LOAD_BYTES)
         return tile.k % (max(read, mfma.k) * slices) == 0
 
     def families_of(self, frame: Frame) -> list[Family]:
         """Those of the wanted families that can work in a frame."""
         impossible = {
             Family.PINGPONG: frame.consumers % (2 * self.machine.unit.simds) != 0,
-            Family.FLAGS: frame.stages < 2 or self.bounds.lds_bytes(frame) >= self.machine.lds.size,
+            Family.FLAGS: frame.stages < 2
+            or frame.preshuffled
+            or self.bounds.lds_bytes(frame) >= self.machine.lds.size,
         }
         suited = (family for family in self.families if family.has_producers == bool(frame.producers))
         return [family for family in suited if not impossible.get(family)]
@@ -92,10 +120,10 @@ class Space:
 
     def _cut(self, frame: Frame) -> dict[Parts, int]:
         """The cuts whose parts are whole MFMAs for every wave, and whole loads; each with its fragments' registers."""
-        if (key := (frame.tile, frame.grid, frame.mfma, frame.staged)) in self._cuts:
+        if (key := (frame.tile, frame.grid, frame.mfma, frame.staged, frame.preshuffled)) in self._cuts:
             return self._cuts[key]
         piece = self.machine.unit.lanes * (LOAD_BYTES if frame.staged else self.direct_width)
-        row = frame.tile.k * self.gemm.element_bytes
+        row = self.gemm.bytes(frame.tile.k)
         counts = [
             [n for n in _PARTS if rows % (n * waves * block) == 0 and rows // n * row % piece == 0]
             for rows, waves, block in zip(frame.tile[:2], frame.grid, frame.mfma, strict=False)
@@ -113,13 +141,14 @@ class Space:
 
         priority: Priority = "multiply" if family is Family.PINGPONG else "none"
         designs = (
-            self._plain(Design(frame, family, parts, barriers=barriers, priority=priority, short_loads=short))
-            for short in (False, True)
+            self._plain(Design(frame, family, parts, barriers=barriers, priority=priority, short_loads=short, b_sets=b))
+            # Loads return in order, so B is asked for as far ahead as A is, if the registers allow.
+            for short, b in ((False, max(frame.stages, 2)), (False, 2), (True, 2), (True, 1))
             for parts in sorted(self.splits(frame), key=unlikeliness)
             # With barriers to spare, a part can be refilled as soon as it has been read.
             for barriers in ((2, 1, 4) if frame.stages <= 2 and parts[2] == 1 else (1, 2))
         )
-        return list(filter(self.bounds.fits, dict.fromkeys(designs)))
+        return list(islice(filter(self.bounds.fits, dict.fromkeys(designs)), _STARTS))
 
     def neighbours(self, design: Design) -> list[Design]:
         """The designs that differ in one choice, or in one part of the frame."""
@@ -130,6 +159,7 @@ class Space:
             "fetches": get_args(Fetches),
             "priority": get_args(Priority),
             "read_window": _READ_WINDOWS,
+            "b_sets": [sets for sets in _B_SETS if abs(sets - design.b_sets) == 1],
             **dict.fromkeys(("whole_b", "level_reads", "short_loads", "auto_wait"), (False, True)),
             "frame": self._similar(design),
         }
@@ -162,6 +192,7 @@ class Space:
             "priority": not target.priorities or family is Family.INTERLEAVE,
             "read_window": not family.woven,
             "auto_wait": not target.register_waits,
+            "b_sets": not design.frame.preshuffled,
         }
         defaults: dict[str, Any] = Design._field_defaults
         return design._replace(**{name: defaults[name] for name, unused in meaningless.items() if unused})

@@ -8,6 +8,7 @@ Size = Annotated[int, Meta(ge=1, le=1 << 31)]
 Stages = Annotated[int, Meta(ge=1, le=16)]
 Dimensions = str | int | list[int]  # "256x256x64" or [256, 256, 64]
 
+MOST_SPLITS = 256  # of K
 SECTIONS = ("prologue", "loop", "epilogue")  # of a role
 
 
@@ -47,7 +48,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     m: Size | None = None
     n: Size | None = None
     k: Size | None = None
-    split_k: Annotated[int, Meta(ge=1, le=256)] | None = None
+    split_k: Annotated[int, Meta(ge=1, le=MOST_SPLITS)] | None = None
     batch: Size | None = None
     heads: Size | None = None
     kv_heads: Size | None = None

@@ -51,8 +51,8 @@ class _Draft(Struct, frozen=True):
         return [(self.prologue, 0), *bodies, (self.epilogue, steps)]
 
 
-def plan(scenario: Scenario, machine: Machine) -> Plan:
-    """Resolve a scenario. One that does not fit, deadlocks or computes a wrong result is an InputError."""
+def plan(scenario: Scenario, machine: Machine, *, verify: bool = True) -> Plan:
+    """Resolve a scenario. One that does not fit is an InputError, and with `verify` a deadlock or a wrong result."""
     context = _context(scenario, machine)
     geometry, settings = context.geometry, context.variant.settings
     drafts, unroll = _drafts(context)
@@ -60,7 +60,7 @@ def plan(scenario: Scenario, machine: Machine) -> Plan:
     actions = [action for role in context.roles.each for step in (*role.prologue, *role.loop) for action in step]
     offsets = [name.ahead for action in actions for name in action.names] + [a.number for a in actions if a.flag]
     horizon = unroll + 1 + max(map(abs, offsets), default=0)
-    notes = _verify(context, drafts, unroll, horizon)
+    notes = _verify(context, drafts, unroll, horizon) if verify else ()
     programs = _programs(context, drafts, horizon)
     resolved = Plan(
         name=scenario.name,

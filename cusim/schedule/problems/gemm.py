@@ -16,7 +16,7 @@ from cusim.schedule.plan.tensors import Buffer, Shape, Tensor, TileRoute
 from cusim.words import counted
 from cusim.workload import Problem
 
-_BAND = 8
+DEFAULT_BAND = 8
 
 
 def tile_count(size: Shape, tile: Shape) -> int:
@@ -37,7 +37,7 @@ def measure_gemm(variant: Variant, machine: Machine) -> sizes.Geometry:
     steps = size.k // tile.k
     splits = min(settings.split_k or 1, steps)
     buffers = _buffers(variant, machine, dtype, tile, mfma)
-    grid = _grid(size, tile, splits, machine.chip.dies, *sizes.grid_order(variant, _BAND))
+    grid = gemm_grid(size, tile, splits, machine.chip.dies, *sizes.grid_order(variant, DEFAULT_BAND))
     geometry = sizes.Geometry(
         dtype=dtype,
         output=output,
@@ -98,7 +98,7 @@ def _scales(data: Buffer, depth: int, lanes: int, base: int) -> Buffer:
     return Buffer(f"S{data.name}", TileRoute.SCALES, rows, row, data.parts, data.k_slices, data.stages, base, width, 1)
 
 
-def _grid(size: Shape, tile: Shape, splits: int, dies: int, band: int, chunk: int | None) -> GridFormulas:
+def gemm_grid(size: Shape, tile: Shape, splits: int, dies: int, band: int, chunk: int | None) -> GridFormulas:
     """The parts of a split K come one after another, so that a die's workgroups share their stretch of K."""
     grid, (m, n, k) = GridFormulas(M=size.m, N=size.n, K=size.k), map(Index, "MNK")
     tile_m, tile_n, tile_k = (grid.let(f"TILE_{name}", side) for name, side in zip("MNK", tile, strict=True))

@@ -24,7 +24,7 @@ from cusim.schedule.plan.waits import Counters
 from cusim.workload import Problem
 
 _THREADS = 256
-_IN_FLIGHT = 16  # loads of one wave
+LOADS_IN_FLIGHT = 16  # of one wave
 
 
 def reduction_of(gemm: Plan, line: int) -> Plan:
@@ -67,7 +67,7 @@ def reduction_of(gemm: Plan, line: int) -> Plan:
 
 
 def _program(gemm: Plan, origin: Origin, splits: int, count: int) -> Program:
-    lanes, held = gemm.machine.unit.lanes, min(splits, _IN_FLIGHT)
+    lanes, held = gemm.machine.unit.lanes, min(splits, LOADS_IN_FLIGHT)
     thread: Index = WAVE * lanes + LANE
     body: list[Operation] = []
     for split in range(-held, splits):
