@@ -18,6 +18,9 @@ from cusim.traces.read import read_trace
 from cusim.traces.target import trace_gpu
 from cusim.traces.trace import Trace
 from cusim.workload import Workload
+from cusim.workload.launch import Launch
+
+_EMULATED = "A trace holds no addresses. Those of LDS are emulated, with stand-ins for the kernel's arguments."
 
 
 class ReplayOutcome(NamedTuple):
@@ -77,9 +80,11 @@ def traced_workload(recorded: Trace, machine: Machine, options: Options) -> Work
     from cusim.emulator.paths.traced import with_addresses
 
     paths = trace_workload(recorded, machine, waves=options.waves, unknown_cost=options.unknown_cost)
-    grid = Grid(with_addresses(paths), machine, options)
-    workload = grid.on_unit(0, grid.places, machine.chip.typical_mhz)
-    if not any(access.lds is not None for access in workload.accesses):
-        return workload
-    note = "A trace holds no addresses. Those of LDS are emulated, with stand-ins for the kernel's arguments."
-    return replace(workload, assumptions=(*workload.assumptions, note))
+    of_scenario = recorded.origin and recorded.origin.of_scenario
+    grid = Grid(Launch.without_grid(paths, ()) if of_scenario else with_addresses(paths), machine, options)
+    workload, notes = grid.on_unit(0, grid.places, machine.chip.typical_mhz), []
+    if of_scenario:
+        notes.append("The trace of a scenario holds no addresses, so no access is charged a bank conflict.")
+    elif any(access.lds is not None for access in workload.accesses):
+        notes.append(_EMULATED)
+    return replace(workload, assumptions=(*workload.assumptions, *notes))

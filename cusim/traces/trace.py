@@ -69,6 +69,7 @@ class SimulationNote:
     iterations_per_trip: int
     groups: tuple[tuple[str, ...], ...]  # the wave files of each workgroup
     heads: dict[str, int]  # for each wave file that has a hot loop, the row at which a trip starts
+    of_scenario: bool = False  # its address arithmetic takes the right time, but does not compute the addresses
 
 
 @dataclass(frozen=True, slots=True, eq=False)

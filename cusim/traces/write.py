@@ -61,6 +61,7 @@ def write_trace(timeline: Timeline, folder: Path | str, *, like: Trace | None = 
     categories = np.array([_category(instruction) for instruction in code])
     unit = like.waves[0].unit if like else 0
     names = _names(timeline.waves)
+    of_scenario = bool(like.origin and like.origin.of_scenario) if like else not timeline.workload.compiled
     totals = np.zeros((4, len(rows)), np.int64)
     with _replacing_folder(folder) as scratch:
         for wave, name in zip(timeline.waves, names, strict=True):
@@ -73,7 +74,7 @@ def write_trace(timeline: Timeline, folder: Path | str, *, like: Trace | None = 
             for number, (row, sums) in enumerate(zip(rows, totals.T.tolist(), strict=True))
         ]
         _dump(scratch / "code.json", {"code": listing, "header": _COLUMNS, "version": _HEADER["version"]})
-        _dump(scratch / "filenames.json", _index(timeline, names, row_of))
+        _dump(scratch / "filenames.json", _index(timeline, names, row_of, of_scenario))
         _dump(scratch / "occupancy.json", _occupancy(timeline, names, unit))
 
 
@@ -177,7 +178,7 @@ def _wave_file(
     }
 
 
-def _index(timeline: Timeline, names: Sequence[str], row_of: NDArray[np.int64]) -> dict[str, Any]:
+def _index(timeline: Timeline, names: Sequence[str], row_of: NDArray[np.int64], of_scenario: bool) -> dict[str, Any]:
     listing: dict[str, Any] = {}
     groups: dict[int, list[str]] = {}
     heads = {}
@@ -190,7 +191,9 @@ def _index(timeline: Timeline, names: Sequence[str], row_of: NDArray[np.int64]) 
     if timeline.measured:
         return {**_HEADER, "wave_filenames": listing}
     per_trip = timeline.workload.iterations_per_trip
-    origin = SimulationNote(timeline.machine.name, timeline.memory, per_trip, tuple(map(tuple, groups.values())), heads)
+    origin = SimulationNote(
+        timeline.machine.name, timeline.memory, per_trip, tuple(map(tuple, groups.values())), heads, of_scenario
+    )
     return {**_HEADER, "cusim": origin, "wave_filenames": listing}
 
 

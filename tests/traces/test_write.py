@@ -46,6 +46,14 @@ def test_a_simulation_reads_back_with_the_same_figures_and_is_not_called_measure
     assert back.mfma_utilization == pytest.approx(result.mfma_utilization, rel=1e-3)
 
 
+def test_a_scenarios_trace_replays_at_its_own_pace_however_often_it_is_written(tmp_path):
+    cusim.run("lockstep", memory="l2", settings={"k": 512}).write_trace(tmp_path / "first")
+    replay = cusim.replay(tmp_path / "first", memory="l2")
+    assert replay.error == pytest.approx(0, abs=0.01)
+    replay.write_trace(tmp_path / "second")
+    assert cusim.trace(tmp_path / "second").to_dict()["bank_conflicts"] == []
+
+
 def test_totals_and_state_runs_agree_with_the_records(tmp_path):
     cusim.replay(write_loop(tmp_path / "t")).write_trace(tmp_path / "out")
     waves = [json.loads(path.read_text())["wave"] for path in (tmp_path / "out").glob("se*")]
