@@ -66,6 +66,13 @@ def place(instruction: Instruction) -> str:
     return f"line {instruction.line} ({what})" if instruction.line else what
 
 
+def costliest(shares: NDArray[np.float64], code: Sequence[Instruction]) -> int:
+    """The costliest instruction of the costliest line, as a scenario's step has many. The last share is of no line."""
+    places: dict[object, int] = {}
+    lines = np.array([*(places.setdefault((each.line, each.source), len(places)) for each in code), len(places)])
+    return int(np.where(lines == np.bincount(lines, shares).argmax(), shares, -1).argmax())
+
+
 def wave_time(profile: Profile, code: Sequence[Instruction]) -> NDArray[np.float64]:
     """The waves' own time as shares by [Cause, instruction], for kernels that have no matrix pipe to keep busy."""
     shares = np.zeros((len(Cause), len(code) + 1))
@@ -96,9 +103,9 @@ def limit_sentence(
     lost = {family: float(by_cause[list(causes)].sum()) for family, causes in _FAMILIES.items()}
     first, second = sorted(lost, key=lambda family: -lost[family])[:2]
     cause = max(_FAMILIES[first], key=lambda each: by_cause[each])
-    worst = int(shares[cause].argmax())
+    worst = costliest(shares[cause], code)
     whose = "the matrix pipe's" if matrix else "a wave's"
-    what = f"through {names[cause]} at" if len(_FAMILIES[first]) > 1 else "at"
+    what = f"through {names[cause]} at" if len(_FAMILIES[first]) > 1 and names[cause] != first else "at"
     where = f", above all {what} {place(code[worst])}" if worst < len(code) else ""
     then = f"; next is {second} ({lost[second]:.0%})" if lost[second] > lost[first] / 2 else ""
     cost = f"at a cost of {lost[first]:.0%} of {whose} time"

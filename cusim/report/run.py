@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cusim.analysis.idle import Cause, cause_of
-from cusim.analysis.limit import CAUSE_NAMES, WAVE_TIME_NAMES, place, unit_loads, wave_time
+from cusim.analysis.limit import CAUSE_NAMES, WAVE_TIME_NAMES, costliest, place, unit_loads, wave_time
 from cusim.analysis.profile import by_source
 from cusim.analysis.summary import Summary
 from cusim.isa.instruction import Instruction
@@ -143,7 +143,7 @@ def _causes(summary: Summary) -> Table:
         names, title = WAVE_TIME_NAMES, f"What a wave spends its time on, {period(summary)}"
     rows = []
     for cause in _largest(shares.sum(axis=1), _SMALLEST_SHARE, None):
-        share, worst = float(shares[cause].sum()), int(shares[cause].argmax())
+        share, worst = float(shares[cause].sum()), costliest(shares[cause], summary.code)
         where = place(summary.code[worst]) if worst < len(summary.code) else ""
         rows.append([names[Cause(cause)], number(share * span), percent(share), where])
     return Table(["cause", "cycles", "share", "most at"], rows, "lrrl", title)
