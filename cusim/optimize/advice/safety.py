@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,13 +84,25 @@ class _Baseline:
         self.edited, self._machine = edited, machine
         self.findings = check_workload(edited.workload, machine).findings
         self._known = _marks(self.findings, edited)
+        # Most faults show on the longest path, which is quicker to check than all.
+        lengths = [sum(wave.length for wave in group) for group in edited.workload.groups]
+        self._longest = lengths.index(max(lengths))
+        self._first = _Baseline(_one_path(edited, self._longest), machine) if len(lengths) > 1 else None
 
     def accepts(self, changed: Edited) -> bool:
+        if self._first and not self._first.accepts(_one_path(changed, self._longest)):
+            return False
         return not self.new_findings(changed) if self.findings else is_clean(changed.workload, self._machine)
 
     def new_findings(self, changed: Edited) -> list[Finding]:
         findings = check_workload(changed.workload, self._machine).findings
         return [finding for finding in findings if not _marks([finding], changed) <= self._known]
+
+
+def _one_path(edited: Edited, number: int) -> Edited:
+    workload, one = edited.workload, slice(number, number + 1)
+    coverage = workload.coverage and replace(workload.coverage, witnesses=workload.coverage.witnesses[one])
+    return edited._replace(workload=replace(workload, groups=workload.groups[one], coverage=coverage))
 
 
 def _lines(indexes: Iterable[int], edited: Edited) -> str:
