@@ -210,7 +210,7 @@ def test_the_whole_run_counts_the_cycles_that_were_skipped(show):
 
 
 def test_a_measurement_stops_at_the_ends_of_the_run_and_agrees_with_the_report(show):
-    result = cusim.run("pingpong", settings={"k": 4096})
+    result = cusim.run("pingpong")
     assert result._runs()[0][1].folds
     page = show(result, window="all")
     page.keyboard.press("s")
