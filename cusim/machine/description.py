@@ -136,7 +136,7 @@ class Memory(Section, frozen=True, kw_only=True):
     hbm_queueing: Cycles = 0
     demand_window: Cycles = 0  # for how long a unit can save up its share of a rate, to spend it in a burst
     write_cost: Rate = 1.0  # of L2's rate, that a written byte takes beside a read one
-    write_back_cost: Rate = 1.0  # the same, of the rates beyond L2
+    write_back_cost: Rate = 1.0  # the same of the rates beyond L2, if the store fills only a part of its lines
     atomic_cost: Rate = 1.0  # the same for an atomic, which the last-level cache carries out
     least_line: Cycles = 0  # bytes that a line costs beyond L1 when only a part of it is wanted, if not all `line`
     streaming_least_line: Cycles = 0  # beyond L2, if not `least_line`

@@ -1,5 +1,6 @@
 """One pass of a whole launch through each die's L2 and the last-level cache."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from cusim.memory.sample import Numbers, sample_launch
 from cusim.workload.launch import Stream
 
 _FIRST_WORKGROUPS = 12_288  # which stand for a larger grid
+_PARTS = 16  # in which the blocks of the workgroups beyond the sample enter a cache
 
 
 class CachePass(NamedTuple):
@@ -27,13 +29,15 @@ def through_caches(
     pieces: Sequence[Pieces],
     policies: Sequence[Policy],
     durations: Floats,
+    activity: Floats,
     resident: int,
     machine: Machine,
     warm: bool | None,
 ) -> CachePass:
-    """`durations` are by workgroup, in instructions. With `warm`, the same launch has just run on the same buffers.
+    """`durations` are by workgroup, in instructions, and `activity` is in step with each one's accesses.
 
-    With None, the pass stops at which blocks are in range.
+    With `warm`, the same launch has just run on the same buffers. With None, the pass stops at which blocks are in
+    range.
     """
     chip, block = machine.chip, machine.memory.fill
     starts = start_times(durations[: min(len(streams[0].workgroups), _FIRST_WORKGROUPS)], chip, resident)
@@ -44,27 +48,39 @@ def through_caches(
     _, _, _, in_l2, stays_in_l2, stays_in_llc = np.array(policies)[touches.stream].T
     dies = np.where(in_l2, touches.workgroup % chip.dies, chip.dies)
     l2_weights, llc_weights = touches.l2_weight * stays_in_l2, touches.weight * stays_in_llc
-    l2s = [
-        _cache(touches.block, l2_weights * (warm & (dies == die)), chip.l2_size // block, lru.L2_SECTIONS)
-        for die in range(chip.dies)
-    ]
-    llc = _cache(touches.block, llc_weights * warm, chip.llc_size // block, lru.LLC_SECTIONS) if chip.llc_size else None
+    standing = standing_for(sampled, activity)[touches.workgroup]
+
+    def cache(weights: Numbers, size: int, sections: list[float]) -> lru.Lru:
+        return _left_by_last_launch(lru.Lru(size // block, sections), touches.block, weights * warm, standing)
+
+    l2s = [cache(l2_weights * (dies == die), chip.l2_size, lru.L2_SECTIONS) for die in range(chip.dies)]
+    llc = cache(llc_weights, chip.llc_size, lru.LLC_SECTIONS) if chip.llc_size else None
     caches = [*l2s, None]
     in_step = touches.workgroup < places  # the dies start together, and nothing holds them so in later rounds
     columns = dies, touches.block, touches.time, l2_weights, llc_weights, in_step
     rows = zip(*(each.tolist() for each in columns), strict=True)
     outcome = np.array([lru.serve(caches[die], llc, *rest) for die, *rest in rows], np.int64)
-    counts = np.bincount(touches.stream * lru.OUTCOMES + outcome, touches.weight, len(streams) * lru.OUTCOMES)
-    outcomes = counts.reshape(-1, lru.OUTCOMES).astype(np.float64)
-    return CachePass(outcomes, in_range, outcomes[:, lru.FROM_HBM].sum() * block * len(durations) / sampled)
+    cells, weights = touches.stream * lru.OUTCOMES + outcome, touches.weight * standing
+    outcomes = np.bincount(cells, weights, len(streams) * lru.OUTCOMES).reshape(-1, lru.OUTCOMES).astype(np.float64)
+    return CachePass(outcomes, in_range, outcomes[:, lru.FROM_HBM].sum() * block)
 
 
-def _cache(blocks: Numbers, weights: Numbers, capacity: int, sections: list[float]) -> lru.Lru:
-    """As an earlier launch leaves it: with the blocks of some weight that it used last."""
-    cache = lru.Lru(capacity, sections)
-    backwards = np.flatnonzero(weights)[::-1]
-    last = backwards[np.sort(np.unique(blocks[backwards], return_index=True)[1])]
-    held = last[np.cumsum(weights[last]) <= capacity * sum(sections)][::-1]
+def standing_for(sampled: int, activity: Floats) -> Floats:
+    """For how many workgroups each of the first `sampled` stands. A launch's start happens only once."""
+    once = sampled // 2
+    rest = activity[once:].sum() / max(activity[once:sampled].sum(), 1)
+    return np.append(np.ones(once), np.full(sampled - once, max(rest, 1)))
+
+
+def _left_by_last_launch(cache: lru.Lru, blocks: Numbers, weights: Numbers, standing: Floats) -> lru.Lru:
+    """Fill a cache with the blocks of some weight, in the order of their last use. Those beyond the sample follow."""
+    kept = np.flatnonzero(weights)
+    last = kept[::-1][np.sort(np.unique(blocks[kept[::-1]], return_index=True)[1])]
+    held = last[np.cumsum(weights[last]) <= cache.reach][::-1]
     for block, weight in zip(blocks[held].tolist(), weights[held].tolist(), strict=True):
         cache.add(block, lru.CachedBlock(weight, -1.0, False))
+    first = kept[np.unique(blocks[kept], return_index=True)[1]]
+    beyond = min(float(weights[first] @ (standing[first] - 1)), cache.reach)
+    for part in range(_PARTS):
+        cache.add(-1 - part, lru.CachedBlock(math.ceil(beyond / _PARTS), -1.0, False))
     return cache

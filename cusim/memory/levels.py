@@ -34,9 +34,9 @@ class Request:
         # The bytes of each level's rate that it takes, on the mean unit.
         beyond = moved(memory.streaming_least_line or memory.least_line) * mix.others
         self.l2 = self.size * mix.others * (memory.write_cost if policy.writes else 1.0)
-        cost = memory.write_back_cost if policy.writes else 1.0
-        self.llc = beyond * mix.l2_miss * (memory.atomic_cost if policy.atomic else cost)
-        self.hbm = beyond * mix.hbm * cost
+        self.cost = memory.write_back_cost if policy.writes and wanted < memory.line else 1.0
+        self.llc = beyond * mix.l2_miss * (memory.atomic_cost if policy.atomic else self.cost)
+        self.hbm = beyond * mix.hbm * self.cost
         self.waits_past_l2 = 0.0 if self.buffered else mix.waits_past_l2
         self.waits_for_hbm = 0.0 if policy.writes else mix.waits_for_hbm
 
@@ -135,7 +135,7 @@ class SharedLevels(Quiet):
         self._llc = LevelQueue(self._llc_cycles, llc, memory.llc_queueing, memory.demand_window)
         self._hbm = LevelQueue(self._hbm_cycles, hbm, memory.hbm_queueing, memory.demand_window)
         # L2 fills with dirty lines once in a launch. From then on a write has to push an older one out.
-        room = DIRTY_SHARE * chip.l2_size * chip.dies * memory.write_back_cost / (load.units * load.rounds)
+        room = DIRTY_SHARE * chip.l2_size * chip.dies / (load.units * load.rounds)
         self._dirty_cycles = room / (llc if chip.llc_size else hbm)
         busy = min(load.units / chip.units, 1.0)
         self._l2_spread, self._llc_spread, self._hbm_spread = (each * busy for each in level_spreads(machine))
@@ -156,7 +156,7 @@ class SharedLevels(Quiet):
         latency = near + request.waits_past_l2 * (from_llc - near) + request.waits_for_hbm * (from_hbm - from_llc)
         # Whatever the waits come to, no level moves more than its rate.
         beyond = max(llc.backlog if request.llc else -math.inf, hbm.backlog if request.hbm else -math.inf)
-        beyond -= self._dirty_cycles if request.buffered else 0.0
+        beyond -= self._dirty_cycles * request.cost if request.buffered else 0.0
         least = max(l2.backlog, beyond + request.waits_past_l2 * self._llc_cycles)
         return max(round(max(latency, least)), super().latency(now, request))
 

@@ -37,6 +37,7 @@ class Lru:
     def __init__(self, capacity: int, sections: list[float]) -> None:
         self._sections: list[OrderedDict[int, CachedBlock]] = [OrderedDict() for _ in sections]
         self._room = [round(capacity * share) for share in sections]
+        self.reach = sum(self._room)  # the weight after which any block is lost
 
     def find(self, block: int, time: float) -> CachedBlock | None:
         for age in range(len(self._room)):

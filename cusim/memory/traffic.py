@@ -10,7 +10,7 @@ import numpy as np
 from cusim.isa.instruction import MEMORY_KINDS
 from cusim.machine.description import Machine
 from cusim.memory import lru
-from cusim.memory.caches import CachePass, through_caches
+from cusim.memory.caches import CachePass, standing_for, through_caches
 from cusim.memory.dispatch import Floats
 from cusim.memory.l1 import UnitUse, through_l1
 from cusim.memory.levels import WRITE_BYTES
@@ -36,7 +36,8 @@ class BufferTraffic:
     hbm_bytes: float = 0.0
     written_bytes: float = 0.0  # among `l2_bytes`
     llc_written: float = 0.0
-    hbm_written: float = 0.0
+    llc_partial: float = 0.0  # of stores that fill only a part of their lines
+    hbm_partial: float = 0.0
     # As the hardware counts: a read asks L2 for a line, a write for 64 bytes, and the last level sees only reads.
     l1_lines: float = 0.0  # that are read
     l1_misses: float = 0.0
@@ -83,8 +84,9 @@ class LaunchTraffic:
         self._uses: dict[int, list[UnitUse | None]] = {}
         self._mixes = [typical_mix(workload.code[stream.instruction], machine) for stream in self._streams]
         self._in_range = [np.ones(1)] * len(self._streams)
+        self._activity = durations if launch.accesses is None else launch.accesses.astype(np.float64)
         if launch.has_grid:
-            self._simulate(dict(enumerate(self._streams)), durations, warm)
+            self._simulate(dict(enumerate(self._streams)), durations, self._activity, warm)
         else:  # only scratch is known to be each workgroup's own
             places = np.zeros(machine.chip.units * resident, np.int64)
             own = {
@@ -92,7 +94,7 @@ class LaunchTraffic:
                 for at, each in enumerate(self._streams)
                 if each.buffer == SCRATCH_BUFFER
             }
-            self._simulate(own, np.ones(len(places)), warm is not None or None)
+            self._simulate(own, np.ones(len(places)), np.ones(len(places)), warm is not None or None)
 
     def bytes_by_workgroup(self) -> Floats:
         """What each of the first workgroups asks of L1."""
@@ -139,7 +141,9 @@ class LaunchTraffic:
             total.hbm_bytes += moved * mix.hbm
             total.written_bytes += size * policy.writes
             total.llc_written += moved * mix.l2_miss * policy.writes
-            total.hbm_written += moved * mix.hbm * policy.writes
+            partial = policy.writes and round(size) < round(blocks * memory.fill)
+            total.llc_partial += moved * mix.l2_miss * partial
+            total.hbm_partial += moved * mix.hbm * partial
             total.l1_lines += 0 if policy.writes else blocks
             total.l1_misses += 0 if policy.writes else passed
             counts_writes = policy.writes and self._hits[0] is None
@@ -151,7 +155,7 @@ class LaunchTraffic:
         for stream, blocks, use, mix, share in zip(
             self._streams, self._blocks, self._l1(workgroup), self._mixes, self._in_range, strict=True
         ):
-            times = len(stream.trips) * float(share.mean()) * self._count
+            times = len(stream.trips) * float(share @ standing_for(len(share), self._activity))
             size, count = times * int(blocks.sizes.sum()), times * len(blocks.sizes)
             add(
                 stream.buffer,
@@ -181,11 +185,13 @@ class LaunchTraffic:
             self._uses[workgroup] = through_l1(self._streams, self._lines, cached, workgroup, memory.line, capacity)
         return self._uses[workgroup]
 
-    def _simulate(self, streams: dict[int, Stream], durations: Floats, warm: bool | None) -> None:
+    def _simulate(self, streams: dict[int, Stream], durations: Floats, activity: Floats, warm: bool | None) -> None:
         if not streams:
             return
         blocks, policies = [self._blocks[at] for at in streams], [self._policies[at] for at in streams]
-        done = through_caches(list(streams.values()), blocks, policies, durations, self._resident, self._machine, warm)
+        done = through_caches(
+            list(streams.values()), blocks, policies, durations, activity, self._resident, self._machine, warm
+        )
         pools: defaultdict[Hashable, list[int]] = defaultdict(list)
         for row, (at, stream) in enumerate(streams.items()):
             self._in_range[at] = done.in_range[row]

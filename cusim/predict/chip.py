@@ -41,6 +41,7 @@ class ChipEstimate:
     tb_per_s: dict[str, float]  # the traffic that reaches "l2", "llc" and "hbm"
     buffers: list[BufferTraffic]
     limit: str  # "units", or the level whose bandwidth sets the time
+    guesses: tuple[str, ...]  # for the missing arguments on which the time depends
 
 
 def time_launch(grid: Grid) -> tuple[Timeline, ChipEstimate]:
@@ -94,10 +95,11 @@ class _Demand:
         self._flops = workload.problem.flops if workload.problem else flops
         self._fixed = self._chip.launch_us * 1e-6
         # A chip of several dies writes its L2s back before the next kernel may start.
-        cost = grid.machine.memory.write_back_cost
-        dirty = min(total.llc_written, DIRTY_SHARE * self._chip.l2_size * self._chip.dies)
-        self._drain = dirty * cost / level_rates(grid.machine, 1)["llc"] * (self._chip.dies > 1)
-        self._surcharge = {"l2": 0.0, "llc": total.llc_written * (cost - 1), "hbm": total.hbm_written * (cost - 1)}
+        extra = grid.machine.memory.write_back_cost - 1
+        self._surcharge = {"l2": 0.0, "llc": total.llc_partial * extra, "hbm": total.hbm_partial * extra}
+        dirty = min(DIRTY_SHARE * self._chip.l2_size * self._chip.dies / max(total.llc_written, 1), 1)
+        writing = (total.llc_written + self._surcharge["llc"]) / level_rates(grid.machine, 1)["llc"]
+        self._drain = dirty * writing * (self._chip.dies > 1)
 
     def first_guess(self) -> float:
         grid = self._grid
@@ -148,4 +150,5 @@ class _Demand:
             tb_per_s={name: size / seconds / 1e12 for name, size in self._bytes.items()},
             buffers=self._buffers,
             limit=level if moving >= _SATURATED * running else "units",
+            guesses=grid.launch.guesses,
         )

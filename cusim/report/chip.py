@@ -10,21 +10,30 @@ from cusim.words import counted
 
 NO_GRID = "The time of the launch needs its grid: give --arg grid_x=N, and grid_y and grid_z if it has them."
 
+_NAMED_GUESSES = 4
 LEVELS = {"l2": "L2", "llc": "last-level cache", "hbm": "HBM"}
 _CLOCKS = {"given": "as given", "peak": "the peak", "sustained": "what the power limit allows"}
 _PHASES = {"launch": "launch", "start": "before the loop", "loop": "loop", "end": "after it", "idle": "idle units"}
+_WITH_NO_LOOP = {"launch": "launch", "loop": "workgroups", "end": "after them", "idle": "idle units"}
 
 
 def microseconds(seconds: float) -> str:
     return f"{1e6 * seconds:,.{1 if seconds >= 1e-5 else 2}f}"
 
 
+def guesses_in_words(estimate: ChipEstimate) -> str:
+    named, rest = estimate.guesses[:_NAMED_GUESSES], len(estimate.guesses) - _NAMED_GUESSES
+    return f"the time holds only if {'; '.join(named)}" + f"; and {rest} more" * (rest > 0)
+
+
 def chip_facts(estimate: ChipEstimate) -> Facts:
     tflops = f", {estimate.tflops:,.{0 if estimate.tflops >= 10 else 2}f} TFLOPS" if estimate.tflops else ""
-    phases = (f"{_PHASES[name]} {percent(time / estimate.seconds, 0)}" for name, time in estimate.phases.items())
+    names = _PHASES if estimate.phases["start"] else _WITH_NO_LOOP
+    phases = (f"{words} {percent(estimate.phases[name] / estimate.seconds, 0)}" for name, words in names.items())
     levels = (f"{LEVELS[level]} {rate:.2f} TB/s" for level, rate in estimate.tb_per_s.items() if rate)
     rows = [
         ("Time", f"{microseconds(estimate.seconds)} us{tflops}"),
+        *[("Arguments missing", guesses_in_words(estimate))] * bool(estimate.guesses),
         ("Where it goes", ", ".join(phases)),
         (
             "Grid",

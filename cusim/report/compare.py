@@ -6,7 +6,7 @@ from cusim.analysis.idle import Cause
 from cusim.analysis.limit import CAUSE_NAMES, unit_loads
 from cusim.analysis.summary import Summary
 from cusim.predict.chip import ChipEstimate
-from cusim.report.chip import NO_GRID, microseconds
+from cusim.report.chip import NO_GRID, guesses_in_words, microseconds
 from cusim.report.run import assumptions_block, evidence, shared_pace
 from cusim.report.tables import Block, Facts, Table, number, percent
 
@@ -33,6 +33,11 @@ def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | 
         *[_UNLIKE] * (len({each.loop.flops for each in summaries if each.loop}) > 1),
         *[NO_GRID]
         * any(chip is None and each.occupancy.limiters != () for chip, each in zip(chips, summaries, strict=True)),
+        *(
+            f"{name} lacks arguments: {guesses_in_words(chip)}."
+            for name, chip in zip(names, chips, strict=True)
+            if chip and chip.guesses
+        ),
         *([idle] if idle.rows else []),
         Facts([(each.name, each.limit) for each in summaries]),
         *assumptions_block([text if who == names else f"{', '.join(who)}: {text}" for text, who in notes.items()]),

@@ -41,7 +41,15 @@ def sweep_blocks(title: str, axes: Axes, rows: Sequence[Row]) -> list[Block]:
     count = counted(sum(not row["feasible"] for row in rows), "infeasible point")
     table = Table([*axes, *headers], cells, "l" * len(axes), title)
     lacks_grid = any(row["feasible"] and not row["seconds"] for row in rows)
-    return [table, *[NO_GRID] * lacks_grid, *bullets(f"{count}:", (f"({n}) {reason}" for reason, n in reasons.items()))]
+    guesses = dict.fromkeys(
+        f"Arguments are missing: times hold only if {row['guesses']}." for row in rows if row["guesses"]
+    )
+    return [
+        table,
+        *[NO_GRID] * lacks_grid,
+        *guesses,
+        *bullets(f"{count}:", (f"({n}) {reason}" for reason, n in reasons.items())),
+    ]
 
 
 def check_table_path(path: Path) -> None:

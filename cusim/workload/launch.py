@@ -41,7 +41,9 @@ class Launch:
     workload_of: Callable[[int], Workload]  # the Workload of that workgroup
     then: "Launch | None" = None  # a second kernel whose time belongs to this one: the sum over a split K
     has_grid: bool = True  # if not, this is one workgroup, or one unit of a trace, of a launch that is not known
+    accesses: NDArray[np.int64] | None = None  # by workgroup, if `work` does not show how much memory each moves
     shown: int | None = None  # the workgroup that the user asked to see
+    guesses: tuple[str, ...] = ()  # for the arguments that were not given, and on which paths or addresses depend
 
     @staticmethod
     def without_grid(workload: Workload, streams: Iterable[Stream]) -> "Launch":

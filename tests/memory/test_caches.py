@@ -54,6 +54,16 @@ def test_a_long_loop_finds_the_half_line_that_the_trip_before_brought():
     assert found.l2_hit == pytest.approx(0.5, abs=0.07)
 
 
+@pytest.mark.parametrize(("workgroups", "l2", "llc"), [(1 << 14, 1, 1), (1 << 17, 0, 1), (1 << 20, 0, 0)])
+def test_the_workgroups_beyond_the_sample_fill_the_caches_too(workgroups, l2, llc):
+    found = traffic(np.arange(workgroups) * KIB, 1, warm=True)
+    assert (found.l2_hit, found.llc_hit) == pytest.approx((l2, llc), abs=0.02)
+
+
+def test_what_all_workgroups_of_a_large_grid_share_comes_from_hbm_once():
+    assert traffic(np.zeros(1 << 20, int), 64).hbm_bytes == pytest.approx(64 * KIB, rel=0.05)
+
+
 def test_l1_serves_the_lines_that_one_workgroup_reads_again():
     found = traffic(WORKGROUP * MIB, 64, stride=512)
     assert (found.l1_hit, found.l2_hit) == pytest.approx((0.5, 0), abs=0.03)

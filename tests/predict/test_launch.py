@@ -98,6 +98,23 @@ def test_a_kernel_with_no_grid_says_what_is_missing():
     assert "--arg grid_x=N" in done.out
 
 
+def test_a_copy_that_no_cache_holds_goes_at_the_rate_of_hbm():
+    found = chip(CASES / "launch" / "copy.s", waves=4, args={"grid_x": 1 << 18, "pitch": 4096})
+    assert found["seconds"] == pytest.approx(2**31 / level_rates(load_machine("mi355x"), 1)["hbm"], rel=0.1)
+    assert (found["limit"], list(found["guesses"])) == ("hbm", [])
+
+
+def test_workgroups_that_end_at_once_move_nothing_however_late_in_the_grid():
+    found = chip(CASES / "launch" / "copy.s", waves=4, args={"grid_x": 1 << 19, "pitch": 4096})
+    assert sum(each["hbm_bytes"] for each in found["buffers"]) == pytest.approx(2**31, rel=0.05)
+
+
+def test_a_missing_stride_is_named_next_to_the_time():
+    lines = str(cusim.run(CASES / "launch" / "copy.s", waves=4, args={"grid_x": 256})).splitlines()
+    after_time = lines[1 + next(at for at, line in enumerate(lines) if line.startswith("  Time"))]
+    assert "--arg pitch=N" in after_time
+
+
 def test_an_unaligned_wide_lds_read_takes_a_cycle_for_each_lane():
     assert cusim.run(CASES / "timing" / "unaligned-lds.s", waves=1, memory="l2").cycles_per_iteration == pytest.approx(
         64 * 64, rel=0.01

@@ -67,6 +67,13 @@ class GridRun:
         self._mixer = np.cumprod(np.full(len(start.ids), 0x5851_F42D_4C95_7F2D))  # tells arrays apart by a dot product
         self._run(start)
 
+    def accesses(self) -> Numbers:
+        """How many global accesses with known addresses each workgroup executes."""
+        counts = np.zeros_like(self.work)
+        for spread, times in Counter(access.spread for each in self.executions.values() for access in each).items():
+            counts[spread.ids] += times
+        return counts
+
     def _run(self, start: Cohort) -> None:
         """The cohort that is earliest in the code goes first, so that those that have parted meet again."""
         waiting, executed = {self._kernel.entry.start: start}, 0

@@ -4,7 +4,8 @@ import math
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from cusim.emulator.grid.runs import StreamMaker
 from cusim.emulator.paths.compiled import walk_kernel
 from cusim.emulator.paths.kernel_args import BLOCK_SIZES, GRID_SIZES, WORKGROUP_IDS, Values, given_size
 from cusim.emulator.paths.streams import by_placeholders, first_address, walked_streams
-from cusim.emulator.paths.walk import MemoryUse, Walk
+from cusim.emulator.paths.walk import SCRATCH, MemoryUse, Walk
 from cusim.emulator.paths.workgroup import WalkedWorkgroup
 from cusim.isa.instruction import MEMORY_KINDS, Kind
 from cusim.isa.kernel import Kernel
@@ -25,10 +26,8 @@ from cusim.words import name_lines
 from cusim.workload import Wave, Workload
 from cusim.workload.launch import SCRATCH_BUFFER, Launch, Stream
 
-_FIRST, _SAMPLED = (
-    12_288,
-    4_096,
-)  # workgroups that are evaluated: the first for their addresses, and more for their work
+_FIRST = 12_288  # workgroups whose addresses are evaluated
+_SAMPLED = 4_096  # more, for their work alone
 _LONGER = 1.05  # a workgroup with this much more work than the first may run accesses that the first does not
 
 
@@ -58,7 +57,8 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
         runs = {
             wave: _evaluated(kernel, *first, wave, _ids(numbers, grid)) for wave in _one_wave_of_each_part(first[1])
         }
-    work = runs[0].work[np.minimum(np.searchsorted(numbers, np.arange(count)), len(numbers) - 1)]
+    nearest = np.minimum(np.searchsorted(numbers, np.arange(count)), len(numbers) - 1)
+    work = runs[0].work[nearest]
     longest = int(numbers[np.argmax(runs[0].work)])
     sources = [first, walked(longest)] if work[longest] > _LONGER * work[0] else [first]
     streams, unknown = _streams(sources, runs, min(count, _FIRST))
@@ -66,7 +66,20 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
     assumptions = first[0].assumptions + tuple(notes if unknown else ())
     chosen = [int(args.get(name, 0)) for name in WORKGROUP_IDS]  # type: ignore[call-overload]
     shown = int(np.ravel_multi_index(chosen, grid, "clip", "F")) if args.keys() & WORKGROUP_IDS else None
-    return Launch(tuple(streams), work, lambda at: replace(walked(at)[0], assumptions=assumptions), shown=shown)
+    return Launch(
+        tuple(streams),
+        work,
+        lambda at: replace(walked(at)[0], assumptions=assumptions),
+        accesses=np.sum([run.accesses() for run in runs.values()], axis=0)[nearest] if count > _FIRST else None,
+        shown=shown,
+        guesses=_guesses(sources[-1][1]),
+    )
+
+
+def _guesses(group: WalkedWorkgroup) -> tuple[str, ...]:
+    uses = (use for walk in group.walks for each in walk.memory_uses.values() for use in each)
+    in_addresses = (use.placeholders for use in uses if use.placeholders != SCRATCH)
+    return group.finder.given.guessed_numbers(reduce(or_, in_addresses, group.finder.assumed))
 
 
 def _ids(numbers: Numbers, grid: Size) -> tuple[Numbers, ...]:

@@ -177,6 +177,10 @@ class KernelArgs:
     def is_guessed_number(self, unknown: int) -> bool:
         return bool(unknown & self._numbers & PLACEHOLDERS)
 
+    def guessed_numbers(self, placeholders: int) -> tuple[str, ...]:
+        """A clause for each of `placeholders` that is no pointer."""
+        return tuple(self.assumptions(placeholders & self._numbers))
+
     def assumptions(self, placeholders: int) -> Iterator[str]:
         """A clause for each of `placeholders`."""
         return (

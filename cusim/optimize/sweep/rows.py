@@ -24,7 +24,7 @@ METRICS = {
     "lds_used": "bytes of LDS for a workgroup",
     "instructions_simulated": "instructions simulated",
 }
-COLUMNS = ("feasible", *METRICS, "limit", "reason")
+COLUMNS = ("feasible", *METRICS, "limit", "reason", "guesses")
 
 
 def result_row(summary: Summary, chip: ChipEstimate | None, resources: Resources | None) -> Row:
@@ -35,6 +35,7 @@ def result_row(summary: Summary, chip: ChipEstimate | None, resources: Resources
         row |= {"cycles_per_iteration": loop.cycles_per_iteration, "mfma_per_iteration": loop.mfma_per_iteration}
     if chip:
         row |= {key: getattr(chip, key) for key in ("tflops", "seconds", "clock_mhz", "l2_hit", "llc_hit")}
+        row["guesses"] = "; ".join(chip.guesses) or None
     if resources:
         row |= {"registers": resources.vgprs + resources.agprs, "lds_used": resources.lds_bytes}
     return row | {"limit": summary.limit}
