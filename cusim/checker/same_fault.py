@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from cusim.checker.findings import Fault, Finding, Insertion, Site, Span
 from cusim.isa.instruction import Instruction, Kind
@@ -13,16 +14,15 @@ _LONGEST_COPY = 2000  # instructions from the first of a finding to the second
 
 def merge_same_faults(findings: Iterable[Finding], code: Sequence[Instruction], *, compiled: bool) -> list[Finding]:
     """Each keeps the instructions and the launch of the first that it merges."""
-    merged: list[Finding] = []
-    places: dict[Hashable, int] = {}
+    faults: list[tuple[Finding, set[Hashable]]] = []
     for finding in findings:
-        keys: list[Hashable] = [(finding.fault, finding.harmless, key) for key in _identities(finding, code, compiled)]
-        keys += _race_identities(finding) if compiled else ()
-        at = next((places[key] for key in keys if key in places), len(merged))
-        merged[at : at + 1] = [_merged(merged[at], finding) if at < len(merged) else finding]
-        for key in keys:
-            places.setdefault(key, at)
-    return merged
+        keys: set[Hashable] = {(finding.fault, finding.harmless, key) for key in _identities(finding, code, compiled)}
+        keys.update(_race_identities(finding) if compiled else ())
+        same = [at for at, (_, known) in enumerate(faults) if not keys.isdisjoint(known)]
+        members = [faults.pop(at) for at in reversed(same)][::-1]
+        merged = reduce(_merged, [*(each for each, _ in members), finding])
+        faults.insert(min(same, default=len(faults)), (merged, keys.union(*(known for _, known in members))))
+    return [finding for finding, _ in faults]
 
 
 def _identities(finding: Finding, code: Sequence[Instruction], compiled: bool) -> Iterator[Hashable]:

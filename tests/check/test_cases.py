@@ -60,6 +60,16 @@ def test_a_single_file(name, options, faults, harmless):
     assert [types(name, key, **options) for key in ("findings", "harmless")] == [faults, harmless]
 
 
+def test_two_missing_barriers_stay_two_findings(tmp_path):
+    (path := tmp_path / "two.s").write_text(
+        "v_lshlrev_b32 v1, 2, v0\nv_xor_b32 v2, 256, v1\n"
+        "ds_write_b32 v1, v0\ns_waitcnt 0\nds_read_b32 v3, v2\ns_waitcnt 0\ns_barrier\n"
+        "ds_write_b16 v1, v3 offset:4096\ns_waitcnt 0\nds_read_b32 v4, v2 offset:4096\ns_waitcnt 0\n"
+        "global_store_dword v1, v4, s[0:1]\ns_endpgm\n"
+    )
+    assert types(path, waves=2) == [RAW, RAW]
+
+
 def test_run_enters_a_loop_whose_count_is_in_memory():
     assert cusim.run(CASES / "paths/count-in-memory-good.s", memory="l2").to_dict()["mfma_per_iteration"] == 1
 

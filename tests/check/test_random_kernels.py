@@ -6,7 +6,9 @@ from cusim.machine.load import load_machine
 from tests.check.random_kernels import compile_kernels, racing_launch
 
 # 15 chooses its addresses by lane. 37 races only if a loop ends on one of its stages and two branches then agree.
-SEEDS = (0, 1, 4, 6, 8, 9, 10, 15, 37)
+# 59 computes an address in both arms of a per-lane if, of which it skips one.
+# 81 races only after an even number of trips.
+SEEDS = (0, 1, 4, 6, 8, 15, 37, 59, 81)
 
 
 def test_a_result_that_depends_on_timing_is_a_race_and_barriers_make_it_clean(clang, tmp_path):

@@ -82,7 +82,8 @@ class AccessTable:
         varying = [
             number for number in numbers if support[number] & ~terms.lane_tests or isinstance(uses[number].base, Term)
         ]
-        ranges = {number: each for number in varying if (each := self._data_range(number, walk.valuation))}
+        with_values = [Valuation(terms, walk.valuation.settled().values, seed) for seed in range(_LANE_DATA_SAMPLES)]
+        ranges = {number: each for number in varying if (each := self._data_range(number, walk, with_values))}
         unbounded = {number for number, reach in ranges.items() if reach.stop > DROPPED_LDS}
         free = reduce(or_, (support[number] for number in varying if number not in unbounded), 0)
         samples = [walk.valuation, *self._samples(walk, free)]
@@ -129,16 +130,23 @@ class AccessTable:
             return []
         return [dict(zip(tests, each, strict=True)) for each in product((ALL_LANES, 0), repeat=len(tests))]
 
-    def _data_range(self, number: int, valuation: Valuation) -> Reach | None:
-        """The bytes that an access may touch with any data in its lanes, if its addresses depend on that."""
+    def _data_range(self, number: int, walk: SymbolicWalk, with_values: Sequence[Valuation]) -> Reach | None:
+        """The bytes that an access may touch with any data in its lanes, if its addresses depend on that.
+
+        They may only seem to: where a branch skips an arm that has no lanes, its register keeps some old data in none.
+        """
         use, terms = self._program.memory.uses[number], self._program.terms
-        if not use.place or not support_of([use.base]) & (LANE_DATA | terms.lane_tests) or self._choices(use):
+        support = support_of([use.base])
+        if not use.place or not support & (LANE_DATA | terms.lane_tests) or self._choices(use):
             return None
-        if (extent := _extent(use, self._seen(use, self._data_samples[-1:]))).stop > DROPPED_LDS:
+        samples = self._data_samples if support == LANE_DATA else with_values
+        if (extent := _extent(use, self._seen(use, samples[-1:]))).stop > DROPPED_LDS:
             return extent
-        tests = list(terms.variables(support_of([use.base]) & terms.lane_tests))
-        extremes = [valuation.trying(dict.fromkeys(tests, each)) for each in (0, ALL_LANES) if tests]
-        return _by_lane(use, self._seen(use, [*self._data_samples, valuation, *extremes]))
+        tests = list(terms.variables(support & terms.lane_tests))
+        changed = [tests, *([test] for test in tests[:_FEW_TESTS])] if tests else []
+        trials = (walk.valuation.trying(dict.fromkeys(some, lanes)) for some in changed for lanes in (0, ALL_LANES))
+        seen = self._seen(use, [*samples, *(each for each in trials if walk.decisions.hold(each, tests))])
+        return _by_lane(use, seen) if len({base for base, _ in seen}) > 1 else None
 
     def _range(self, number: int, samples: Sequence[Valuation], by_data: Reach | None) -> Reach | None:
         """The bytes that an access may touch, unless it has few addresses."""

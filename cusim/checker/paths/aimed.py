@@ -67,6 +67,7 @@ class Obstacle(NamedTuple):
 
     taken: int  # edges of the route before that
     needed: list[Decision]  # for the route up to there and that edge; empty if the wave had no choice
+    left_loop: bool  # on those edges
 
 
 class RouteWalk(AimedWalk):
@@ -96,7 +97,8 @@ class RouteWalk(AimedWalk):
                 self.arrived = taken + 1 == len(self._route.edges)
             elif not self.obstacle or taken > self.obstacle.taken:
                 needed = [*path.decisions[before:], (branch.condition, wanted[1])] if branch else []
-                self.obstacle = Obstacle(taken, needed)
+                left_loop = any(self.program.forks[block].leaves == way for block, way in self._route.edges[:taken])
+                self.obstacle = Obstacle(taken, needed, left_loop)
 
     def may_start(self, path: WavePath, position: int) -> bool:
         """Whether the route is to be taken after this visit to its source."""

@@ -215,15 +215,24 @@ class PathSearch:
         return set()
 
     def _attempt(self, walk_from: Callable[[Valuation, Decisions], RouteWalk], near: Valuation) -> Obstacle | None:
-        """If earlier branches rule out the route, its own values are chosen first."""
+        """If earlier branches rule out the route, its own values are chosen first.
+
+        If the route rules itself out, that may be because it left a loop at the first chance. Then only the branches
+        that were in the way are chosen first, and the walk leaves the loop when they allow it.
+        """
         start: _Start | None = near, Decisions(self._program.terms)
-        obstacle = None
+        obstacle, in_the_way = None, []
         for _ in range(_ATTEMPTS):
-            if start:
-                self._walk(walk := walk_from(*start))
-                if walk.arrived or not walk.obstacle:
-                    return None
-                is_further = not obstacle or walk.obstacle.taken > obstacle.taken
-                obstacle = walk.obstacle
-                start = self._solved((), obstacle.needed, start[0]) if obstacle.needed and is_further else None
+            if not start:
+                break
+            self._walk(walk := walk_from(*start))
+            if walk.arrived or not walk.obstacle:
+                return None
+            if obstacle and walk.obstacle.taken <= obstacle.taken:
+                break
+            obstacle, near = walk.obstacle, start[0]
+            in_the_way += obstacle.needed[-1:]
+            start = self._solved((), obstacle.needed, near) if obstacle.needed else None
+            if not start and obstacle.needed and obstacle.left_loop:
+                start = self._solved((), in_the_way, near)
         return obstacle
