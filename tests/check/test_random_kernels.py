@@ -7,8 +7,8 @@ from tests.check.random_kernels import compile_kernels, racing_launch
 
 # 15 chooses its addresses by lane. 37 races only if a loop ends on one of its stages and two branches then agree.
 # 59 computes an address in both arms of a per-lane if, of which it skips one.
-# 81 races only after an even number of trips.
-SEEDS = (0, 1, 4, 6, 8, 15, 37, 59, 81)
+# 81 races only after an even number of trips, and 147 only at the address that an even count gives.
+SEEDS = (1, 4, 6, 8, 15, 37, 59, 81, 147)
 
 
 def test_a_result_that_depends_on_timing_is_a_race_and_barriers_make_it_clean(clang, tmp_path):

@@ -2,11 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from cusim.checker.paths.solver import Decision, candidates
 from cusim.checker.paths.suspects import Route
 from cusim.checker.paths.walk import Edge, SymbolicWalk, WavePath
 from cusim.emulator.symbolic.program import SymbolicKernel
+from cusim.emulator.symbolic.terms import Constant, Valuation, support_of
 
 _VARIANTS = 6  # of a block's addresses that each route is walked with. No pipeline has more stages
 
@@ -71,6 +74,28 @@ class History:
                 if addresses not in seen:
                     yield visit
 
+    def other_values(self, route: Route) -> Iterator[tuple[Valuation, Decision]]:
+        """Where arguments choose between a few addresses at an end of a route, those that its walks have ruled out.
+
+        Each comes with a condition that holds a new walk to it.
+        """
+        terms, passages = self._program.terms, list(self._passages(route, self._taken))
+        start, end = passages[0]
+        walk, ends = start.walk, (start, *islice(self._until_barrier(end, route.sink), 1))
+        for base in dict.fromkeys(base for visit in ends for base in walk.bases(visit.path, visit.position)):
+            variables = islice(terms.variables(support_of([base]) & ~terms.lane_tests), _VARIANTS)
+            trials = (
+                walk.valuation.trying({variable: value})
+                for variable in variables
+                if walk.decisions.on(variable)
+                for value in islice(candidates(variable, [], walk.valuation), 3 * _VARIANTS)
+            )
+            values = {trial(base): trial for trial in reversed(list(trials))}
+            for value in values if len(values) <= _VARIANTS else ():
+                if all(visit.walk.valuation(base) != value for visit, _ in passages):
+                    condition = terms.term(_equal, (base, value), support_of([base]))
+                    yield values[value].settled(), (condition, 1)
+
     def _passages(
         self, route: Route, taken: Iterable[tuple[str, SymbolicWalk, WavePath]]
     ) -> Iterator[tuple[Visit, Visit]]:
@@ -92,6 +117,10 @@ class History:
                 yield after._replace(position=position)
             if met and each in self._program.blocks.at_barrier:
                 return
+
+
+def _equal(first: Constant, second: Constant) -> int:
+    return int(first == second)
 
 
 def _as_text(edges: Iterable[Edge]) -> str:

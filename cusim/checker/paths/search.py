@@ -1,6 +1,6 @@
 """Chooses the walks that cover a kernel. Their number follows its edges, not its paths."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
 from random import Random
 
@@ -208,19 +208,27 @@ class PathSearch:
             near = history.closest(route) or self.walks[0]
             if obstacle := self._attempt(partial(RouteWalk, progress, route=route), near.valuation):
                 return {route.edges[: obstacle.taken + 1]}
-        for visit in history.other_variants(route) if history.has_taken(route) else ():
+        if not history.has_taken(route):
+            return set()
+        for valuation, decision in history.other_values(route):
+            if not progress.is_spent and (*key, decision) not in self._retried:
+                self._retried.add((*key, decision))
+                self._attempt(partial(RouteWalk, progress, route=route), valuation, [decision])
+        for visit in history.other_variants(route):
             if not progress.is_spent and (*key, visit) not in self._retried:
                 self._retried.add((*key, visit))
                 self._attempt(partial(VariantWalk, progress, route=route, visit=visit), visit.walk.valuation)
         return set()
 
-    def _attempt(self, walk_from: Callable[[Valuation, Decisions], RouteWalk], near: Valuation) -> Obstacle | None:
+    def _attempt(
+        self, walk_from: Callable[[Valuation, Decisions], RouteWalk], near: Valuation, kept: Sequence[Decision] = ()
+    ) -> Obstacle | None:
         """If earlier branches rule out the route, its own values are chosen first.
 
         If the route rules itself out, that may be because it left a loop at the first chance. Then only the branches
         that were in the way are chosen first, and the walk leaves the loop when they allow it.
         """
-        start: _Start | None = near, Decisions(self._program.terms)
+        start: _Start | None = near, Decisions(self._program.terms, kept)
         obstacle, in_the_way = None, []
         for _ in range(_ATTEMPTS):
             if not start:
@@ -232,7 +240,7 @@ class PathSearch:
                 break
             obstacle, near = walk.obstacle, start[0]
             in_the_way += obstacle.needed[-1:]
-            start = self._solved((), obstacle.needed, near) if obstacle.needed else None
+            start = self._solved(kept, obstacle.needed, near) if obstacle.needed else None
             if not start and obstacle.needed and obstacle.left_loop:
-                start = self._solved((), in_the_way, near)
+                start = self._solved(kept, in_the_way, near)
         return obstacle

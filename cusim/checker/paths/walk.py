@@ -11,7 +11,7 @@ from cusim.checker.paths.solver import Decision, Decisions, Solver
 from cusim.emulator.jumps import endless
 from cusim.emulator.paths.branches import ASSUMED_TRIPS, is_loop_body
 from cusim.emulator.symbolic.program import SymbolicKernel
-from cusim.emulator.symbolic.terms import LANE_DATA, Term, Valuation, support_of
+from cusim.emulator.symbolic.terms import LANE_DATA, Term, Valuation, Value, support_of
 from cusim.emulator.symbolic.wave import SymbolicWave
 
 Edge = tuple[int, int]  # a block that ends in a conditional branch, and the outcome of its condition
@@ -67,11 +67,15 @@ class SymbolicWalk:
         self.valuation = found or self.valuation
         return found is not None
 
-    def addresses(self, path: WavePath, position: int) -> Hashable:
-        """Equal for two executions of a block by one wave if they have the same LDS addresses, lane data aside."""
+    def bases(self, path: WavePath, position: int) -> list[Value]:
+        """Of the LDS accesses in one of a path's blocks, except those that lane data decides."""
         start, stop, *_ = *path.uses_before[position : position + 2], len(path.state.uses)
         bases = (self.program.memory.uses[number].base for number in path.state.uses[start:stop] if number >= 0)
-        return tuple(self.valuation(base) for base in bases if not support_of([base]) & LANE_DATA)
+        return [base for base in bases if not support_of([base]) & LANE_DATA]
+
+    def addresses(self, path: WavePath, position: int) -> Hashable:
+        """Equal for two executions of a block by one wave if those accesses have the same addresses."""
+        return tuple(map(self.valuation, self.bases(path, position)))
 
     def run(self, waves: int) -> None:
         """The waves take turns, from barrier to barrier, so that each sees which LDS bytes the others have written."""
