@@ -62,6 +62,8 @@ def main() -> None:
     parser.add_argument("names", nargs="+", help="of the parameters, such as chip.launch_us")
     args = parser.parse_args()
     launches = [each for each in timed_launches(args.table, EACH, SEED) if each.gpu == args.gpu and not each.held_out]
+    if not launches:
+        parser.error(f"{args.table} has no launch on {args.gpu}")
     timed = [(each.us, Grid(*each.load(args.clone), each.options)) for each in launches]
     for name, value in fit(timed, args.gpu, args.names).items():
         print(f"{name} = {value}")
