@@ -41,7 +41,7 @@ class ChipEstimate:
     tb_per_s: dict[str, float]  # the traffic that reaches "l2", "llc" and "hbm"
     buffers: list[BufferTraffic]
     limit: str  # "units", or the level whose bandwidth sets the time
-    guesses: tuple[str, ...]  # for the missing arguments on which the time depends
+    guesses: tuple[str, ...]  # for the missing arguments and trip counts on which the time depends
 
 
 def time_launch(grid: Grid) -> tuple[Timeline, ChipEstimate]:

@@ -33,7 +33,7 @@ def chip_facts(estimate: ChipEstimate) -> Facts:
     levels = (f"{LEVELS[level]} {rate:.2f} TB/s" for level, rate in estimate.tb_per_s.items() if rate)
     rows = [
         ("Time", f"{microseconds(estimate.seconds)} us{tflops}"),
-        *[("Arguments missing", guesses_in_words(estimate))] * bool(estimate.guesses),
+        *[("Guessed", guesses_in_words(estimate))] * bool(estimate.guesses),
         ("Where it goes", ", ".join(phases)),
         (
             "Grid",

@@ -34,7 +34,7 @@ def compare_blocks(summaries: Sequence[Summary], chips: Sequence[ChipEstimate | 
         *[NO_GRID]
         * any(chip is None and each.occupancy.limiters != () for chip, each in zip(chips, summaries, strict=True)),
         *(
-            f"{name} lacks arguments: {guesses_in_words(chip)}."
+            f"{name}: {guesses_in_words(chip)}."
             for name, chip in zip(names, chips, strict=True)
             if chip and chip.guesses
         ),

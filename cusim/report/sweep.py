@@ -41,9 +41,7 @@ def sweep_blocks(title: str, axes: Axes, rows: Sequence[Row]) -> list[Block]:
     count = counted(sum(not row["feasible"] for row in rows), "infeasible point")
     table = Table([*axes, *headers], cells, "l" * len(axes), title)
     lacks_grid = any(row["feasible"] and not row["seconds"] for row in rows)
-    guesses = dict.fromkeys(
-        f"Arguments are missing: times hold only if {row['guesses']}." for row in rows if row["guesses"]
-    )
+    guesses = dict.fromkeys(f"The times hold only if {row['guesses']}." for row in rows if row["guesses"])
     return [
         table,
         *[NO_GRID] * lacks_grid,

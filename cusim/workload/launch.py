@@ -43,7 +43,7 @@ class Launch:
     has_grid: bool = True  # if not, this is one workgroup, or one unit of a trace, of a launch that is not known
     accesses: NDArray[np.int64] | None = None  # by workgroup, if `work` does not show how much memory each moves
     shown: int | None = None  # the workgroup that the user asked to see
-    guesses: tuple[str, ...] = ()  # for the arguments that were not given, and on which paths or addresses depend
+    guesses: tuple[str, ...] = ()  # for missing arguments and unknown trip counts, where they matter
 
     @staticmethod
     def without_grid(workload: Workload, streams: Iterable[Stream]) -> "Launch":

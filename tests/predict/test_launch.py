@@ -115,6 +115,16 @@ def test_a_missing_stride_is_named_next_to_the_time():
     assert "--arg pitch=N" in after_time
 
 
+def test_a_trip_count_from_memory_is_named_as_a_guess(tmp_path):
+    loop = "s_load_dword s9, s[6:7], 0\ns_waitcnt lgkmcnt(0)\n"
+    loop += ".Lagain:\ns_sub_u32 s9, s9, 1\ns_cmp_lg_u32 s9, 0\ns_cbranch_scc1 .Lagain\n"
+    (path := tmp_path / "k.s").write_text(
+        (CASES / "launch" / "copy.s").read_text().replace(".Ldone:", loop + ".Ldone:")
+    )
+    (guess,) = chip(path, waves=4, args={"grid_x": 256, "pitch": 4096})["guesses"]
+    assert "runs 64 times" in guess
+
+
 def test_an_unaligned_wide_lds_read_takes_a_cycle_for_each_lane():
     assert cusim.run(CASES / "timing" / "unaligned-lds.s", waves=1, memory="l2").cycles_per_iteration == pytest.approx(
         64 * 64, rel=0.01

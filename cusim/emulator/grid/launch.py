@@ -79,7 +79,10 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
 def _guesses(group: WalkedWorkgroup) -> tuple[str, ...]:
     uses = (use for walk in group.walks for each in walk.memory_uses.values() for use in each)
     in_addresses = (use.placeholders for use in uses if use.placeholders != SCRATCH)
-    return group.finder.given.guessed_numbers(reduce(or_, in_addresses, group.finder.assumed))
+    given, trips = group.finder.given, group.finder.guessed_trips()
+    if trips and (names := list(dict.fromkeys(given.unknown_arguments()))):
+        trips[-1] += f" (--arg NAME=N gives any of {', '.join(names)})"
+    return (*given.guessed_numbers(reduce(or_, in_addresses, group.finder.assumed)), *trips)
 
 
 def _ids(numbers: Numbers, grid: Size) -> tuple[Numbers, ...]:

@@ -76,15 +76,24 @@ class PathFinder:
 
     def assumptions(self) -> Iterator[str]:
         """Sentences for all its guesses."""
-        kernel, lines = self.kernel, defaultdict[str, list[int]](list)
+        kernel = self.kernel
         if kernel.fragment and starts_from_ids(kernel):
             yield "v0 is taken to hold the work-item id, as it does when a kernel starts."
         if is_loop_body(kernel):
             yield f"The code has no loop and no end, so it is taken as the body of {ASSUMED_TRIPS} trips."
-        for index, clause in sorted(self.guesses.items()):
-            lines[clause].append(kernel.code[index].line)
-        if clauses := [clause.format(name_lines(each)) for clause, each in lines.items()]:
+        if clauses := self._clauses(self.guesses):
             yield f"The path depends on unknown values. Assumed: {'; '.join(clauses)}."
+
+    def guessed_trips(self) -> list[str]:
+        """Clauses for the loops that it has run at length with no count to go by."""
+        ending = f" {ASSUMED_TRIPS} times"
+        return self._clauses({index: clause for index, clause in self.guesses.items() if clause.endswith(ending)})
+
+    def _clauses(self, guesses: dict[int, str]) -> list[str]:
+        lines = defaultdict[str, list[int]](list)
+        for index, clause in sorted(guesses.items()):
+            lines[clause].append(self.kernel.code[index].line)
+        return [clause.format(name_lines(each)) for clause, each in lines.items()]
 
     def walk(self, number: int) -> Walk:
         kernel, walk = self.kernel, Walk(self.tables, number)

@@ -181,6 +181,14 @@ class KernelArgs:
         """A clause for each of `placeholders` that is no pointer."""
         return tuple(self.assumptions(placeholders & self._numbers))
 
+    def unknown_arguments(self) -> list[str]:
+        """The declared numbers that have no value at all, by name or position."""
+        return [
+            argument.name or str(index)
+            for index, argument in enumerate(self._declared)
+            if self._unknown[argument.offset] & NO_VALUE
+        ]
+
     def assumptions(self, placeholders: int) -> Iterator[str]:
         """A clause for each of `placeholders`."""
         return (
