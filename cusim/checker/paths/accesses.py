@@ -66,6 +66,7 @@ class AccessTable:
         self.ranged_by = 0  # the support of the addresses that have ranges
         self.contents: dict[int, Lanes] = {}
         self.groups: dict[tuple[tuple[Segment, ...], ...], Witness] = {}
+        self._by_arguments: set[int] = set()  # the accesses whose addresses depend on variables
         self._numbers: dict[Hashable, int] = {}
         self._segments: dict[Hashable, Segment] = {}
         self._possible: dict[tuple[Mask, Valuation], int] = {}  # the lanes of masks, for the samples of one walk
@@ -209,6 +210,8 @@ class AccessTable:
             reached = ((addresses < DROPPED_LDS) | below) & lanes_of(lanes)
             lds = np.where(reached, np.where(below, addresses - (1 << 32) + BELOW_LDS, addresses), -1).astype(np.int32)
             self._numbers[key] = len(self.accesses)
+            if lanes and support_of([use.base]) & ~(LANE_DATA | self._program.terms.lane_tests):
+                self._by_arguments.add(len(self.accesses))
             if extent:
                 self.ranges[len(self.accesses)] = extent
                 self.ranged_by |= support_of([use.base])
@@ -266,7 +269,9 @@ class AccessTable:
         self.groups[((Segment(steps, np.full_like(steps, NO_ACCESS)),),)] = Witness({})
 
     def span(self, number: int) -> tuple[int, int]:
-        """The bytes from and below which an access lies."""
+        """The bytes from and below which an access lies, on paths that are yet to be walked too."""
+        if number in self._by_arguments:
+            return 0, 1 << 30
         if number in self.ranges:
             return self.ranges[number][:2]
         access = self.accesses[number]
