@@ -106,7 +106,8 @@ def parse_toml(text: str, file: str, what: str, newest: int = 1) -> TomlFile:
         raise InputError(f"has no format version. Add `format = {newest}` as its first line.", file, 1)
     version = data.pop("format")
     if type(version) is not int or version < 1:
-        raise document.error(f"`format` must be a whole number, not {version!r}. Write `format = {newest}`.", "format")
+        meant = version if version in map(str, range(1, newest)) else newest
+        raise document.error(f"`format` must be a whole number, not {version!r}. Write `format = {meant}`.", "format")
     if version > newest:
         raise document.error(f"has {what} format {version}; this cusim reads up to {newest}. Upgrade cusim.", "format")
     kinds = [kind for kind, (keys, _) in _KINDS.items() if keys & data.keys()]

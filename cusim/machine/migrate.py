@@ -16,7 +16,7 @@ _NEW = {
     "unit": ("instruction_miss", "dispatch"),
     "lds": ("misaligned",),
     "memory": ("fill", "llc_queueing", "write_cost", "write_back_cost", "atomic_cost"),
-    "chip": ("l2_size", "llc_size", "hbm_ns", "valu_power", "l2_power", "llc_power", "hbm_power", "late_hits"),
+    "chip": ("l2_size", "llc_size", "hbm_ns", "late_hits"),  # a `dense_mhz` of format 1 holds all other power
 }
 
 
