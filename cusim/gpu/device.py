@@ -25,6 +25,7 @@ class Identity(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     name: str
     target: str  # gfx950, sm_90
     units: int
+    dies: int | None = None  # None where the runtime does not tell
     peak_mhz: int
     l2_bytes: int
     runtime: str  # the versions of the driver and of its Python bindings
@@ -78,6 +79,14 @@ class Device(ABC):
         """A new buffer with the bytes of `array`."""
         buffer = self.allocate(array.nbytes)
         self._write(buffer, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        return buffer
+
+    def tiled(self, array: NDArray[np.uint8], size: int) -> DeviceBuffer:
+        """A new buffer that is full of copies of `array`."""
+        buffer = self.allocate(size)
+        for start in range(0, size, len(array)):
+            part = array[: size - start]
+            self._write(DeviceBuffer(buffer.address + start, len(part)), part)
         return buffer
 
     def download(self, buffer: DeviceBuffer) -> NDArray[np.uint8]:

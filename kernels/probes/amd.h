@@ -75,6 +75,10 @@ struct Bench {
         wait<0, 0, 0>();
     }
 
+    template <int I, int OFFSET> DEVICE void store(const char* base, u32 lane_offset) {
+        asm volatile("global_store_dwordx4 %0, %1, %2" ::"v"(lane_offset + OFFSET), "v"(stored), "s"(base) : "memory");
+    }
+
     // The nops are the wait states between the last MFMA and a read of its result.
     DEVICE void drain() {
         asm volatile("s_waitcnt vmcnt(0) lgkmcnt(0)\n\ts_nop 15" ::: "memory");

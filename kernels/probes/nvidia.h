@@ -13,11 +13,12 @@ DEVICE u64 clock_now() { return clock64(); }
 struct Bench {
     u32 chunks[16][4], operands[12], values[8];
     float sums[16][4] = {};
-    u32 lds, chain, zero;
+    u32 lds, chain, flag, zero;
 
     DEVICE Bench(const u32* random, u32 zero) : zero(zero) {
         __shared__ __align__(1024) char shared[32768];
         chain = lds = u32(__cvta_generic_to_shared(shared)) + threadIdx.x % LANES * 16;
+        flag = __shfl_sync(~0u, lds, 0);  // so that ptxas keeps it in a register
         for (int i = 0; i < 64; ++i) chunks[i / 4][i % 4] = 0;
         for (int i = 0; i < 12; ++i) operands[i] = random[i];
         for (int i = 0; i < 8; ++i) values[i] = random[8 + i];
@@ -83,6 +84,30 @@ struct Bench {
                      : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
                      : "l"(base + ((to[3] & zero) | lane_offset))
                      : "memory");
+    }
+
+    template <int I, int OFFSET> DEVICE void store(const char* base, u32 lane_offset) {
+        asm volatile("st.global.v4.b32 [%0 + %1], {%2, %3, %4, %5};" ::"l"(base + lane_offset), "n"(OFFSET),
+                     "r"(operands[0]), "r"(operands[1]), "r"(operands[2]), "r"(operands[3])
+                     : "memory");
+    }
+    // As a GEMM stores its sums: four lanes fill 16 bytes of a line, and eight scatters the whole of it.
+    template <int I> DEVICE void scatter(const char* base) {
+        asm volatile("st.global.b32 [%0 + %1], %2;" ::"l"(base + (threadIdx.x / 4 * 128 + threadIdx.x % 4 * 4)),
+                     "n"(I * 16), "r"(operands[I])
+                     : "memory");
+    }
+
+    // As the flags of the generated kernels. The poll always succeeds.
+    template <int I> DEVICE void signal() {
+        __syncwarp();
+        if (threadIdx.x % LANES == 0) asm volatile("red.release.cta.shared.add.u32 [%0], 1;" ::"r"(flag) : "memory");
+        __syncwarp();
+    }
+    template <int I> DEVICE void poll() {
+        u32 seen;
+        do asm volatile("ld.acquire.cta.shared.b32 %0, [%1];" : "=r"(seen) : "r"(flag) : "memory");
+        while (__any_sync(~0u, seen < zero));
     }
 
     DEVICE void drain() { asm volatile("cp.async.wait_all;" ::: "memory"); }

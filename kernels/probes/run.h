@@ -1,20 +1,22 @@
 // What every microbenchmark shares: its arguments, its walk through memory, and its record.
-#define ARGUMENTS const char* data, u64* records, u32 trips, u32 start, u32 span, u32 share, u32 regions, u32 zero
+#define ARGUMENTS const char* data, u64* records, u32 trips, u32 start, u32 span, u32 zero
 
 constexpr u32 RING = 128 << 10;  // bytes of LDS that fetches fill in turn, where they go to LDS
 
-// Workgroups read `regions` regions of `span` bytes, and `share` neighbours read the same one. Each
-// fetch takes ROW bytes from each 128-byte line that it touches. The FETCHES of a trip take neighbouring lines, so that
-// they share one address. With STREAMS, rows lie far apart as in a large matrix, and a trip takes the next bytes of each.
-template <u32 ROW, u32 FETCHES, u32 THREADS, bool STREAMS> struct Walk {
+// Workgroup n runs on die n % DIES. Each die has regions of its own, of `span` bytes, and SHARE neighbours on it read
+// the same one. Each fetch takes ROW bytes from each 128-byte line that it touches. The FETCHES of a trip take
+// neighbouring lines, so that they share one address. With STREAMS, rows lie far apart as in a large matrix, a trip
+// takes the next bytes of each, and any row past LAST_ROW is that one again.
+template <u32 ROW, u32 FETCHES, u32 THREADS, bool STREAMS, u32 LAST_ROW, u32 SHARE, u32 DIES> struct Walk {
     static constexpr u32 ROWS = THREADS * 16 / ROW, STRIDE = STREAMS ? ROW : ROWS * FETCHES * 128;
     const char* region;
     u32 lane_offset, length, position = 0, landing = thread_id() * 16;
 
-    DEVICE Walk(const char* data, u32 start, u32 span, u32 share, u32 regions)
-        : region(data + start + u64(workgroup_id() / share % regions) * span),
-          lane_offset(thread_id() * 16 / ROW * (STREAMS ? span / ROWS : FETCHES * 128) + thread_id() * 16 % ROW),
+    DEVICE Walk(const char* data, u32 start, u32 span)
+        : region(data + start + u64(workgroup_id() / DIES / SHARE * DIES + workgroup_id() % DIES) * span),
+          lane_offset(row() * (STREAMS ? span / ROWS : FETCHES * 128) + thread_id() * 16 % ROW),
           length(STREAMS ? span / ROWS : span) {}
+    DEVICE static u32 row() { return thread_id() * 16 / ROW < LAST_ROW ? thread_id() * 16 / ROW : LAST_ROW; }
     DEVICE const char* base() const { return region + position; }
     DEVICE void advance() {
         position = position + STRIDE < length ? position + STRIDE : 0;
@@ -22,9 +24,9 @@ template <u32 ROW, u32 FETCHES, u32 THREADS, bool STREAMS> struct Walk {
     }
 };
 
-// For each wave: the clock at the start and at the end of the loop, and the sum of the squares of its laps.
+// For each wave: the cycles of its life, the clock at the start and end of the loop, and the sum of its laps' squares.
 struct Record {
-    u64 start, stop, squares;
+    u64 entry, start, stop, squares;
     u32 last;
 
     DEVICE void open() {
@@ -38,7 +40,9 @@ struct Record {
     }
     DEVICE void close() { stop = clock_now(); }
     DEVICE void save(u64* records, u32 waves, u32 digest) const {
-        u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 3;
-        if (thread_id() % LANES == 0) own[0] = start, own[1] = stop, own[2] = squares + digest;
+        volatile u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 4;
+        if (thread_id() % LANES) return;
+        own[1] = start, own[2] = stop, own[3] = squares + digest;
+        own[0] = clock_now() - entry;
     }
 };

@@ -1,4 +1,4 @@
-"""A microbenchmark as data. The same description becomes a kernel and a workload for the engine."""
+"""A microbenchmark as data, from which its kernel is written."""
 
 import re
 from collections import Counter
@@ -7,10 +7,13 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 LINE = 128  # bytes
-Footprint = Literal["l1", "l2", "hbm"]
+Footprint = Literal["l1", "l2", "llc", "hbm"]
 Count = Annotated[int, Meta(ge=1, le=1 << 20)]
 Wave = Annotated[int, Meta(ge=0, le=31)]
-_OPERATIONS = "mfma|mfma_chain|valu|valu_chain|exp|read|use|write|fetch|commit|wait|load_chain|barrier|fence|lap"
+_OPERATIONS = (
+    "mfma|mfma_chain|valu|valu_chain|exp|read|use|write|fetch|commit|wait|load_chain|store|scatter|signal|poll"
+    "|barrier|fence|lap"
+)
 _STEP = rf"(?:(\d{{1,3}}) )?({_OPERATIONS})\b(?:\((\d)\))?"
 
 
@@ -53,9 +56,12 @@ class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
     megabytes: Annotated[int, Meta(ge=0, le=1024)] = 0  # MiB that it reads again and again, in place of `footprint`
     whole_chip: bool = False  # a workgroup on every unit
     resident: Annotated[int, Meta(ge=1, le=4)] = 1  # workgroups on each unit, with `whole_chip`
-    share: Count = 1  # neighbouring workgroups that read the same bytes
+    rounds: Annotated[int, Meta(ge=1, le=64)] = 1  # workgroups that follow one another in each place
+    launches: Annotated[int, Meta(ge=1, le=1000)] = 1  # in a row, for each sample
+    share: Count = 1  # neighbouring workgroups of one die that read the same bytes
     row: Literal[64, 128] = 128  # bytes that a fetch takes from each line
     streams: bool = False  # its rows lie far apart, and the one fetch of a trip takes the next `row` bytes of each
+    rows: Annotated[int, Meta(ge=0, le=1024)] = 0  # with `streams`: if there are only so many, the last is repeated
     trips: Count = 1000
 
     def __post_init__(self) -> None:
@@ -70,8 +76,11 @@ class Probe(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True)
 
     @property
     def fetches(self) -> int:
-        """In one trip of the role that has most."""
-        return max(role.count("fetch") for role in self.roles)
+        """Accesses of 16 bytes a lane in one trip of the role that has most. Four scatters count as one."""
+        return max(role.count("fetch") + role.count("store") + role.count("scatter") // 4 for role in self.roles)
+
+    def workgroups(self, units: int) -> int:
+        return (units * self.resident if self.whole_chip else 1) * self.rounds
 
     def trip_bytes(self, lanes: int) -> int:
         """How far all waves together move through memory in one trip."""

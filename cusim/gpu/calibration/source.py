@@ -14,15 +14,17 @@ def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
     """One file with a kernel for each probe, named as the probe is."""
     vendor = target_of(machine).vendor
     headers = [(shipped("kernels") / "probes" / f"{name}.h").read_text(encoding="utf-8") for name in (vendor, "run")]
-    return "\n".join([*headers, *(line for probe in probes for line in _kernel(probe, machine.unit.lanes)), ""])
+    return "\n".join([*headers, *(line for probe in probes for line in _kernel(probe, machine)), ""])
 
 
-def _kernel(probe: Probe, lanes: int) -> Iterator[str]:
+def _kernel(probe: Probe, machine: Machine) -> Iterator[str]:
+    lanes = machine.unit.lanes
     yield f"KERNEL({probe.waves * lanes}) void {probe.name}(ARGUMENTS) {{"
+    yield "    Record record = {clock_now()};"
     yield "    Bench bench((const u32*)data + thread_id() * 16, zero);"
     shape = f"{probe.row}, {max(probe.fetches, 1)}, {probe.waves * lanes}, {str(probe.streams).lower()}"
-    yield f"    Walk<{shape}> walk(data, start, span, share, regions);"
-    yield "    Record record = {};"
+    last_row = (probe.rows or probe.waves * lanes) - 1
+    yield f"    Walk<{shape}, {last_row}, {probe.share}, {machine.chip.dies}> walk(data, start, span);"
     yield "    const u32 wave = wave_id();"
     yield "    #pragma unroll 1"
     yield "    for (u32 pass = zero; pass < 2; ++pass) {  // the first pass warms the caches"
@@ -48,9 +50,11 @@ def _loop(probe: Probe, role: ProbeRole, lanes: int) -> Iterator[str]:
             "wait": f"bench.wait<{number}, {argument}, {argument * role.count('fetch')}>();",
             "fetch": f"bench.fetch<{number}, {number * LINE}, {probe.waves * lanes}>({_WALK}, walk.landing);",
             "load_chain": f"bench.load_chain<{number}>({_WALK});",
+            "store": f"bench.store<{number}, {number * LINE}>({_WALK});",
+            "scatter": f"bench.scatter<{number}>(walk.base());",
             "lap": "record.lap();",
         }.get(name, f"bench.{name}<{number}>();")
-    if role.count("fetch"):
+    if any(map(role.count, ("fetch", "store", "scatter"))):
         yield "    walk.advance();"
     yield from ("} while (--left);", "bench.drain();", "record.close();")
     if not role.staggered and any(other.staggered for other in probe.roles):
