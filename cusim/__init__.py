@@ -33,6 +33,9 @@ if TYPE_CHECKING:
     from cusim.api.replay import replay as replay
     from cusim.api.result import Result as Result
     from cusim.api.run import run as run
+    from cusim.api.survey import Survey as Survey
+    from cusim.api.survey import survey as survey
+    from cusim.api.survey import survey_saved as survey_saved
     from cusim.api.sweep import Sweep as Sweep
     from cusim.api.sweep import sweep as sweep
     from cusim.api.trace import trace as trace
@@ -59,6 +62,7 @@ _EXPORTS = {
     "cusim.api.replay": ("Accuracy", "Replay", "accuracy", "replay"),
     "cusim.api.result": ("Result",),
     "cusim.api.run": ("run",),
+    "cusim.api.survey": ("Survey", "survey", "survey_saved"),
     "cusim.api.sweep": ("Sweep", "sweep"),
     "cusim.api.trace": ("trace",),
     "cusim.api.tune": ("Tuning", "tune"),

@@ -7,6 +7,7 @@ from typing import Any
 
 from cusim.api.display import Displayed
 from cusim.files import write_text
+from cusim.gpu.calibration.derive import Unsettled
 from cusim.gpu.calibration.run import Agreement, Parameter, calibrate_machine
 from cusim.predict.options import InputPath
 from cusim.report.calibration import calibration_blocks
@@ -22,13 +23,15 @@ class Calibration(Displayed):
     text: str  # of the machine file
     parameters: tuple[Parameter, ...]
     probes: tuple[Agreement, ...]
+    unsettled: tuple[Unsettled, ...] = ()  # the parameters that their probes leave open
+    notes: tuple[str, ...] = ()  # what the device was taken for
 
     def write(self, path: str | Path) -> None:
         """Write the machine file, for `gpu=` and --gpu."""
         write_text(Path(path), self.text)
 
     def blocks(self) -> Sequence[Block]:
-        return calibration_blocks(self.device, self.base, self.parameters, self.probes)
+        return calibration_blocks(self.device, self.base, self.parameters, self.probes, self.unsettled, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -36,6 +39,8 @@ class Calibration(Displayed):
             "base": self.base,
             "parameters": [parameter._asdict() for parameter in self.parameters],
             "probes": [probe._asdict() for probe in self.probes],
+            "unsettled": [each._asdict() for each in self.unsettled],
+            "notes": list(self.notes),
         }
 
 
@@ -52,4 +57,4 @@ def calibrate(
     Sizes, and whatever no probe measures, come from `gpu`: by default the built-in GPU nearest to the device. `save`
     names a file for the raw readings. With `saved`, such a file is read in place of running anything.
     """
-    return Calibration(*calibrate_machine(device, gpu, save, saved, progress))
+    return Calibration(*calibrate_machine(device, gpu, save, saved, progress)[1:])

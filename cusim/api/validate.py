@@ -26,12 +26,21 @@ class Validation(Displayed):
 
     @property
     def mean_error(self) -> float | None:
-        """The mean size of the predictions' errors, as a share; None if nothing was timed."""
-        return (errors(self.runs) or (None, None))[0]
+        """The mean size of the errors in cycles, as a share; None if nothing was timed."""
+        return (errors(run.error for run in self.runs) or (None, None))[0]
 
     @property
     def worst_error(self) -> float | None:
-        return (errors(self.runs) or (None, None))[1]
+        return (errors(run.error for run in self.runs) or (None, None))[1]
+
+    @property
+    def mean_time_error(self) -> float | None:
+        """As `mean_error`, for the time of the whole launch."""
+        return (errors(run.time_error for run in self.runs) or (None, None))[0]
+
+    @property
+    def worst_time_error(self) -> float | None:
+        return (errors(run.time_error for run in self.runs) or (None, None))[1]
 
     @property
     def misordered(self) -> list[tuple[Validated, Validated]]:
@@ -39,7 +48,7 @@ class Validation(Displayed):
         return [(pair.faster, pair.slower) for pair in pairs(self.runs) if not pair.predicted_rightly]
 
     def plot(self, path: str | Path) -> None:
-        """Write predicted against measured cycles as PNG, SVG or PDF."""
+        """Write predicted against measured cycles and time as PNG, SVG or PDF."""
         write_validation_plot(self.runs, Path(path))
 
     def blocks(self) -> Sequence[Block]:

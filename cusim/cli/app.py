@@ -26,6 +26,7 @@ COMMANDS = {
     "advise": "Find the changes that would save the most cycles.",
     "validate": "Run scenarios as real kernels, beside their predictions.",
     "calibrate": "Measure the GPU at hand, and write its machine file.",
+    "survey": "Calibrate and validate the GPU at hand, into one file.",
     "sweep": "Predict over a grid of parameters.",
     "tune": "Search for the best schedules of a GEMM.",
     "list": "Show the built-in scenarios and GPUs.",
@@ -43,7 +44,7 @@ Example:
 
 def prepare_process(arguments: Sequence[str]) -> None:
     """Settings for a process that runs one command and ends."""
-    if "validate" not in arguments[:1]:  # the one command that multiplies large matrices
+    if not {"validate", "survey"} & set(arguments[:1]):  # the commands that multiply large matrices
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # a thread for each core would start with NumPy, and spin
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -21,7 +21,9 @@ Gpu = Annotated[
 ]
 Memory = Annotated[
     str | None,
-    typer.Option("--memory", metavar="l2|loaded|hbm|CYCLES", help="The memory of the prediction. Default: loaded."),
+    typer.Option(
+        "--memory", metavar="l2|loaded|cold|hbm|CYCLES", help="The memory of the prediction. Default: loaded."
+    ),
 ]
 Save = Annotated[Path | None, typer.Option("--save", metavar="FILE", help="Save the measurements as TOML.")]
 Saved = Annotated[

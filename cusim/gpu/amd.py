@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from cusim.errors import MissingToolError
 from cusim.gpu.device import Argument, Device, DeviceBuffer, DeviceError, DeviceLaunch, Identity
 
+OLDEST_ROCM = (6, 3)  # the first that loads code objects of version 6, which clang writes
+_TELLS_DIES = (7, 0)
+
 
 class AmdDevice(Device):
     """The first GPU that HIP_VISIBLE_DEVICES leaves."""
@@ -74,19 +77,24 @@ class AmdDevice(Device):
         return self._modules[binary]
 
     def _identify(self) -> Identity:
+        major, rest = divmod(self._call("hipRuntimeGetVersion"), 10_000_000)
+        if (version := (major, rest // 100_000)) < OLDEST_ROCM:
+            found, least = ("{}.{}".format(*each) for each in (version, OLDEST_ROCM))
+            raise MissingToolError(f"ROCm {found} is too old to load cusim's kernels. Install ROCm {least} or later")
+        dies = self._hip.hipDeviceAttribute_t.hipDeviceAttributeNumberOfXccs
         try:
             properties = self._call("hipGetDeviceProperties", 0)
         except TypeError:  # before version 10, the caller supplies the structure
             properties = self._hip.hipDeviceProp_t()
             self._call("hipGetDeviceProperties", properties, 0)
-        major, rest = divmod(self._call("hipRuntimeGetVersion"), 10_000_000)
         return Identity(
             name=_text(properties.name),
             target=_text(properties.gcnArchName).split(":")[0],  # gfx942:sramecc+:xnack-
             units=int(properties.multiProcessorCount),
+            dies=int(self._call("hipDeviceGetAttribute", dies, 0)) or None if version >= _TELLS_DIES else None,
             peak_mhz=int(properties.clockRate) // 1000,
             l2_bytes=int(properties.l2CacheSize),
-            runtime=f"HIP {major}.{rest // 100_000}, hip-python {metadata.version('hip-python')}",
+            runtime=f"HIP {major}.{version[1]}, hip-python {metadata.version('hip-python')}",
         )
 
     def _call(self, name: str, *arguments: object) -> Any:

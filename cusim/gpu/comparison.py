@@ -1,30 +1,27 @@
 """Runs on a device, each beside the engine's prediction for it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import permutations
 from math import prod
 from statistics import fmean, median
 from typing import NamedTuple
 
-from cusim.analysis.iterations import loop_of
-from cusim.engine.simulate import simulate
+from cusim.gpu.stopwatch import step_cycles
 from cusim.gpu.trial import Outcome
 from cusim.predict.inputs import LoadedLaunch
 from cusim.predict.options import Options
 from cusim.predict.prediction import simulate_launch
 from cusim.schedule.launch import launch_of
 from cusim.schedule.plan.operations import Mfma, Plan
-from cusim.timeline import Timeline
 
 # Two schedules that measure closer than this have no order worth predicting.
 APART = 0.05
-_MOST_ROUNDS = 3  # of workgroups on one unit that are simulated
 
 
 @dataclass(frozen=True, slots=True)
 class Validated:
-    """One scenario. Cycles are for one K step of one workgroup, in the steady state."""
+    """One scenario. Cycles are for one K step of one workgroup, as its kernel times it."""
 
     name: str
     case: str  # the measurement file's name, where runs come from files
@@ -36,13 +33,18 @@ class Validated:
     checked_size: str | None  # that ran on the device
     correct: bool | None  # None for a timing kernel, which computes nothing
     fault: str
-    predicted_cycles: float | None  # None if the loop is too short to have a steady state
+    predicted_cycles: float
     measured_cycles: float | None  # the median of the samples; None on the emulator
     error: float | None  # predicted over measured, less 1
     spread: float | None  # from the fastest sample to the slowest, as a share of the median
     workgroup_cycles: tuple[float, float] | None  # the 5th and 95th percentiles over workgroups
     tflops: float | None  # measured, over the whole launch
+    predicted_tflops: float
+    predicted_seconds: float  # of one launch
+    measured_seconds: float | None  # the median of the samples, each of launches in a row
+    time_error: float | None
     flops_per_iteration: int  # of all the workgroups that share a compute unit
+    note: str = ""  # what the device was taken for
 
 
 class RankedPair(NamedTuple):
@@ -55,8 +57,10 @@ class RankedPair(NamedTuple):
 
 def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, device: str, case: str = "") -> Validated:
     """Predict `plan`, and set the outcome of `ran` beside it. They differ in size on the emulator."""
-    timeline, _ = simulate_launch(LoadedLaunch(launch_of(plan), plan.machine), Options(memory=memory))
-    workload, predicted = timeline.workload, _mean_cycles(timeline, plan)
+    timeline, chip = simulate_launch(LoadedLaunch(launch_of(plan), plan.machine), Options(memory=memory))
+    assert chip
+    workload, predicted = timeline.workload, step_cycles(timeline, plan)
+    seconds = median(outcome.seconds) if outcome.seconds else None
     measured = median(outcome.cycles) if outcome.cycles else None
     mfmas = sum(len(each.waves) * sum(isinstance(step, Mfma) for step in each.loop[0]) for each in plan.programs)
     return Validated(
@@ -72,41 +76,22 @@ def compare_run(plan: Plan, ran: Plan, outcome: Outcome, memory: str | int, devi
         fault=outcome.fault,
         predicted_cycles=predicted,
         measured_cycles=measured,
-        error=predicted / measured - 1 if predicted and measured else None,
+        error=predicted / measured - 1 if measured else None,
         spread=(max(outcome.cycles) - min(outcome.cycles)) / measured if measured else None,
         workgroup_cycles=outcome.workgroup_cycles,
-        tflops=plan.problem.flops / median(outcome.seconds) / 1e12 if outcome.seconds else None,
+        tflops=plan.problem.flops / seconds / 1e12 if seconds else None,
+        predicted_tflops=chip.tflops,
+        predicted_seconds=chip.seconds,
+        measured_seconds=seconds,
+        time_error=chip.seconds / seconds - 1 if seconds else None,
         flops_per_iteration=2 * prod(plan.mfma) * mfmas * len(workload.groups),
     )
 
 
-def _mean_cycles(timeline: Timeline, plan: Plan) -> float | None:
-    """The cycles of a K step as a device measures them: the mean over all workgroups of the launch.
-
-    Of those that share a unit, the last ends alone and so runs fast. That counts for less as more rounds go before it.
-    """
-
-    def mean(count: int) -> float | None:
-        longer = replace(workload, groups=workload.groups[:1] * count)
-        loop = loop_of(timeline if count == resident else simulate(longer, plan.machine, timeline.memory))
-        return loop.cycles_per_iteration if loop else None
-
-    workload = timeline.workload
-    resident = len(workload.groups)
-    count = round(plan.problem.workgroups / plan.machine.chip.units) if resident > 1 else 1
-    most = _MOST_ROUNDS * resident
-    if count <= most:
-        return mean(max(count, resident))
-    first, several = mean(resident), mean(most)
-    if first is None or several is None:
-        return None
-    return several + (several - first) * (1 - most / count) / (_MOST_ROUNDS - 1)
-
-
-def errors(runs: Sequence[Validated]) -> tuple[float, float] | None:
-    """The mean and the worst size of the error, or None if nothing was timed."""
-    sizes = [abs(run.error) for run in runs if run.error is not None]
-    return (fmean(sizes), max(sizes)) if sizes else None
+def errors(sizes: Iterable[float | None]) -> tuple[float, float] | None:
+    """The mean and the worst size of some errors, or None if nothing was timed."""
+    known = [abs(each) for each in sizes if each is not None]
+    return (fmean(known), max(known)) if known else None
 
 
 def rates(run: Validated) -> tuple[float, float] | None:

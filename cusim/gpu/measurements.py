@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from cusim.errors import InputError
 from cusim.files import write_text
 from cusim.gpu.device import Identity
+from cusim.gpu.survey.keys import survey_part
 from cusim.gpu.trial import Outcome
 from cusim.machine.description import Machine
 from cusim.memory.setting import memory_setting
@@ -19,7 +20,7 @@ from cusim.schedule.plan.resolve import plan
 from cusim.tomlfile import parse_toml, read_toml
 from cusim.tomlwrite import toml_text
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Run(Outcome, frozen=True, kw_only=True):
@@ -27,6 +28,7 @@ class Run(Outcome, frozen=True, kw_only=True):
 
     name: str
     scenario: str
+    case: str = ""  # in a file of several problems, runs of the same one are ranked together
 
 
 class Measurements(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -48,11 +50,12 @@ def write_measurements(measurements: Measurements, path: Path) -> None:
 
 
 def read_measurements(path: Path, machine_of: Callable[[Identity], Machine]) -> tuple[Measurements, list[Plan]]:
-    """A measurement file, and the plan of each of its runs for the machine that stands for its device."""
+    """A measurement or survey file, and the plan of each of its runs for the machine that stands for its device."""
     document = read_toml(path, "measurement", FORMAT)
-    if "runs" not in document.data:
-        raise InputError("holds no measurements. Give a file that `cusim validate --save` wrote.", path)
-    measurements = document.convert(document.data, Measurements)
+    if not document.data.get("runs"):
+        remedy = "Give a file that `cusim validate --save` or `cusim survey` wrote."
+        raise InputError(f"holds no measurements. {remedy}", path)
+    measurements = document.convert(survey_part(document.data, Measurements), Measurements)
     try:
         memory_setting(measurements.memory)
     except InputError as error:

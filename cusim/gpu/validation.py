@@ -11,12 +11,14 @@ import msgspec
 from cusim.errors import InputError
 from cusim.files import require_writable
 from cusim.gpu.build import build_kernel
-from cusim.gpu.choose import gpu_for, open_gpu
+from cusim.gpu.choose import match_device, open_gpu
 from cusim.gpu.comparison import Validated, compare_run
+from cusim.gpu.device import Identity
 from cusim.gpu.emulated import EmulatedDevice
 from cusim.gpu.measurements import Measurements, Run, measurement_files, read_measurements, write_measurements
 from cusim.gpu.trial import run_trial
 from cusim.isa.opcodes import is_nvidia
+from cusim.machine.description import Machine
 from cusim.memory.setting import memory_setting
 from cusim.predict.inputs import load_plan, machine_with, require_scenario
 from cusim.predict.options import InputPath, Options
@@ -52,10 +54,19 @@ def run_scenarios(
             raise InputError("the measurements would replace this scenario. Give --save another name.", source)
     if save is not None:
         require_writable(Path(save))
+    saved, plans = measure_scenarios(scenarios, device, options, progress)
+    if save is not None:
+        write_measurements(saved, Path(save))
+    return compare_all(saved, plans, options.memory, for_device(saved.device, options)[1])
+
+
+def measure_scenarios(
+    scenarios: Sequence[InputPath], device: str, options: Options, progress: Callable[[str], None]
+) -> tuple[Measurements, list[Plan]]:
     texts = [scenario_text(load_scenario(source, options.scenario_settings)) for source in scenarios]
     with open_gpu(device, otherwise=_WITHOUT_GPU, others=("emulator",)) as opened, ThreadPoolExecutor() as pool:
         identity = opened.identity
-        options = replace(options, gpu=gpu_for(identity, options.gpu))
+        options, _ = for_device(identity, options)
         plans = [load_plan(source, options) for source in scenarios]
         progress(f"building for {identity.name} ({identity.target})")
         kernels = list(pool.map(lambda each: build_kernel(each, timed=True), plans))
@@ -64,12 +75,26 @@ def run_scenarios(
             progress(f"running {resolved.name}" + "".join(f"\n  {remark}" for remark in built.remarks))
             outcome = msgspec.structs.asdict(run_trial(opened, built, options.seed))
             runs.append(Run(name=resolved.name, scenario=text, **outcome))
-    if save is not None:
-        notes = {"cusim": __version__, "date": str(datetime.date.today()), "memory": str(options.memory)}
-        saved = Measurements(**notes, compiler=kernels[0].compiled.compiler, device=identity, runs=tuple(runs))
-        write_measurements(saved, Path(save))
+    notes = {"cusim": __version__, "date": str(datetime.date.today()), "memory": str(options.memory)}
+    return Measurements(**notes, compiler=kernels[0].compiled.compiler, device=identity, runs=tuple(runs)), plans
+
+
+def for_device(identity: Identity, options: Options) -> tuple[Options, str]:
+    """Options that predict for a device, and a note on that. A GPU that the user names is taken as it is."""
+    match = match_device(identity, options.gpu)
+    if options.gpu is None:
+        return replace(options, gpu=match.gpu, settings=match.settings | dict(options.settings or {})), match.note
+    if not match.settings:
+        return options, ""
+    return options, f"{match.size} {options.gpu} differs, and is predicted as it is. Leave out --gpu to follow them."
+
+
+def compare_all(
+    saved: Measurements, plans: Sequence[Plan], memory: str | int, note: str, case: str = ""
+) -> tuple[Validated, ...]:
     return tuple(
-        compare_run(each, each, run, options.memory, identity.name) for each, run in zip(plans, runs, strict=True)
+        replace(compare_run(plan, plan, run, memory, saved.device.name, f"{case} {run.case}".strip()), note=note)
+        for run, plan in zip(saved.runs, plans, strict=True)
     )
 
 
@@ -80,13 +105,18 @@ def predict_saved(files: Sequence[str | Path], options: Options, memory: str | i
     paths = [path for file in files for path in measurement_files(Path(file))]
     if not paths:
         raise InputError("name at least one measurement file")
-    runs = []
+
+    def machine_of(device: Identity) -> Machine:
+        own, _ = for_device(device, options)
+        assert own.gpu
+        return machine_with(own.gpu, own)
+
+    runs: list[Validated] = []
     for path in paths:
-        saved, plans = read_measurements(path, lambda device: machine_with(gpu_for(device, options.gpu), options))
+        saved, plans = read_measurements(path, machine_of)
         setting = memory_setting(saved.memory if memory is None else memory)
         case = path.stem if [each.stem for each in paths].count(path.stem) == 1 else str(path.with_suffix(""))
-        for run, resolved in zip(saved.runs, plans, strict=True):
-            runs.append(compare_run(resolved, resolved, run, setting, saved.device.name, case * (len(paths) > 1)))
+        runs += compare_all(saved, plans, setting, for_device(saved.device, options)[1], case * (len(paths) > 1))
     return tuple(runs)
 
 

@@ -77,6 +77,12 @@ def parse_kernel(
         raise
 
 
+def parse_kernels(text: str, file: str) -> dict[str, Kernel]:
+    """Every kernel of a compiler's assembly, by its name."""
+    listing = parse_listing(text, file)
+    return {name: _kernel(listing, name, None, None) for name in find_functions(listing)[0]}
+
+
 def is_binary(data: bytes) -> bool:
     """Whether a file's content is an ELF file or an offload bundle."""
     return data.startswith(_BINARY_MARKS)

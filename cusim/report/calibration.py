@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 
+from cusim.gpu.calibration.derive import Unsettled
 from cusim.gpu.calibration.run import Agreement, Parameter
-from cusim.report.tables import Block, Table, number, signed_percent
+from cusim.report.tables import Block, Table, bullets, number, signed_percent
 
 
 def calibration_blocks(
-    device: str, base: str, parameters: Sequence[Parameter], probes: Sequence[Agreement]
+    device: str,
+    base: str,
+    parameters: Sequence[Parameter],
+    probes: Sequence[Agreement],
+    unsettled: Sequence[Unsettled],
+    notes: Sequence[str],
 ) -> list[Block]:
     """The microbenchmarks beside the engine, and the new parameters beside the old."""
     probe_rows = [
@@ -27,4 +33,8 @@ def calibration_blocks(
     return [
         Table(["probe", "measured", "simulated", "error", "use"], probe_rows, "lrrrl", f"Cycles a trip on {device}"),
         Table(["parameter", "measured", base, "unit", "source"], parameter_rows, "lrrll", "The machine file"),
+        *bullets(
+            "Not settled by the readings", (f"{each.name} = {each.value:,g}: {each.reason}." for each in unsettled)
+        ),
+        *notes,
     ]

@@ -15,16 +15,20 @@ def validation_blocks(runs: Sequence[Validated]) -> list[Block]:
     timed = any(run.measured_cycles for run in runs)
     blocks: list[Block] = [timed_table(runs) if timed else _untimed_table(runs)]
     blocks += [f"{_label(run)}: {run.fault}." for run in runs if run.fault]
-    if sizes := errors(runs):
-        blocks.append(Facts([("error", f"mean {sizes[0]:.1%}, worst {sizes[1]:.1%}"), *_order(runs)]))
+    both = {"cycles": errors(run.error for run in runs), "time": errors(run.time_error for run in runs)}
+    if facts := [
+        (f"error in {name}", f"mean {each[0]:.1%}, worst {each[1]:.1%}") for name, each in both.items() if each
+    ]:
+        blocks.append(Facts([*facts, *_order(runs)]))
     elif all(run.device == "emulator" for run in runs):
         blocks.append("The emulator checks the product at a small size. It measures no time.")
-    return blocks
+    return [*blocks, *dict.fromkeys(run.note for run in runs if run.note)]
 
 
 def timed_table(runs: Sequence[Validated]) -> Table:
-    """Predicted and measured cycles for each K step."""
-    headers = ["scenario", "tile", "size", "product", "predicted", "measured", "error", "spread", "TFLOPS"]
+    """Predicted and measured cycles for each K step, and time for the launch."""
+    headers = ["scenario", "tile", "size", "product", "cycles", "measured", "error", "spread"]
+    headers += ["us", "measured", "error", "TFLOPS"]
     rows = [
         [
             _label(run),
@@ -35,12 +39,16 @@ def timed_table(runs: Sequence[Validated]) -> Table:
             number(run.measured_cycles),
             signed_percent(run.error),
             percent(run.spread),
+            number(run.predicted_seconds * 1e6, 1),
+            number(run.measured_seconds and run.measured_seconds * 1e6, 1),
+            signed_percent(run.time_error),
             number(run.tflops),
         ]
         for run in runs
     ]
     gpus, devices = _listed([run.gpu for run in runs]), _listed([run.device for run in runs])
-    return Table(headers, rows, "llllrrrrr", f"Cycles per iteration: predicted for {gpus}, measured on {devices}")
+    title = f"Cycles per iteration and time of the launch: predicted for {gpus}, measured on {devices}"
+    return Table(headers, rows, "llllrrrrrrrr", title)
 
 
 def write_validation_plot(runs: Sequence[Validated], path: Path) -> None:

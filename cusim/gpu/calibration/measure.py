@@ -1,7 +1,7 @@
 """Running microbenchmarks on a device."""
 
 from statistics import median
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import ml_dtypes
 import numpy as np
@@ -29,6 +29,12 @@ class CompiledLoop(Struct, frozen=True, forbid_unknown_fields=True):
     code: Annotated[str, Meta(min_length=1, max_length=100_000)]
 
 
+class BuiltProbes(NamedTuple):
+    binary: bytes
+    compiler: str
+    loops: dict[str, tuple[CompiledLoop, ...]]  # by probe; none for NVIDIA
+
+
 class Reading(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     """What one microbenchmark measured."""
 
@@ -36,6 +42,7 @@ class Reading(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omi
     deviation: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # of single trips, where the probe times them
     seconds: Positive  # the median launch, which holds both passes
     busy: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # cycles for which the busiest unit ran; 0 if not recorded
+    misplaced: bool = False  # what it read did not lie in the level that it names, so it sets no parameter
     probe: Probe
     loops: tuple[CompiledLoop, ...] = ()  # on AMD, one for each role
 
@@ -50,13 +57,13 @@ def probe_data(device: Device) -> DeviceBuffer:
     return device.tiled(noise.view(np.uint8), DATA_BYTES + _SLACK)
 
 
-def run_probe(device: Device, machine: Machine, binary: bytes, probe: Probe, data: DeviceBuffer) -> Reading:
-    """Run one kernel of `binary`. `machine` has the device's units and dies."""
+def run_probe(device: Device, machine: Machine, built: BuiltProbes, probe: Probe, data: DeviceBuffer) -> Reading:
+    """Run one of the kernels. `machine` has the device's units and dies."""
     lanes, workgroups = machine.unit.lanes, probe.workgroups(machine.chip.units)
     span, regions = _regions(probe, machine)
     # Taking most of the LDS keeps a further workgroup off the unit, and leaves room for fetches to land.
     lds = max(machine.lds.size * 3 // 4 // probe.resident - _STATIC_LDS, 0)
-    launch = DeviceLaunch(binary, probe.name, workgroups, probe.waves * lanes, lds)
+    launch = DeviceLaunch(built.binary, probe.name, workgroups, probe.waves * lanes, lds)
     cycles, deviations, times, busy = [], [], [], []
     with device:
         records = device.allocate(workgroups * probe.waves * _RECORD * 8)
@@ -80,8 +87,14 @@ def run_probe(device: Device, machine: Machine, binary: bytes, probe: Probe, dat
             lives = table[..., 0].max(axis=1)
             busy.append(round(lives.max() if probe.rounds == 1 else lives.mean() * probe.rounds))
     middle = int(np.argsort(times)[LAUNCHES // 2])
-    deviation = round(median(deviations), 2)
-    return Reading(samples=tuple(cycles), deviation=deviation, seconds=times[middle], busy=busy[middle], probe=probe)
+    return Reading(
+        samples=tuple(cycles),
+        deviation=round(median(deviations), 2),
+        seconds=times[middle],
+        busy=busy[middle],
+        probe=probe,
+        loops=built.loops.get(probe.name, ()),
+    )
 
 
 def _regions(probe: Probe, machine: Machine) -> tuple[int, int]:

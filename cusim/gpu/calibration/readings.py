@@ -9,11 +9,14 @@ from msgspec import Meta, Struct
 from cusim.errors import InputError
 from cusim.files import write_text
 from cusim.gpu.calibration.measure import Reading
+from cusim.gpu.calibration.migrate import from_format_1
+from cusim.gpu.calibration.simulate_probe import AMD_MFMAS, decoded
 from cusim.gpu.device import Identity
+from cusim.gpu.survey.keys import survey_part
 from cusim.tomlfile import read_toml
 from cusim.tomlwrite import toml_text
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Readings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -33,8 +36,19 @@ def write_readings(readings: Readings, path: Path) -> None:
 
 
 def read_readings(path: Path) -> Readings:
-    """A readings file."""
+    """A readings file, or those of a survey."""
     document = read_toml(path, "readings", FORMAT)
-    if "readings" not in document.data:
-        raise InputError("holds no readings. Give a file that `cusim calibrate --save` wrote.", path)
-    return document.convert(document.data, Readings)
+    if not document.data.get("readings"):
+        raise InputError("holds no readings. Give a file that `cusim calibrate --save` or `cusim survey` wrote.", path)
+    saved = document.convert(survey_part(document.data, Readings), Readings)
+    if (target := saved.device.target) not in AMD_MFMAS:
+        return saved
+    if document.version == 1:
+        return msgspec.structs.replace(saved, readings=tuple(from_format_1(each, target) for each in saved.readings))
+    for number, reading in enumerate(saved.readings):
+        try:
+            if [bool(decoded(loop, target)) for loop in reading.loops] != [True] * len(reading.probe.roles):
+                raise InputError("it needs the code of one loop for each role")
+        except InputError as error:
+            raise document.error(f"in the reading that starts here: {error}", "readings", number) from None
+    return saved

@@ -102,6 +102,7 @@ _COMMON = (
 
 # Each die has an L2 of its own, with one last-level cache behind them all. Every workgroup reads bytes of its own.
 _AMD = (
+    _alike("hbm_rate_alone", 8, _stream(8), footprint="hbm", trips=400),
     _alike("loaded_latency", 1, _burst(1), whole_chip=True),
     _alike("loaded_burst", 4, _burst(2), whole_chip=True),
     _alike("loaded_rate", 8, _stream(4), whole_chip=True, trips=400),
