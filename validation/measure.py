@@ -1,6 +1,6 @@
 """Takes the measurements of docs/validation.md on the NVIDIA GPU at hand.
 
-python validation/measure.py FOLDER      calibrates, and times the four schedules in every case
+python validation/measure.py FOLDER      calibrates, and times the schedules in every case
 python validation/measure.py --small     only runs each tile's kernels, and awkward sizes, for compute-sanitizer
 """
 
@@ -16,6 +16,7 @@ from cusim.predict.inputs import load_plan
 from cusim.predict.options import Options
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
+ALL_SCHEDULES = (*SCHEDULES, "producer-consumer-flags", "single-buffered")
 
 # Each case is a --memory and some --set. A workgroup alone on the chip has a quiet L2. The other sizes give each of 132
 # units the same number of workgroups. Without `tile`, each schedule has its own for this GPU.
@@ -74,6 +75,28 @@ HELD_OUT = {
     "own-tile-square": ("loaded", {"size": "4608x4224x2560"}),
     "128x64x64-3-stages-conflicts": ("l2", {"tile": "128x64x64", "size": "128x64x3072", "stages": 3, "swizzle": False}),
 }
+# Sizes as users have them, for all schedules with their own tiles. The first group served to find mechanisms.
+DEVELOPMENT = (
+    *("512x512x512", "1024x1024x1024", "4096x4096x4096", "8192x8192x2048"),
+    *("4096x11008x4096", "512x4096x11008", "256x8192x8192", "128x4096x4096", "8192x768x3072", "4096x32x4096"),
+    *("1x4096x4096", "1x22016x4096", "4x12288x4096", "8x4096x11008", "32x4096x4096", "32x8192x8192"),
+    *("32x32000x4096", "48x16384x2048", "64x11008x4096"),
+    *("1500x2500x1280", "333x7001x1024", "2000x32001x512"),
+    *("4096x4096x512", "4096x4096x128", "2048x8192x256", "16384x1024x1024"),
+)
+# These were named before the first group was measured, and are measured once, when the model is finished.
+EVERYDAY = {
+    "2048x2048x2048": "powers of two",
+    "8192x4096x8192": "powers of two",
+    "2048x14336x4096": "Llama 3 8B, up projection",
+    "1024x3584x18944": "Qwen2 7B, down projection",
+    "1x14336x4096": "Llama 3 8B, one token",
+    "16x6144x4096": "Llama 3 8B, QKV of 16 tokens",
+    "64x18944x3584": "Qwen2 7B, 64 tokens",
+    "3000x5000x1600": "ragged edges",
+    "777x50257x768": "GPT-2's output layer",
+    "8192x3072x384": "short K",
+}
 # Ragged edges, matrices smaller than the tile, and loops too short for a whole trip.
 EDGES = [
     *({"size": size} for size in ("200x300x64", "130x70x128", "300x200x192", "1x1x320", "129x257x448")),
@@ -95,6 +118,10 @@ def measure(folder: Path) -> bool:
             result = cusim.validate(*SCHEDULES, device="nvidia", memory=memory, settings=settings, save=path)
             print(f"{path}: {'right' if result.correct else 'WRONG'}")
             right &= result.correct
+    for kind, sizes in (("development", DEVELOPMENT), ("everyday", EVERYDAY)):
+        for size in sizes:
+            path = folder / kind / f"{size}.toml"
+            right &= cusim.validate(*ALL_SCHEDULES, device="nvidia", settings={"size": size}, save=path).correct
     return right
 
 
