@@ -95,6 +95,19 @@ DEVICE void fetch(u32 lds, int lds_offset, Source from, u32 lane_offset, u32 k_o
                  : "memory");
 }
 
+// The same, but it reads nothing and brings zeros unless it is `wanted`.
+template <int BYTES>
+DEVICE void fetch(u32 lds, int lds_offset, Source from, u32 lane_offset, u32 k_offset, u32 offset, int wanted) {
+    asm volatile("{.reg .pred past; setp.le.s32 past, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, past;}"
+                 :
+                 : "r"(lds + lane_id() * BYTES + lds_offset), "l"(from.base + lane_offset + k_offset + offset), "r"(wanted)
+                 : "memory");
+}
+
+// 0 for a row past the end of a matrix that is smaller than the tile. If such rows took the last one again, all units
+// would queue at the one slice of L2 that holds it, which can double the time.
+DEVICE int if_row(u32 row, int rows, int wanted) { return rows > 0 && row < rows ? wanted : 0; }
+
 // Where one fetch of the loop reads in the first K step of a trip. It keeps its registers: if ptxas worked the address
 // out in spare ones, the next instruction to use those would wait until the fetch had left its queue.
 struct Cursor {
@@ -133,6 +146,7 @@ DEVICE void load(Vector<W>& to, Source from, u32 lane_offset, u32 k_offset, u32 
 
 // COUNT sums, from `first` on, to neighbouring elements.
 template <int COUNT, int W> DEVICE void store(char* address, const Values<W>& sums, int first) {
+    if constexpr (COUNT == 1) stay_in_order();  // or ptxas prepares all of them at once, and spills
     const float low = sums.value[first], high = sums.value[first + (COUNT > 1)];
 #if defined(OUTPUT_F32)
     if constexpr (COUNT > 1) *(float2*)address = {low, high};

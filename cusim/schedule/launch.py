@@ -64,9 +64,11 @@ class _Streams:
     def _loads(self, access: GlobalAccess, load: Fetch | Load) -> Iterator[Stream]:
         plan, source, tensor = self.plan, load.source, self.plan.tensor(load.tile.buffer)
         row = self.in_lanes(source.row, access.waves) + source.row_offset
+        wanted = row
         if tensor.short_rows:
             row = np.minimum(row, tensor.short_rows.value(self.names) - 1)
         lanes = row * tensor.pitch.value(self.names) + self.in_lanes(source.column, access.waves) + source.column_offset
+        lanes = np.where(row == wanted, lanes, ABSENT) if plan.masks_rows(load) else lanes
         starts, (trips, left) = self.starts[tensor.name], np.divmod(self.steps, plan.unroll)
         # Lanes past the end of a partial K step take its last bytes again, which adds nothing to what is touched.
         ends = starts + tensor.end.value(self.names) if tensor.end else None

@@ -120,6 +120,7 @@ class CallWriter:
                 return self._at_cursor(operation)
             case ops.Fetch():
                 place = self._global(operation)
+                place += [self._if_row(operation, _number(1))] if self._plan.masks_rows(operation) else []
                 return call(f"fetch<{operation.width}>", *self._landing(operation), *place)
             case ops.Load(registers=registers):
                 return call(
@@ -251,6 +252,12 @@ class CallWriter:
             along = offset = CppLine("0")
         return [CppLine(f"source_{name.lower()}"), lane_offset, along, offset]
 
+    def _if_row(self, fetch: ops.Fetch, wanted: CppLine) -> CppLine:
+        tensor = self._plan.tensor(fetch.tile.buffer)
+        row = self._entry(f"row_{tensor.name.lower()}", str(fetch.source.row))
+        text = f"if_row({row.template}, (int){tensor.short_rows} - ({{}}), {wanted.template})"
+        return CppLine(text, (*row.values, fetch.source.row_offset, *wanted.values))
+
     def _landing(self, fetch: ops.Fetch) -> tuple[CppLine, CppLine]:
         table = f"fetch_{identifier(fetch.tile.buffer).lower()}"
         return self._entry(table, f"lds + {_term(fetch.lds)}"), _number(fetch.offset)
@@ -263,6 +270,7 @@ class CallWriter:
         start = call("cursor", matrix, lane_offset, offset, CppLine(f"{{}} * {step}, UNROLL * {step}", ahead))
         self._cursors.append(CppLine(f"{cursor.template} = {start.template}", cursor.values + start.values))
         left = CppLine("(int)last_step + 1 - t - {}", ahead)
+        left = self._if_row(fetch, left) if self._plan.masks_rows(fetch) else left
         return call(f"fetch<{fetch.width}, {self._body} * {step}>", *self._landing(fetch), cursor, left)
 
 

@@ -21,7 +21,7 @@ from cusim.schedule.parse.formats import FORMATS
 from cusim.schedule.plan.grid import GridFormulas
 from cusim.schedule.plan.index import Index
 from cusim.schedule.plan.tensors import Attention, Buffer, Shape, Tensor
-from cusim.schedule.targets.target import Target, target_of
+from cusim.schedule.targets.target import NVIDIA, Target, target_of
 from cusim.workload import Problem, Resources
 
 
@@ -293,6 +293,11 @@ class Plan:
         """Whether, in the loop, it keeps its own pointer, which moves on with each trip."""
         whole = self.tensor(access.tile.buffer).end is None
         return isinstance(access, Fetch) and self.target.pointer_registers > 0 and whole
+
+    def masks_rows(self, access: Fetch | Load) -> bool:
+        """Whether its rows past the end of a short matrix read nothing. Otherwise they repeat the last, from L1."""
+        short = self.tensor(access.tile.buffer).short_rows is not None
+        return short and isinstance(access, Fetch) and self.target is NVIDIA
 
     @property
     def target(self) -> Target:

@@ -50,7 +50,7 @@ class Tensor(Struct, frozen=True):
     first_byte: Index = ZERO
     step_bytes: int = 0
     output: bool = False
-    short_rows: Index | None = None  # its rows, if fewer than a tile's: loads repeat the last, and stores are masked
+    short_rows: Index | None = None  # its rows, if fewer than a tile's: no access goes past them
     end: Index | None = None  # the share's bytes, if its last K step is partial: lanes beyond take the last bytes again
 
 

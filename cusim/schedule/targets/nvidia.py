@@ -1,6 +1,7 @@
 """Operations as the instructions of an NVIDIA SM. They are built directly, since nothing decodes SASS."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from cusim.isa.instruction import VGPR, Instruction, Kind
 from cusim.schedule.parse.steps import TRANSCENDENTALS
@@ -93,6 +94,32 @@ def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
     """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
     padding = [emit(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
     return [*padding * first, emit(origin, "cp_async", Kind.LOAD_LDS, width=width)]
+
+
+def signal(origin: Origin) -> list[Instruction]:
+    """`flag_signal` of kernels/nvidia.h, with the stalls that ptxas gives it.
+
+    Its release is a MEMBAR, which holds the wave until reads that are switched off have passed through the LDS queue.
+    """
+    return [
+        replace(emit(origin, "warpsync", Kind.NOP), stall=7),
+        replace(emit(origin, "bra", Kind.BRANCH, detail="lane 0"), stall=5),
+        emit(origin, "ds_read_b32", Kind.NOP, _TEMPORARY, width=4, detail="off"),
+        replace(emit(origin, "membar", Kind.NOP, (), _TEMPORARY), stall=6),
+        replace(emit(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4), stall=6),
+    ]
+
+
+def poll(origin: Origin) -> list[Instruction]:
+    """`flag_await` of kernels/nvidia.h. The last two run only if it fails."""
+    return [
+        emit(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
+        emit(origin, "setp", Kind.VALU, (), _TEMPORARY),
+        emit(origin, "vote", Kind.VALU),
+        replace(emit(origin, "bra", Kind.BRANCH, detail="ready"), stall=5),
+        emit(origin, "nop", Kind.NOP),
+        emit(origin, "bra", Kind.BRANCH, detail="poll"),
+    ]
 
 
 def trip_end(origin: Origin, cursors: int, pending: Numbers = ()) -> list[Instruction]:
@@ -241,14 +268,4 @@ class NvidiaCode:
         origin = operation.origin
         if isinstance(operation, ClearFlags):
             return [emit(origin, "ds_write_b32", Kind.LDS_WRITE, width=4)]
-        if isinstance(operation, RaiseFlag):
-            return [emit(origin, "warpsync", Kind.NOP), emit(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4)]
-        assert isinstance(operation, Await)
-        return [
-            emit(origin, "uiadd", Kind.SALU),
-            emit(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
-            emit(origin, "isetp", Kind.VALU, (), _TEMPORARY),
-            emit(origin, "bra", Kind.BRANCH, detail="ready"),
-            emit(origin, "nanosleep", Kind.SLEEP),
-            emit(origin, "bra", Kind.BRANCH, detail="poll"),
-        ]
+        return signal(origin) if isinstance(operation, RaiseFlag) else poll(origin)
