@@ -110,9 +110,10 @@ def _table(streams: Sequence[Stream], pieces: Sequence[Pieces], members: list[in
     columns = []
     for member in members:
         stream, offsets = streams[member], pieces[member].offsets
-        trips = np.arange(len(stream.trips))
-        weight = thinning if len(trips) > _RUN * thinning else 1
-        trips = trips[trips // _RUN % weight == 0]
+        # A trip that comes back to an address is kept with the first there, so a small ring stays small.
+        _, firsts, visited = np.unique(stream.trips, return_index=True, return_inverse=True)
+        weight = thinning if len(firsts) > _RUN * thinning else 1
+        trips = np.flatnonzero(firsts.argsort().argsort()[visited] // _RUN % weight == 0)
         each = (member, trips[:, None], stream.progress[trips, None], weight)
         columns.append([part.ravel() for part in np.broadcast_arrays(stream.trips[trips, None] + offsets, *each)])
     return _Table(streams[members[0]], members, *map(np.concatenate, zip(*columns, strict=True)))
