@@ -4,10 +4,13 @@ python validation/measure_l2.py FILE.csv      on an NVIDIA GPU, with ncu on the 
 """
 
 import csv
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from cusim.gpu.build import build_kernel
 from cusim.gpu.choose import open_gpu
@@ -34,11 +37,9 @@ def build(case):
     return build_kernel(load_plan(name, Options(gpu="h100", settings={"size": size, "grid.band": band})))
 
 
-def launch_all():
+def launch_all(kernels):
     from cuda.bindings import driver
 
-    with ProcessPoolExecutor() as pool:
-        kernels = list(pool.map(build, CASES))
     with open_gpu("nvidia") as device:
         for built in kernels:
             source = built.source
@@ -55,10 +56,15 @@ def count(path):
     """Caches and clocks are left alone, so the launch finds L2 as the one before it left it."""
     ncu = ["ncu", "--profile-from-start", "off", "--cache-control", "none", "--clock-control", "none", "--csv"]
     ncu += ["--page", "raw", "--print-units", "base", "--metrics", ",".join(METRICS)]
-    done = subprocess.run(
-        [*ncu, sys.executable, sys.argv[0], "--launch"], check=True, stdout=subprocess.PIPE, text=True
-    )
-    _, *rows = csv.DictReader(line for line in done.stdout.splitlines() if line.startswith('"'))  # first come units
+    with ProcessPoolExecutor() as pool:
+        kernels = list(pool.map(build, CASES))
+    with NamedTemporaryFile() as saved:
+        Path(saved.name).write_bytes(pickle.dumps(kernels))
+        command = [*ncu, sys.executable, __file__, "--launch", saved.name]
+        done = subprocess.run(command, check=True, stdout=subprocess.PIPE)
+    _, *rows = csv.DictReader(
+        line for line in done.stdout.decode().splitlines() if line.startswith('"')
+    )  # first come units
     with open(path, "w", newline="") as file:
         table = csv.writer(file, lineterminator="\n")
         table.writerow(["scenario", "size", "band", *METRICS])
@@ -67,4 +73,4 @@ def count(path):
 
 
 if __name__ == "__main__":
-    launch_all() if sys.argv[1] == "--launch" else count(sys.argv[1])
+    launch_all(pickle.loads(Path(sys.argv[2]).read_bytes())) if sys.argv[1] == "--launch" else count(sys.argv[1])

@@ -142,7 +142,6 @@ _NVIDIA = (
     *(_alike(f"flag_{name}_after_matrix", 4, f"16 mfma, fence, {name}") for name in ("signal", "poll")),
     _alike("flag_signal_after_read", 1, _repeated("read, fence, use, signal", 4)),
     _alike("flag_signal_after_fetch", 4, "4 fetch, commit, wait(1), signal"),
-    _alike("flag_signal_after_miss", 1, "fetch, commit, wait(1), signal", footprint="hbm"),
     _alike("store_alone", 8, "4 store"),
     _alike("scatter_alone", 8, "8 scatter"),
     _alike("store_rate", 8, "4 store", whole_chip=True, trips=400),
