@@ -96,7 +96,7 @@ def test_a_changed_machine_changes_the_prediction_only(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1\ncusim", "format = 2\ncusim", "Upgrade cusim"),
+        ("format = 2\ncusim", "format = 3\ncusim", "Upgrade cusim"),
         ("3000,", "-3000,", "cycles"),
         ("3000,", "nan,", "cycles"),
         ("compiler =", "complier =", "Did you mean 'compiler'"),

@@ -11,6 +11,7 @@ int (*handler)(const char* name, const uint64_t* arguments);
 ENTRY(hipGetDeviceCount, (int* count), U(count))
 ENTRY(hipSetDevice, (int device), U(device))
 ENTRY(hipGetDevicePropertiesR0600, (void* properties, int device), U(properties), U(device))
+ENTRY(hipDeviceGetAttribute, (int* value, int attribute, int device), U(value), U(attribute), U(device))
 ENTRY(hipRuntimeGetVersion, (int* version), U(version))
 ENTRY(hipMalloc, (void** pointer, size_t size), U(pointer), size)
 ENTRY(hipFree, (void* pointer), U(pointer))

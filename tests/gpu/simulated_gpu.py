@@ -13,6 +13,8 @@ from cusim.predict.chip import time_launch
 from cusim.predict.grid import Grid
 from cusim.predict.options import Options
 
+MOST_TRIPS = 1000  # of a probe; a longer one is scaled up
+
 
 @dataclass(frozen=True)
 class Card:
@@ -31,41 +33,52 @@ class Card:
         return with_values(load_machine(self.gpu), size | self.hidden)
 
 
-def time_kernel(machine, kernel, workgroups, threads, lds, numbers, cold):
-    """The seconds of a launch, and the timeline of one unit."""
+def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
+    """The seconds, and for each wave the `Record` of kernels/probes/run.h."""
+    simulated = min(trips, MOST_TRIPS)
+    numbers = {2: simulated, 3: 0, 4: span, 5: 0}
+    seconds, timeline = _launch(machine, kernel, workgroups, threads, lds, numbers, cold)
+    records = []
+    for code, times in _clock_reads(timeline):
+        is_lap = np.bincount(code)[code] > 2
+        entry, *_, start, stop, end = times[~is_lap]
+        laps = np.diff(times[is_lap & (times > start)])
+        squares = simulated * (laps.var() + ((stop - start) / simulated) ** 2) if len(laps) else 0
+        records.append([end - entry, start, stop, squares])
+    fixed, scale = machine.chip.launch_us * 1e-6, trips / simulated
+    return fixed + (seconds - fixed) * scale, np.round(np.array(records[: threads // 64]) * scale)
+
+
+def run_scenario(machine, kernel, workgroups, threads, lds, unroll):
+    """The seconds, and for each wave what `Stopwatch` of kernels/tiles.h leaves after three laps."""
+    seconds, timeline = _launch(machine, kernel, workgroups, threads, lds, {}, cold=False)
+    records = []
+    for wave, (_, (_, start, stop)) in zip(timeline.waves, _clock_reads(timeline), strict=True):
+        heads = wave.issue[wave.heads]
+        records.append([stop - start, unroll * np.count_nonzero((heads >= start) & (heads < stop))])
+    return seconds, np.round(np.reshape(records, (-1, threads // 64, 2)).mean(axis=0))
+
+
+def _launch(machine, kernel, workgroups, threads, lds, numbers, cold):
+    """With another seed than any prediction has, and with every access to memory simulated."""
     launch = kernel_launch(kernel, machine, threads // 64, {"grid_x": workgroups, **numbers}, lds)
-    grid = Grid(launch, machine, Options(memory="cold" if cold else "loaded"))
-    timeline, chip = time_launch(grid)
+    touches_memory = not numbers or any(len(stream.trips) > 2 for stream in launch.streams)
+
+    def timed(memory):
+        return time_launch(Grid(launch, machine, Options(memory=memory, seed=7, skip=not touches_memory)))
+
+    if workgroups == 1 and not touches_memory:
+        timeline, chip = timed("l2")
+        return chip.seconds, timeline
+    timeline, chip = timed("cold" if cold else "loaded")
     if workgroups == 1 and (chip.l2_hit > 0.5 or threads == 64):  # so little traffic leaves the level quiet
-        timeline = time_launch(Grid(launch, machine, Options(memory="l2" if chip.l2_hit > 0.5 else "hbm")))[0]
+        timeline, chip = timed("l2" if chip.l2_hit > 0.5 else "hbm")
     return chip.seconds, timeline
 
 
-def clock_reads(timeline):
-    """For each wave, the instruction and stored time of every s_memtime."""
+def _clock_reads(timeline):
+    """For each wave, the instruction and the time of every s_memtime."""
     reads_clock = np.array([each.opcode == "s_memtime" for each in timeline.workload.code])
-    return [(wave.code[at], wave.issue[at]) for wave in timeline.waves for at in [reads_clock[wave.code]]]
-
-
-def probe_records(timeline, trips):
-    """As `Record` of kernels/probes/run.h."""
-    records = []
-    for code, times in clock_reads(timeline):
-        is_lap = np.bincount(code)[code] > 2
-        entry, *passes, end = timeline.unfolded(times[~is_lap])
-        start, stop = passes[-2:]
-        laps = np.diff(times[is_lap & (times > times[~is_lap][-3])])
-        squares = trips * (laps.var() + ((stop - start) / trips) ** 2) if len(laps) else 0
-        records.append([end - entry, start, stop, squares])
-    return np.round(records)
-
-
-def stopwatch_records(timeline):
-    """As `Stopwatch` of kernels/tiles.h, for a loop that it times in three laps."""
-    records = []
-    for wave, (_, times) in zip(timeline.waves, clock_reads(timeline), strict=True):
-        _, start, stop = times
-        heads = wave.issue[wave.heads]
-        trips = timeline.weights(heads[(heads >= start) & (heads < stop)]).sum()
-        records.append([np.diff(timeline.unfolded(times))[1], trips])
-    return np.round(records)
+    return [
+        (wave.code[at], timeline.unfolded(wave.issue[at])) for wave in timeline.waves for at in [reads_clock[wave.code]]
+    ]

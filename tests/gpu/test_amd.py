@@ -1,36 +1,20 @@
 """The real hip-python package, over a stand-in for the HIP runtime."""
 
-import importlib.util
-import multiprocessing
-import os
-import shutil
-import subprocess
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-
 import pytest
 
 from tests.cli.invoke import invoke
 from tests.gpu import hip_stand_in
+from tests.gpu.simulated_gpu import Card
 
 COMMAND = ["validate", "pingpong", "--set", "tile=128x128x64", "--set", "size=128x128x256"]
-CALLS = """hipSetDevice hipGetDevicePropertiesR0600 hipRuntimeGetVersion hipMalloc hipMemset hipMemcpyHtoD
-hipModuleLoadData hipModuleGetFunction hipEventCreate hipEventRecord hipModuleLaunchKernel hipEventSynchronize
-hipEventElapsedTime hipMemcpyDtoH""".split()  # noqa: SIM905
+CALLS = """hipSetDevice hipGetDevicePropertiesR0600 hipRuntimeGetVersion hipDeviceGetAttribute hipMalloc
+hipMemset hipMemcpyHtoD hipModuleLoadData hipModuleGetFunction hipEventCreate hipEventRecord hipModuleLaunchKernel
+hipEventSynchronize hipEventElapsedTime hipMemcpyDtoH""".split()  # noqa: SIM905
 
 
-@pytest.fixture(scope="module")
-def on_stand_in(clang, tmp_path_factory):
-    compiler = shutil.which("cc") or shutil.which("gcc") or clang
-    if importlib.util.find_spec("hip") is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("hip-python is not installed")
-    library = tmp_path_factory.mktemp("rocm") / "lib" / "libamdhip64.so"
-    library.parent.mkdir()
-    source = Path(hip_stand_in.__file__).with_suffix(".c")
-    flags = ["-shared", "-fPIC", "-nostdlib", "-ffreestanding", "-Wl,-soname,libamdhip64.so"]
-    subprocess.run([compiler, *flags, source, "-o", library], check=True)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), hip_stand_in.install, (library,)) as process:
-        yield lambda *arguments, failing="": process.submit(hip_stand_in.run, [*COMMAND, *arguments], failing).result()
+@pytest.fixture
+def on_stand_in(stand_in):
+    return lambda *arguments, **options: stand_in(hip_stand_in.run, [*COMMAND, *arguments], **options)
 
 
 def test_a_scenario_is_checked_timed_and_saved(on_stand_in, tmp_path):
@@ -40,6 +24,7 @@ def test_a_scenario_is_checked_timed_and_saved(on_stand_in, tmp_path):
     assert (run["correct"], run["gpu"], run["device"]) == (True, "mi355x", "AMD Instinct MI355X")
     assert run["measured_cycles"] == hip_stand_in.STEP_CYCLES
     assert run["tflops"] == pytest.approx(2 * 128 * 128 * 256 / (hip_stand_in.LAUNCH_MILLISECONDS / 1e3) / 1e12)
+    assert run["time_error"] == pytest.approx(run["predicted_seconds"] / 2e-3 - 1)
     assert set(calls) == {*CALLS, "hipGetDeviceCount", "hipFree", "hipModuleUnload", "hipEventDestroy"}
 
     saved = (tmp_path / "measured.toml").read_text()
@@ -78,3 +63,10 @@ def test_a_machine_of_another_target_is_refused(on_stand_in):
     outcome, _, _ = on_stand_in("--gpu", "mi300x")
     assert outcome.code == 2
     assert "mi300x is a gfx942, but AMD Instinct MI355X is a gfx950" in outcome.err
+
+
+def test_an_old_rocm_is_refused_by_its_version(on_stand_in):
+    outcome, calls, _ = on_stand_in("--device", "amd", card=Card(version=60241134))
+    assert (outcome.code, calls["hipModuleLoadData"]) == (3, 0)
+    assert "ROCm 6.2 is too old" in outcome.err
+    assert "6.3 or later" in outcome.err

@@ -64,6 +64,16 @@ def test_what_all_workgroups_of_a_large_grid_share_comes_from_hbm_once():
     assert traffic(np.zeros(1 << 20, int), 64).hbm_bytes == pytest.approx(64 * KIB, rel=0.05)
 
 
+def test_a_long_loop_round_a_small_ring_stays_in_l2():
+    starts, steps = WORKGROUP * MIB, np.arange(32_000)
+    wave = Wave((Segment(np.zeros(1, np.int32), np.full(1, NO_ACCESS, np.int32), len(steps)),))
+    workload = Workload("ring", "gfx950", (decode(LOAD, "gfx950"),), ((wave,),), resources=Resources(1, 8))
+    stream = Stream(0, "X", 16, 16 * np.arange(64)[None], steps % 64 * KIB, 100 * steps, starts)
+    launch = Launch((stream,), np.full(len(starts), 100 * len(steps)), lambda _: workload)
+    found = LaunchTraffic(launch, workload, MACHINE, launch.work * 1.0, 1, True, (None, None))
+    assert total_traffic(found.by_buffer(workload, 0)).l2_hit == 1
+
+
 def test_l1_serves_the_lines_that_one_workgroup_reads_again():
     found = traffic(WORKGROUP * MIB, 64, stride=512)
     assert (found.l1_hit, found.l2_hit) == pytest.approx((0.5, 0), abs=0.03)

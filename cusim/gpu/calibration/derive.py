@@ -16,7 +16,7 @@ from cusim.gpu.calibration.solve import Rule, Search, Solution
 from cusim.machine.description import Machine, Provenance
 from cusim.machine.load import parameters, with_values
 
-_MOST_PASSES = 5  # a parameter's probes also feel a few of those after it, so the list is gone through again
+_MOST_PASSES = 4  # a parameter's probes also feel a few of those after it, so the list is gone through again
 _MOST_MEMORY = 2  # times the base's peak rate, that another model's HBM can have
 
 

@@ -94,11 +94,12 @@ def _clock(machine: Machine, readings: Mapping[str, Reading]) -> Found:
 def _streams(machine: Machine, readings: Mapping[str, Reading]) -> Found:
     found: Found = {}
     nvidia = target_of(machine) is NVIDIA
-    for name in ("hbm_rate", "loaded_rate") if nvidia else ("hbm_rate",):
-        if stream := readings.get(name):
+    rates = {"hbm_rate": "hbm_rate"} | ({"loaded_rate": "loaded_rate", "write_rate": "store_alone"} if nvidia else {})
+    for name, probe in rates.items():
+        if stream := readings.get(probe):
             rate = round(stream.probe.trip_bytes(machine.unit.lanes) / stream.cycles, 2)
             most = machine.memory.address_rate * _ABOVE_PEAK
-            found |= _checked(f"memory.{name}", rate, "bytes/cycle", name, 0.1, most)
+            found |= _checked(f"memory.{name}", rate, "bytes/cycle", probe, 0.1, most)
     if not nvidia:
         return found
     for name, probe in {"loaded_spread": "loaded_latency", "hbm_spread": "cold_latency"}.items():

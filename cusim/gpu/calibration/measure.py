@@ -60,7 +60,7 @@ def probe_data(device: Device) -> DeviceBuffer:
 def run_probe(device: Device, machine: Machine, built: BuiltProbes, probe: Probe, data: DeviceBuffer) -> Reading:
     """Run one of the kernels. `machine` has the device's units and dies."""
     lanes, workgroups = machine.unit.lanes, probe.workgroups(machine.chip.units)
-    span, regions = _regions(probe, machine)
+    span, count = regions(probe, machine)
     # Taking most of the LDS keeps a further workgroup off the unit, and leaves room for fetches to land.
     lds = max(machine.lds.size * 3 // 4 // probe.resident - _STATIC_LDS, 0)
     launch = DeviceLaunch(built.binary, probe.name, workgroups, probe.waves * lanes, lds)
@@ -70,7 +70,7 @@ def run_probe(device: Device, machine: Machine, built: BuiltProbes, probe: Probe
         for number in range(LAUNCHES):
             # What a cache keeps depends on where the pages lie, so a footprint starts each launch at a new place too.
             moves = probe.megabytes or (probe.footprint == "hbm" and not probe.whole_chip)
-            start = number * regions * span % DATA_BYTES if moves else 0
+            start = number * count * span % DATA_BYTES if moves else 0
             # HBM is a few percent faster when rows lie a power of two apart, so each launch has another pitch.
             pitched = probe.streams and probe.footprint == "hbm"
             used = span * (_PITCHES - number) // _PITCHES if pitched else span
@@ -97,21 +97,21 @@ def run_probe(device: Device, machine: Machine, built: BuiltProbes, probe: Probe
     )
 
 
-def _regions(probe: Probe, machine: Machine) -> tuple[int, int]:
+def regions(probe: Probe, machine: Machine) -> tuple[int, int]:
     """The bytes of each region, and how many there are. Rounding makes a footprint up to a tenth smaller than named."""
     chip, trip = machine.chip, probe.trip_bytes(machine.unit.lanes)
     dies = chip.dies if probe.whole_chip else 1
     on_a_die = -(-probe.workgroups(chip.units) // (dies * probe.share))
-    regions, step = dies * on_a_die, 2 * trip or 1  # so that every row starts a line
+    count, step = dies * on_a_die, 2 * trip or 1  # so that every row starts a line
     if probe.megabytes:
-        return (probe.megabytes << 20) // regions // step * step, regions
+        return (probe.megabytes << 20) // count // step * step, count
     if probe.footprint == "llc":
-        return min(_PAST_L2 * chip.l2_size // on_a_die, probe.trips * trip) // step * step, regions
+        return min(_PAST_L2 * chip.l2_size // on_a_die, probe.trips * trip) // step * step, count
     if probe.footprint == "hbm":
-        room = DATA_BYTES // (regions if probe.whole_chip else 8)  # one unit starts each launch at a new place
+        room = DATA_BYTES // (count if probe.whole_chip else 8)  # one unit starts each launch at a new place
     else:
         # A quarter of L2 stays there even if it is written to, or if each half of the chip keeps its own copy. What is
         # read must also outgrow L1, and the first pass must touch all that the second does.
         past_l1 = 2 * machine.memory.l1_size * any(role.count("fetch") for role in probe.roles)
         room = min(max(chip.l2_size // 4 // on_a_die, past_l1), probe.trips * trip)
-    return 1 << max(room, 1).bit_length() - 1, regions
+    return 1 << max(room, 1).bit_length() - 1, count

@@ -83,7 +83,6 @@ def _nvidia_chip(machine: Machine) -> list[Rule]:
         Rule("memory.least_line", "bytes", ("loaded_rate_half_lines",), part_lines),
         _cycles(machine, "memory.loaded_latency", 64, 2048, "loaded_latency"),
         _cycles(machine, "memory.queueing", 0, 1024, "loaded_burst"),
-        _ratios("memory.write_rate", "bytes/cycle", 4, machine.memory.address_rate, "store_alone", "scatter_alone"),
         _ratios("memory.write_cost", "ratio", 0.5, 16, "store_rate", "scatter_rate"),
         Rule("chip.hbm_ns", "nanoseconds", ("cold_latency", "cold_rows_64", "cold_rows_128"), range(100, 2049)),
         # hbm_burst is only a check: its waves go their own ways, where the engine's one pipe ties each to the slowest.

@@ -45,8 +45,11 @@ class Search:
     def best(self, present: float) -> Solution:
         """Of the values that fit best, the nearest to the usual one. The search starts at `present`."""
         misfit, start, last = self._misfit, self._values.index(present), len(self._values) - 1
+        neighbours = [at for at in (start - 1, start + 1) if 0 <= at <= last]
         if abs(misfit(start)) <= _AS_WELL:
             best = start
+        elif (across := next((at for at in neighbours if misfit(at) * misfit(start) <= 0), None)) is not None:
+            best = min((start, across), key=lambda index: abs(misfit(index)))
         elif misfit(0) * misfit(last) > 0 and misfit(0) * misfit(start) > 0:
             best = min((start, 0, last), key=lambda index: abs(misfit(index)))
             if abs(misfit(best)) > _NEAR:

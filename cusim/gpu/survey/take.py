@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 SCHEDULES = ("pingpong", "lockstep", "interleave", "producer-consumer")
 SIZES = ("4096x4096x4096", "32x8192x8192", "4096x4096x512", "8192x8192x8192")
-STEP_SECONDS = 90
+STEP_SECONDS: dict[object, int] = {steps.identify: 60, steps.build: 120, steps.read: 30, steps.run: 90}
 ALL_SECONDS = 420  # for the device; deriving and predicting come after
 
 
@@ -36,7 +36,7 @@ class _Worker:
         self._pool: Any = None
 
     def call(self, step: Callable[..., T], *arguments: object) -> T:
-        if (seconds := min(STEP_SECONDS, self._deadline - time.monotonic())) <= 0:
+        if (seconds := min(STEP_SECONDS[step], self._deadline - time.monotonic())) <= 0:
             raise DeviceError("not tried, as the survey had used up its time")
         self._pool = self._pool or ProcessPoolExecutor(1)
         try:
