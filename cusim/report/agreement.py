@@ -30,6 +30,7 @@ class AgreementPoint:
     group: str = ""
     low: float | None = None
     high: float | None = None
+    time_error: float | None = None  # of the whole launch, which gets a panel of its own
 
     @property
     def error(self) -> float:
@@ -49,21 +50,28 @@ def agreement_figure(
         raise InputError("there is nothing to plot: no case has both a prediction and a measurement")
     groups = list(dict.fromkeys(point.group for point in points))
     errors = [abs(point.error) for point in points]
+    times = [abs(point.time_error) for point in points if point.time_error is not None]
     labels, rows = _rows(points)
     with house_style():
-        figure = new_figure(12, max(5.2, 1.4 + 0.15 * len(labels) + 0.04 * len(points)))
-        scatter, bars = figure.subplots(1, 2, width_ratios=(1.15, 1))
+        figure = new_figure(14 if times else 12, max(5.2, 1.4 + 0.15 * len(labels) + 0.04 * len(points)))
+        ratios = (1.4, 1, 1) if times else (1.15, 1)
+        scatter, *bars = figure.subplots(1, len(ratios), width_ratios=ratios)
         for number, group in enumerate(groups):
             _draw_group(
                 scatter, bars, {row: p for row, p in zip(rows, points, strict=True) if p.group == group}, number
             )
         _frame_scatter(scatter, points, tolerance)
-        _frame_bars(bars, labels, max(errors), tolerance)
+        for axes in bars:
+            _frame_bars(axes, labels, max(errors + times), tolerance)
+        if times:
+            bars[0].set_xlabel(f"error in {plain(quantity)}, %")
+            bars[1].set(xlabel="error in the time of the launch, %", yticks=[])
         scatter.set_xlabel(f"measured {plain(quantity)} ({plain(measured_on)})")
         scatter.set_ylabel(f"predicted {plain(quantity)} (simulated)")
         scatter.legend(loc="upper left", frameon=False)
         figure.suptitle(
-            f"Predicted against measured: mean error {sum(errors) / len(errors):.1%}, worst {max(errors):.1%}",
+            f"Predicted against measured: mean error {sum(errors) / len(errors):.1%}, worst {max(errors):.1%}"
+            + (f"; in time {sum(times) / len(times):.1%} and {max(times):.1%}" if times else ""),
             fontweight="bold",
         )
     return figure
@@ -96,17 +104,19 @@ def _rows(points: Sequence[AgreementPoint]) -> tuple[list[str], list[float]]:
     return [label for label, _ in rows], [heights[number] for number in range(len(points))]
 
 
-def _draw_group(scatter: Axes, bars: Axes, rows: dict[float, AgreementPoint], number: int) -> None:
+def _draw_group(scatter: Axes, bars: Sequence[Axes], rows: dict[float, AgreementPoint], number: int) -> None:
     colour, marker = SERIES[number % len(SERIES)], _MARKERS[(number + number // len(SERIES)) % len(_MARKERS)]
     points = list(rows.values())
     measured, predicted = [point.measured for point in points], [point.predicted for point in points]
-    errors = [100 * point.error for point in points]
     scatter.plot(measured, predicted, marker, color=colour, markeredgecolor="white", label=plain(points[0].group))
     for point in points:
         if point.low is not None and point.high is not None:
             scatter.plot([point.low, point.high], [point.predicted] * 2, color=colour, linewidth=1)
-    bars.hlines(list(rows), 0, errors, color=colour, linewidth=1.5)
-    bars.plot(errors, list(rows), marker, color=colour, markeredgecolor="white")
+    cycles = {row: 100 * point.error for row, point in rows.items()}
+    times = {row: 100 * point.time_error for row, point in rows.items() if point.time_error is not None}
+    for axes, errors in zip(bars, (cycles, times), strict=False):
+        axes.hlines(list(errors), 0, list(errors.values()), color=colour, linewidth=1.5)
+        axes.plot(list(errors.values()), list(errors), marker, color=colour, markeredgecolor="white")
 
 
 def _frame_scatter(axes: Axes, points: Sequence[AgreementPoint], tolerance: float) -> None:

@@ -52,11 +52,13 @@ def timed_table(runs: Sequence[Validated]) -> Table:
 
 
 def write_validation_plot(runs: Sequence[Validated], path: Path) -> None:
-    """Predicted against measured cycles, as PNG, SVG or PDF."""
+    """Predicted against measured cycles, and the errors in cycles and time, as PNG, SVG or PDF."""
     from cusim.report.agreement import AgreementPoint, write_agreement
 
     points = [
-        AgreementPoint(run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)))
+        AgreementPoint(
+            run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)), run.time_error
+        )
         for run in runs
         if (measured := run.measured_cycles) and (predicted := run.predicted_cycles)
     ]

@@ -1,4 +1,4 @@
-"""The first run on an AMD GPU, in part, through hip-python on simulated ones. benchmarks/rehearsal.py does all of it."""
+"""The first run on an AMD GPU, in part, through hip-python on simulated ones. benchmarks/rehearsal.py does it all."""
 
 from dataclasses import replace
 

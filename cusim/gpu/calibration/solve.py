@@ -43,7 +43,7 @@ class Search:
         self._misfit = cache(lambda index: misfit(self._values[index]))
 
     def best(self, present: float) -> Solution:
-        """Of the values that fit best, the nearest to the usual one. The search starts at `present`."""
+        """Of the values that fit best, the usual one, or else `present`, or else the nearest to the usual one."""
         misfit, start, last = self._misfit, self._values.index(present), len(self._values) - 1
         neighbours = [at for at in (start - 1, start + 1) if 0 <= at <= last]
         if abs(misfit(start)) <= _AS_WELL:
@@ -59,7 +59,10 @@ class Search:
             pair = _boundary(start, end, lambda index: misfit(index) * misfit(start) > 0)
             best = min(pair, key=lambda index: abs(misfit(index)))
         fits = self._fits_as(best)
-        best = self._usual if fits(self._usual) else _boundary(best, self._usual, fits)[0]
+        if fits(self._usual) or not fits(start):
+            best = self._usual if fits(self._usual) else _boundary(best, self._usual, fits)[0]
+        else:
+            best = start
         return Solution(self._values[best], misfit(best))
 
     def settles(self, value: float) -> bool:
