@@ -119,6 +119,11 @@ class Timeline:
         return max((wave.end for wave in self.waves), default=0)
 
     @property
+    def last_completion(self) -> int:
+        """The stored time by which all is done, with any store that no wave waited for."""
+        return max([self.stored_cycles, *(int(wave.complete.max(initial=0)) for wave in self.waves)])
+
+    @property
     def cycles(self) -> int:
         """The length of the whole run, folded copies included."""
         return self.stored_cycles + round(sum(fold.cycles * fold.copies for fold in self.folds))

@@ -38,7 +38,7 @@ class MemoryPipe:
     def serve(self, operation: PricedStep, now: int, wave: int) -> int:
         """Accept an instruction now, and return when it completes."""
         request = operation.request
-        size = 0 if request is None else request.size
+        size = 0 if request is None or request.posted else request.size
         self.gate.free = now + self._period
         start = max(now, self.address.free)
         in_flight = self._in_flight
@@ -48,6 +48,8 @@ class MemoryPipe:
         self._active = self.address.book(start, operation.address, wave)
         self.gate.enqueue(start)
         arrival = start + self._l1_latency
+        if request is not None and request.posted:
+            return self._active + self._levels.latency(start, request)
         if request is not None:
             cycles, latency = self._levels.cycles_on_path(request), self._levels.latency(start, request)
             arrival = self.path.book(max(start + latency - cycles, start), cycles, wave)

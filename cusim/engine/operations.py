@@ -141,7 +141,7 @@ class PricedStep:
             self._price_lds_bus(instruction, machine)
         request = Request(instruction, lines, touched.mix or typical_mix(instruction, machine), machine)
         self.request = request if request.size else None
-        if request.buffered and memory.write_rate:
+        if request.posted:
             self.address = max(self.address, round(request.size / memory.write_rate))
         if self.kind is Kind.LOAD_LDS and not memory.direct_port:
             widest = max(form.banks for form in lds.forms.values())

@@ -135,7 +135,7 @@ class Memory(Section, frozen=True, kw_only=True):
     llc_queueing: Cycles = 0
     hbm_queueing: Cycles = 0
     demand_window: Cycles = 0  # for how long a unit can save up its share of a rate, to spend it in a burst
-    write_rate: Amount = 0.0  # bytes a cycle at which stores leave the unit, if that holds up its address unit
+    write_rate: Amount = 0.0  # bytes a cycle at which stores leave the address unit, if they have a way of their own
     write_cost: Rate = 1.0  # of L2's rate, that a written byte takes beside a read one
     write_back_cost: Rate = 1.0  # the same of the rates beyond L2, if the store fills only a part of its lines
     atomic_cost: Rate = 1.0  # the same for an atomic, which the last-level cache carries out

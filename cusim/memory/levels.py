@@ -31,6 +31,7 @@ class Request:
         self.size = moved(memory.least_line)  # bytes on the unit's own path
         self.private = instruction.private
         self.buffered = policy.writes and policy.l2  # L2 takes it at once, and passes it on later
+        self.posted = self.buffered and memory.write_rate > 0  # no load waits behind it, once it has left the unit
         # The bytes of each level's rate that it takes, on the mean unit.
         beyond = moved(memory.streaming_least_line or memory.least_line) * mix.others
         self.l2 = self.size * mix.others * (memory.write_cost if policy.writes else 1.0)
@@ -132,6 +133,7 @@ class SharedLevels(Quiet):
         l2, llc, hbm = (rates[level] / (load.mhz * 1e6 * load.units) for level in ("l2", "llc", "hbm"))
         self._l2_cycles, self._llc_cycles, self._hbm_cycles = level_cycles(machine, load.mhz)
         self._l2 = LevelQueue(self._l2_cycles, l2, memory.queueing, memory.demand_window)
+        self._posted = LevelQueue(self._l2_cycles, l2, memory.queueing, memory.demand_window)
         self._llc = LevelQueue(self._llc_cycles, llc, memory.llc_queueing, memory.demand_window)
         self._hbm = LevelQueue(self._hbm_cycles, hbm, memory.hbm_queueing, memory.demand_window)
         # L2 fills with dirty lines once in a launch. From then on a write has to push an older one out.
@@ -142,7 +144,7 @@ class SharedLevels(Quiet):
         self._congestion, self._first_round = Congestion(memory.spread_window, seed), load.first_round
 
     def latency(self, now: int, request: Request) -> int:
-        l2, llc, hbm = self._l2, self._llc, self._hbm
+        l2, llc, hbm = self._posted if request.posted else self._l2, self._llc, self._hbm
         l2.ask(now, request.l2)
         llc.ask(now, request.llc)
         hbm.ask(now, request.hbm)

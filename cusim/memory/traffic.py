@@ -35,6 +35,7 @@ class BufferTraffic:
     llc_bytes: float = 0.0
     hbm_bytes: float = 0.0
     written_bytes: float = 0.0  # among `l2_bytes`
+    write_requests: float = 0.0
     llc_written: float = 0.0
     llc_partial: float = 0.0  # of stores that fill only a part of their lines
     hbm_partial: float = 0.0
@@ -140,6 +141,7 @@ class LaunchTraffic:
             total.llc_bytes += moved * mix.l2_miss
             total.hbm_bytes += moved * mix.hbm
             total.written_bytes += size * policy.writes
+            total.write_requests += max(size / WRITE_BYTES, blocks) * policy.writes
             total.llc_written += moved * mix.l2_miss * policy.writes
             partial = policy.writes and round(size) < round(blocks * memory.fill)
             total.llc_partial += moved * mix.l2_miss * partial

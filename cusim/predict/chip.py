@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cusim.analysis.phases import load_latency, memory_share, phase_shares
-from cusim.memory.levels import DIRTY_SHARE, level_rates
+from cusim.memory.levels import DIRTY_SHARE, WRITE_BYTES, level_rates
 from cusim.memory.setting import BUSY_SETTINGS
 from cusim.memory.traffic import BufferTraffic, total_traffic
 from cusim.predict.clock import arithmetic_of, sustained_mhz
@@ -100,6 +100,9 @@ class _Demand:
         dirty = min(DIRTY_SHARE * self._chip.l2_size * self._chip.dies / max(total.llc_written, 1), 1)
         writing = (total.llc_written + self._surcharge["llc"]) / level_rates(grid.machine, 1)["llc"]
         self._drain = dirty * writing * (self._chip.dies > 1)
+        memory = grid.machine.memory
+        if memory.write_rate:  # no workgroup waits for its stores, so only the whole launch feels their cost
+            self._surcharge["l2"] = total.write_requests * WRITE_BYTES * memory.write_cost - total.written_bytes
 
     def first_guess(self) -> float:
         grid = self._grid

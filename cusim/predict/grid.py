@@ -72,8 +72,10 @@ class Grid:
         times = {self.lengths[each]: cycles(each, running) for each in self.anchors[1:]}
         times[self.lengths[typical]] = timeline.cycles
         durations = np.interp(self.lengths, *zip(*sorted(times.items()), strict=True))
+        # Stores that outlive their workgroup queue up once: that spreads the units out for the rounds that follow.
+        stores = timeline.last_completion - timeline.stored_cycles if machine.memory.write_rate else 0
         if self.count <= self.places:
-            return GridCycles(timeline, float(durations.max()), float(durations.sum()) / self.places)
+            return GridCycles(timeline, float(durations.max()) + stores, float(durations.sum()) / self.places)
         if len(self._edges):
             durations[self._edges] = min(cycles(int(self._edges[0]), running), timeline.cycles)
         # Workgroups that share a unit drift apart, and then one's start and end hide behind another's loop.
@@ -85,6 +87,7 @@ class Grid:
         tail, end = starts.max(), (starts + durations).max()
         in_tail = float(np.clip(starts + durations - tail, 0, None).sum())
         total = end + timeline.cycles * (1 - pace) - machine.unit.dispatch / self.resident + self._first_misses()
+        total += stores
         running = max(round(in_tail / (end - tail)), 1)
         if end - tail > _SHORT_TAIL * end and running < _FULL * self.places:
             saved = (end - tail) * max(1 - cycles(typical, running) / timeline.cycles, 0)

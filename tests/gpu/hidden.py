@@ -81,7 +81,7 @@ CARDS = {
 }
 _STEPS = {"cycles": 4, "instructions": 1}
 # These restate another parameter, which is compared.
-_FOLLOWERS = ("memory.hbm_rate", "memory.hbm_spread", "chip.dense_mhz.f16", "chip.dense_mhz.fp")
+_FOLLOWERS = ("memory.hbm_rate", "chip.dense_mhz.f16", "chip.dense_mhz.fp")
 
 
 def misses(card, file):

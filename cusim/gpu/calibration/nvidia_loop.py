@@ -57,7 +57,7 @@ def _step(step: Step, role: ProbeRole, fetching: bool, last_read: int) -> list[I
         "store": [emit("st_global", Kind.STORE, width=16)],
         "scatter": [emit("st_global", Kind.STORE, width=4)],
         "signal": nvidia.signal(_ORIGIN),
-        "poll": nvidia.poll(_ORIGIN)[:-2],
+        "poll": nvidia.poll(_ORIGIN)[1:-2],
         "barrier": nvidia.barrier(_ORIGIN),
         "fence": [nvidia.fence(_ORIGIN)],
         "lap": [emit("iadd", Kind.VALU)] * 10,

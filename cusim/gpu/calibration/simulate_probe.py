@@ -58,7 +58,7 @@ def simulate_probe(reading: Reading, machine: Machine) -> Simulated:
     for count in (trips, trips * _LONGER):
         waves = simulate(_workload(reading, machine, count), machine, memory, skip=False).waves
         timed = [[waves[first + at] for at in probe.roles[0].waves] for first in range(0, len(waves), probe.waves)]
-        ends.append(fmean(max(wave.end for wave in group) for group in timed))
+        ends.append(fmean(max(max(wave.end, wave.complete.max()) for wave in group) for group in timed))
     deviation = fmean(float(np.diff(wave.issue[wave.heads]).std()) for wave in timed[0])
     return Simulated((ends[1] - ends[0]) / (_LONGER - 1) / trips, deviation)
 

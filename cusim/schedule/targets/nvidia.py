@@ -31,6 +31,7 @@ from cusim.schedule.plan.registers import Allocation, address_of
 
 _SIZE = 16  # bytes of code in every instruction
 _COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
+_PADDING = ("lds_padding", "lds_padding", "lds_drain")
 _TEMPORARY = (VGPR + 1,)
 _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
 # The functions of kernels/softmax.h that are not one plain instruction.
@@ -92,7 +93,7 @@ def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> Instruction:
 
 def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
     """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
-    padding = [emit(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
+    padding = [emit(origin, form, Kind.NOP) for form in _PADDING]
     return [*padding * first, emit(origin, "cp_async", Kind.LOAD_LDS, width=width)]
 
 
@@ -104,6 +105,7 @@ def signal(origin: Origin) -> list[Instruction]:
     return [
         replace(emit(origin, "warpsync", Kind.NOP), stall=7),
         replace(emit(origin, "bra", Kind.BRANCH, detail="lane 0"), stall=5),
+        *(emit(origin, form, Kind.NOP) for form in _PADDING),
         emit(origin, "ds_read_b32", Kind.NOP, _TEMPORARY, width=4, detail="off"),
         replace(emit(origin, "membar", Kind.NOP, (), _TEMPORARY), stall=6),
         replace(emit(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4), stall=6),
@@ -113,6 +115,7 @@ def signal(origin: Origin) -> list[Instruction]:
 def poll(origin: Origin) -> list[Instruction]:
     """`flag_await` of kernels/nvidia.h. The last two run only if it fails."""
     return [
+        emit(origin, "ulea", Kind.SALU),
         emit(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
         emit(origin, "setp", Kind.VALU, (), _TEMPORARY),
         emit(origin, "vote", Kind.VALU),
