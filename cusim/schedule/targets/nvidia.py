@@ -31,7 +31,6 @@ from cusim.schedule.plan.registers import Allocation, address_of
 
 _SIZE = 16  # bytes of code in every instruction
 _COUNTERS = 5  # an instruction can name six, and groups of fetches keep one
-_PADDING = ("lds_padding", "lds_padding", "lds_drain")
 _TEMPORARY = (VGPR + 1,)
 _PAUSES = {"s_nop": Kind.NOP, "s_sleep": Kind.SLEEP}
 # The functions of kernels/softmax.h that are not one plain instruction.
@@ -93,29 +92,29 @@ def wait(origin: Origin, vmcnt: int | None, detail: str = "") -> Instruction:
 
 def fetch(origin: Origin, width: int, first: bool) -> list[Instruction]:
     """A cp.async. Before the `first` after an LDS access or a barrier, ptxas puts three reads that are switched off."""
-    padding = [emit(origin, form, Kind.NOP) for form in _PADDING]
+    padding = [emit(origin, form, Kind.NOP) for form in ("lds_padding", "lds_padding", "lds_drain")]
     return [*padding * first, emit(origin, "cp_async", Kind.LOAD_LDS, width=width)]
 
 
-def signal(origin: Origin) -> list[Instruction]:
+def signal(origin: Origin, after_mfma: bool = False) -> list[Instruction]:
     """`flag_signal` of kernels/nvidia.h, with the stalls that ptxas gives it.
 
     Its release is a MEMBAR, which holds the wave until reads that are switched off have passed through the LDS queue.
     """
     return [
         replace(emit(origin, "warpsync", Kind.NOP), stall=7),
-        replace(emit(origin, "bra", Kind.BRANCH, detail="lane 0"), stall=5),
-        *(emit(origin, form, Kind.NOP) for form in _PADDING),
+        replace(emit(origin, "bra", Kind.BRANCH, detail="lane 0"), stall=15 if after_mfma else 5),
+        emit(origin, "lds_drain", Kind.NOP),
         emit(origin, "ds_read_b32", Kind.NOP, _TEMPORARY, width=4, detail="off"),
         replace(emit(origin, "membar", Kind.NOP, (), _TEMPORARY), stall=6),
         replace(emit(origin, "ds_atomic", Kind.LDS_ATOMIC, width=4), stall=6),
     ]
 
 
-def poll(origin: Origin) -> list[Instruction]:
+def poll(origin: Origin, after_mfma: bool = False) -> list[Instruction]:
     """`flag_await` of kernels/nvidia.h. The last two run only if it fails."""
     return [
-        emit(origin, "ulea", Kind.SALU),
+        replace(emit(origin, "ulea", Kind.SALU), stall=23 * after_mfma),
         emit(origin, "ds_read_b32", Kind.LDS_READ, _TEMPORARY, width=4),
         emit(origin, "setp", Kind.VALU, (), _TEMPORARY),
         emit(origin, "vote", Kind.VALU),
@@ -271,4 +270,4 @@ class NvidiaCode:
         origin = operation.origin
         if isinstance(operation, ClearFlags):
             return [emit(origin, "ds_write_b32", Kind.LDS_WRITE, width=4)]
-        return signal(origin) if isinstance(operation, RaiseFlag) else poll(origin)
+        return (signal if isinstance(operation, RaiseFlag) else poll)(origin, is_fenced(self._previous, operation))
