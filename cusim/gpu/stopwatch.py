@@ -45,8 +45,10 @@ def _read(wave: WaveTimeline, timeline: Timeline, plan: Plan) -> float:
     heads = wave.heads
     weights = timeline.weights(wave.issue[heads])
     if weights.sum() >= _FEWEST_TRIPS:
-        start, stop = timeline.unfolded(wave.since[heads[[_MARGIN, -_MARGIN]]])
-        return float((stop - start) / weights[_MARGIN:-_MARGIN].sum() / plan.unroll)
+        timed = weights[:-1]  # the last trip has no next head to end it
+        timed[:_MARGIN] -= 1
+        timed[1 - _MARGIN :] -= 1
+        return float(np.average(np.diff(wave.issue[heads]), weights=timed.clip(0)) / plan.unroll)
     # A short loop is timed whole, with the wait for its first operands, up to the first store.
     first = heads[0] if len(heads) else len(wave.wave.segments[0].steps)
     stores = np.flatnonzero(kinds_of(timeline)[wave.code] == Kind.STORE)

@@ -12,7 +12,7 @@ WAVE_FILE = re.compile(r"se(\d+)_sm(\d+)_sl(\d+)_wv(\d+)\.json")
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.\w+)?|t[gx]z|tbz2?|zip)$", re.IGNORECASE)
 _DEPTH = 4
 _SYMBOL = 60  # characters of a kernel's name that are shown
-_RECORD = "Record one with `rocprofv3 --att -d OUT -- ./program`"
+_RECORD = "Record one with `rocprofv3 --att --kernel-iteration-range 3 -d OUT -- ./program`"
 
 
 def find_dispatch(root: Path, kernel: str | None, shown: object) -> tuple[Path, str | None]:

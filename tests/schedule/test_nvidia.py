@@ -9,8 +9,9 @@ from cusim.gpu.build import build_kernel
 from cusim.gpu.compile import find_cuda_tool
 from cusim.isa.instruction import VGPR, Kind
 from cusim.machine.load import load_machine, with_values
-from cusim.predict.inputs import load_plan
+from cusim.predict.inputs import load_launch, load_plan
 from cusim.predict.options import Options
+from cusim.predict.prediction import simulate_launch
 from cusim.schedule.generate.source import generate
 from cusim.schedule.lower import lower
 from cusim.schedule.plan.operations import Fetch, Origin
@@ -107,3 +108,22 @@ def test_a_k_step_that_opens_with_reads_is_fenced_from_the_mfmas_before_it():
     second_step = re.sub(r"//.*", "", text.split("const auto step1")[1])
     calls = re.findall(r"stay_in_order|lds_read|mma", second_step.split("mma")[0])
     assert (calls[0], calls[1], calls[-1]) == ("stay_in_order", "lds_read", "stay_in_order")
+
+
+def test_rows_past_the_end_of_a_short_matrix_read_nothing():
+    options = Options(gpu="h100", settings={"size": "8x1536x512"})
+    _, chip = simulate_launch(load_launch("pingpong", options), options)
+    assert {each.buffer: each.l2_bytes for each in chip.buffers}["A"] == pytest.approx(1536 // 192 * 8 * 512 * 2)
+    assert "if_row(row_a[0], (int)M - (64 + 32 * i)," in generate(load_plan("pingpong", options)).text
+
+
+def test_a_unit_stores_at_its_own_rate_and_the_launch_waits_for_l2_to_take_it_all():
+    def seconds(size, **memory):
+        settings = {"size": size} | {f"memory.{key}": value for key, value in memory.items()}
+        return cusim.run("lockstep", gpu="h100", settings=settings, clock_mhz=1000).seconds
+
+    requests = 128 * 192 // 8  # of a tile: four lanes store eight values of a row
+    slower = seconds("128x192x128", write_rate=16) - seconds("128x192x128", write_rate=32)
+    assert slower * 1e9 == pytest.approx(requests * (64 / 16 - 64 / 32), rel=0.05)
+    l2_rate = load_machine("h100").memory.loaded_rate
+    assert seconds("3072x4224x128", write_cost=8) * 1e9 > 4 * requests * 64 * 8 / l2_rate

@@ -52,7 +52,7 @@ class Search:
             best = min((start, across), key=lambda index: abs(misfit(index)))
         elif misfit(0) * misfit(last) > 0 and misfit(0) * misfit(start) > 0:
             best = min((start, 0, last), key=lambda index: abs(misfit(index)))
-            if abs(misfit(best)) > _NEAR:
+            if abs(misfit(best)) > _NEAR and last > 1:  # a switch takes its better setting
                 return Solution(self._values[self._usual], misfit(best), beyond=True)
         else:
             end = 0 if misfit(0) * misfit(start) <= 0 else last
