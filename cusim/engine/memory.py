@@ -60,6 +60,8 @@ class MemoryPipe:
 
     def serve_scalar(self, operation: PricedStep, now: int) -> int:
         """When a scalar load completes. It misses the scalar cache at its first execution, or always with `glc`."""
+        if operation.instruction.opcode in ("s_memtime", "s_memrealtime"):  # these read a clock, and no cache
+            return now + self._scalar_latency
         coherent = "glc" in operation.instruction.modifiers
         if coherent or operation.index not in self._scalar_lines:
             self._scalar_lines[operation.index] = now + self._levels.scalar_latency(coherent)

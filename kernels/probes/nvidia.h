@@ -9,6 +9,8 @@ DEVICE u32 thread_id() { return threadIdx.x; }
 DEVICE u32 wave_id() { return __shfl_sync(~0u, threadIdx.x / LANES, 0); }
 DEVICE u32 workgroup_id() { return blockIdx.x; }
 DEVICE u64 clock_now() { return clock64(); }
+DEVICE void await_stores() { asm volatile("" ::: "memory"); }  // a warp ends without them
+#define IN_REGISTER "+r"
 
 struct Bench {
     u32 chunks[16][4], operands[12], values[8];

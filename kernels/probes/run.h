@@ -39,10 +39,15 @@ struct Record {
         last = now;
     }
     DEVICE void close() { stop = clock_now(); }
-    DEVICE void save(u64* records, u32 waves, u32 digest) const {
-        volatile u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 4;
+    // The wave lives on until its last store is done, which takes as long as the ones before it did.
+    DEVICE void save(u64* records, u32 waves, u32 digest, u32 zero) const {
+        u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 4;
         if (thread_id() % LANES) return;
-        own[1] = start, own[2] = stop, own[3] = squares + digest;
-        own[0] = clock_now() - entry;
+        own[1] = start, own[2] = stop;
+        asm volatile("" : IN_REGISTER(digest) : : "memory");
+        const u64 before = clock_now();
+        own[3] = squares + ((digest + u32(before)) & zero);
+        await_stores();
+        own[0] = 2 * clock_now() - before - entry;
     }
 };

@@ -36,7 +36,7 @@ CARDS = {
         "mi350x",
         mhz=2200,
         hidden={
-            "unit.dispatch": 300,
+            "unit.dispatch": 1000,
             "issue.transcendental": 16,
             "matrix.wide16.cycles": 24,
             "lds.latency": 52,

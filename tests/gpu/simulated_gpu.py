@@ -41,10 +41,10 @@ def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
     records = []
     for code, times in _clock_reads(timeline):
         is_lap = np.bincount(code)[code] > 2
-        entry, *_, start, stop, end = times[~is_lap]
+        entry, *_, start, stop, before, after = times[~is_lap]
         laps = np.diff(times[is_lap & (times > start)])
         squares = simulated * (laps.var() + ((stop - start) / simulated) ** 2) if len(laps) else 0
-        records.append([end - entry, start, stop, squares])
+        records.append([2 * after - before - entry, start, stop, squares])
     fixed, scale = machine.chip.launch_us * 1e-6, trips / simulated
     return fixed + (seconds - fixed) * scale, np.round(np.array(records[: threads // 64]) * scale)
 

@@ -16,7 +16,7 @@ from cusim.gpu.calibration.solve import Rule, Search, Solution
 from cusim.machine.description import Machine, Provenance
 from cusim.machine.load import parameters, with_values
 
-_MOST_PASSES = 4  # a parameter's probes also feel a few of those after it, so the list is gone through again
+_MOST_PASSES = 10  # a parameter's probes also feel a few of those after it, so the list is gone through again
 _MOST_MEMORY = 2  # times the base's peak rate, that another model's HBM can have
 
 
@@ -58,7 +58,6 @@ def derive(base: Machine, all_readings: Sequence[Reading], is_model: bool, progr
             for name in rule.setting(solution.value):
                 unit = base.provenance[name].unit if name != rule.name and name in base.provenance else rule.unit
                 found[name] = (parameters(machine)[name], unit, source)
-    found |= direct_values(machine, readings)  # the cost of a launch leaves out a latency that is known only now
     used = {name for rule in rules for name in rule.probes}
     used |= {word.strip(",") for *_, source in found.values() for word in source.split()}
     return Derived(_with(base, found), tuple(unsettled), frozenset(used))

@@ -10,7 +10,6 @@ import numpy as np
 from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
 from cusim.machine.description import Machine
-from cusim.machine.occupancy import round_up
 from cusim.schedule.targets.target import NVIDIA, target_of
 
 Found = dict[str, tuple[float, str, str]]  # by parameter: its value, unit and source
@@ -59,7 +58,7 @@ def _barrier(machine: Machine, readings: Mapping[str, Reading]) -> Found:
 
 
 def _launch(machine: Machine, readings: Mapping[str, Reading]) -> Found:
-    """The time of a launch beyond its workgroups' lives. On AMD, a wave ends only when its last store has."""
+    """The time of a launch beyond its workgroups' lives."""
     short, long = readings.get("launch_short"), readings.get("launch_long")
     if not (short and long and long.busy > short.busy):
         empty = readings.get("empty_launch")  # of format 1, and no faster than the host could launch
@@ -68,12 +67,11 @@ def _launch(machine: Machine, readings: Mapping[str, Reading]) -> Found:
     probes, peak = "launch_short, launch_long", machine.chip.peak_mhz
     mhz = (long.busy - short.busy) / max(long.seconds - short.seconds, 1e-12) / 1e6
     _checked("the clock in MHz", round(mhz), "MHz", probes, peak / 10, peak * _ABOVE_PEAK)
-    ending = 0 if machine.issue.scoreboard else machine.memory.loaded_latency
-    cost = short.seconds * 1e6 - (short.busy + ending) / mhz
+    cost = short.seconds * 1e6 - short.busy / mhz
     found = _checked("chip.launch_us", round(cost, 2), "microseconds", probes, 0, _LONGEST_LAUNCH_US)
     if (rounds := readings.get("dispatch")) and rounds.probe.rounds > 1:
-        idle = (rounds.seconds * 1e6 - cost) * mhz - rounds.busy - ending * rounds.probe.rounds
-        gap = round_up(max(round(idle / (rounds.probe.rounds - 1)), 0), machine.issue.period)
+        idle = (rounds.seconds * 1e6 - cost) * mhz - rounds.busy
+        gap = max(round(idle / (rounds.probe.rounds - 1)), 0)
         found |= _checked("unit.dispatch", gap, "cycles", "dispatch", 0, _LONGEST_LAUNCH_US * peak)
     return found
 

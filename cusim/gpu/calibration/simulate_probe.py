@@ -21,7 +21,8 @@ AMD_MFMAS = {"gfx942": "v_mfma_f32_16x16x16_bf16", "gfx950": "v_mfma_f32_16x16x3
 # The difference between a run of so many trips and a longer one leaves out what it takes to start and to end.
 _SHORT, _LONGER = 8, 3
 _SETTLING = 3  # times as many trips under load, where latency follows the recent demand
-_SPELLS = 16  # of slow and fast latency, which a run under load must hold to have their mean
+_MOST_FETCHES = 1200  # in the shorter run
+_SPELLS = 96  # of slow and fast latency, which a run under load must hold to have their mean
 _SCATTERED_BYTES = 16  # of each line
 
 
@@ -53,7 +54,8 @@ def simulate_probe(reading: Reading, machine: Machine) -> Simulated:
     is_loaded = probe.fetches > 0 and (probe.whole_chip or (probe.footprint == "hbm" and probe.waves > 1))
     memory = "loaded" if is_loaded else "hbm" if probe.footprint == "hbm" else "l2"
     if is_loaded:
-        trips = max(_SHORT * _SETTLING, min(round(_SPELLS * machine.memory.spread_window / reading.cycles), 250))
+        for_spells = round(_SPELLS * machine.memory.spread_window / reading.cycles)
+        trips = max(_SHORT * _SETTLING, min(for_spells, _MOST_FETCHES // (probe.waves * probe.fetches)))
     ends = []
     for count in (trips, trips * _LONGER):
         waves = simulate(_workload(reading, machine, count), machine, memory, skip=False).waves

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-_AS_WELL = 0.002  # two values whose probes differ by less than this share fit alike
 _SETTLED = 0.05  # readings settle a parameter if no value further off than this, and than one step, fits as well
 _NEAR = 0.05  # a value at the end of its range is still taken if its probes are this near
 
@@ -22,6 +21,7 @@ class Rule(NamedTuple):
     # Probes that are further than this share from every value cannot be right. Most rest on more of the model than
     # their one parameter, but none can beat a peak rate.
     slack: float = 0.5
+    as_well: float = 0.002  # two values whose probes differ by less than this share fit alike
 
     def setting(self, value: float) -> dict[str, float]:
         others = {name: value if factor == 1 else round(value * factor, 2) for name, factor in self.followers.items()}
@@ -39,14 +39,14 @@ class Search:
 
     def __init__(self, rule: Rule, misfit: Callable[[float], float], usual: float) -> None:
         self._values = sorted({*rule.values, usual})
-        self._usual = self._values.index(usual)
+        self._usual, self._as_well = self._values.index(usual), rule.as_well
         self._misfit = cache(lambda index: misfit(self._values[index]))
 
     def best(self, present: float) -> Solution:
         """Of the values that fit best, the usual one, or else `present`, or else the nearest to the usual one."""
         misfit, start, last = self._misfit, self._values.index(present), len(self._values) - 1
         neighbours = [at for at in (start - 1, start + 1) if 0 <= at <= last]
-        if abs(misfit(start)) <= _AS_WELL:
+        if abs(misfit(start)) <= self._as_well:
             best = start
         elif (across := next((at for at in neighbours if misfit(at) * misfit(start) <= 0), None)) is not None:
             best = min((start, across), key=lambda index: abs(misfit(index)))
@@ -74,7 +74,7 @@ class Search:
         return not any(map(self._fits_as(at), nearest))
 
     def _fits_as(self, best: int) -> Callable[[int], bool]:
-        return lambda index: abs(self._misfit(index)) <= abs(self._misfit(best)) + _AS_WELL
+        return lambda index: abs(self._misfit(index)) <= abs(self._misfit(best)) + self._as_well
 
 
 def _boundary(inside: int, outside: int, holds: Callable[[int], bool]) -> tuple[int, int]:

@@ -34,7 +34,7 @@ def _kernel(probe: Probe, machine: Machine) -> Iterator[str]:
         yield from (f"            {line}" for line in _loop(probe, role, lanes))
         yield "        }"
     yield "    }"
-    yield f"    record.save(records, {probe.waves}, bench.digest() & zero);"
+    yield f"    record.save(records, {probe.waves}, bench.digest(), zero);"
     yield "}"
 
 
