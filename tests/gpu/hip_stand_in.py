@@ -178,7 +178,7 @@ class TimedRuntime(Runtime):
         if (key := (function, grid, numbers)) not in self.launched:
             self.launched[key] = run(self.card.machine(), decoded(*function), grid[0], block[0], lds, *numbers)
         seconds, table = self.launched[key]
-        self.buffers[records].view(np.uint64).reshape(grid[0], *table.shape)[:] = table
+        self.buffers[records].view(np.uint64).reshape(grid[0], *table.shape[-2:])[:] = table
         return seconds * 1e3
 
 

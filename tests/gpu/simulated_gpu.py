@@ -3,16 +3,18 @@
 It knows nothing of probes or scenarios, but for where a kernel leaves its clock readings.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from cusim.emulator.grid.launch import kernel_launch
 from cusim.machine.load import load_machine, with_values
+from cusim.memory.traffic import total_traffic
 from cusim.predict.chip import time_launch
 from cusim.predict.grid import Grid
 from cusim.predict.options import Options
 
+SOME_UNITS = 8
 MOST_TRIPS = 1000  # of a probe; a longer one is scaled up
 
 
@@ -34,24 +36,34 @@ class Card:
 
 
 def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
-    """The seconds, and for each wave the `Record` of kernels/probes/run.h."""
-    simulated = min(trips, MOST_TRIPS)
+    """The seconds, and by workgroup and wave the `Record` of kernels/probes/run.h.
+
+    A real chip averages out the luck of its units. That is done here where it is cheap.
+    """
+    simulated, rounds = min(trips, MOST_TRIPS), workgroups // machine.chip.units
     numbers = {2: simulated, 3: 0, 4: span, 5: 0}
-    seconds, timeline = _launch(machine, kernel, workgroups, threads, lds, numbers, cold)
+    units = SOME_UNITS if rounds > 1 or (rounds and threads == 64) else 1
+    times, timelines = zip(*_launch(machine, kernel, workgroups, threads, lds, numbers, cold, units), strict=True)
+    records = np.array([_records(each, simulated)[: threads // 64] for each in timelines])
+    fixed, scale = machine.chip.launch_us * 1e-6, trips / simulated
+    seconds = np.mean(times) if rounds > 1 else max(times)
+    return fixed + (seconds - fixed) * scale, np.round(records[np.arange(workgroups) % units] * scale)
+
+
+def _records(timeline, trips):
     records = []
     for code, times in _clock_reads(timeline):
         is_lap = np.bincount(code)[code] > 2
         entry, *_, start, stop, before, after = times[~is_lap]
         laps = np.diff(times[is_lap & (times > start)])
-        squares = simulated * (laps.var() + ((stop - start) / simulated) ** 2) if len(laps) else 0
+        squares = trips * (laps.var() + ((stop - start) / trips) ** 2) if len(laps) else 0
         records.append([2 * after - before - entry, start, stop, squares])
-    fixed, scale = machine.chip.launch_us * 1e-6, trips / simulated
-    return fixed + (seconds - fixed) * scale, np.round(np.array(records[: threads // 64]) * scale)
+    return records
 
 
 def run_scenario(machine, kernel, workgroups, threads, lds, unroll):
     """The seconds, and for each wave what `Stopwatch` of kernels/tiles.h leaves after three laps."""
-    seconds, timeline = _launch(machine, kernel, workgroups, threads, lds, {}, cold=False)
+    ((seconds, timeline),) = _launch(machine, kernel, workgroups, threads, lds, {}, False, 1)
     records = []
     for wave, (_, (_, start, stop)) in zip(timeline.waves, _clock_reads(timeline), strict=True):
         heads = wave.issue[wave.heads]
@@ -59,21 +71,22 @@ def run_scenario(machine, kernel, workgroups, threads, lds, unroll):
     return seconds, np.round(np.reshape(records, (-1, threads // 64, 2)).mean(axis=0))
 
 
-def _launch(machine, kernel, workgroups, threads, lds, numbers, cold):
-    """With another seed than any prediction has, and with every access to memory simulated."""
+def _launch(machine, kernel, workgroups, threads, lds, numbers, cold, units):
+    """The seconds and the timeline for each of some seeds that no prediction has. No access to memory is skipped."""
     launch = kernel_launch(kernel, machine, threads // 64, {"grid_x": workgroups, **numbers}, lds)
-    touches_memory = not numbers or any(len(stream.trips) > 2 for stream in launch.streams)
+    skip = bool(numbers) and all(len(stream.trips) <= 2 for stream in launch.streams)
 
-    def timed(memory):
-        return time_launch(Grid(launch, machine, Options(memory=memory, seed=7, skip=not touches_memory)))
+    def grid_of(memory):
+        return Grid(launch, machine, Options(memory=memory, skip=skip))
 
-    if workgroups == 1 and not touches_memory:
-        timeline, chip = timed("l2")
-        return chip.seconds, timeline
-    timeline, chip = timed("cold" if cold else "loaded")
-    if workgroups == 1 and (chip.l2_hit > 0.5 or threads == 64):  # so little traffic leaves the level quiet
-        timeline, chip = timed("l2" if chip.l2_hit > 0.5 else "hbm")
-    return chip.seconds, timeline
+    grid = grid_of("cold" if cold else "loaded")
+    if workgroups == 1:  # so little traffic may leave its level quiet
+        hits = skip or total_traffic(grid.traffic.by_buffer(grid.priced(0), 0)).l2_hit > 0.5
+        grid = grid_of("l2") if hits else grid_of("hbm") if threads == 64 else grid
+    for seed in range(1, units + 1):
+        grid.options = replace(grid.options, seed=seed)
+        timeline, chip = time_launch(grid)
+        yield chip.seconds, timeline
 
 
 def _clock_reads(timeline):

@@ -12,7 +12,7 @@ from cusim.schedule.targets.target import NVIDIA, target_of
 
 _STEPS = 64  # of a rate or a share, from each value to its double
 _PEAK_SLACK = 0.05
-_NOISE = 0.02  # of a mean under random latency. A wait near the full rate magnifies it
+_NOISE = 0.04  # of a probe that rests on a random latency, and on rates that are themselves measured
 
 
 def rules_for(machine: Machine, readings: Mapping[str, Reading]) -> list[Rule]:
@@ -94,10 +94,12 @@ def _nvidia_chip(machine: Machine) -> list[Rule]:
 
 def _amd_chip(machine: Machine, readings: Mapping[str, Reading]) -> list[Rule]:
     def spread(name: str, probe: str) -> Rule:
-        return _ratios(name, "log cycles", 0.004, 1, probe)._replace(by_deviation=True, slack=math.inf)
+        return _ratios(name, "log cycles", 0.004, 1, probe)._replace(
+            by_deviation=True, slack=math.inf, noise=2 * _NOISE
+        )
 
     def queueing(name: str, probe: str) -> Rule:
-        return _cycles(machine, name, 0, 1024, probe)._replace(as_well=_NOISE)
+        return _cycles(machine, name, 0, 1024, probe)._replace(noise=_NOISE)
 
     chip, memory = machine.chip, machine.memory
     to_chip = chip.units * chip.peak_mhz / 1e6  # from bytes a cycle of a unit to TB/s
@@ -119,11 +121,9 @@ def _amd_chip(machine: Machine, readings: Mapping[str, Reading]) -> list[Rule]:
         _ratios("chip.llc_tb_per_s", "TB/s", peak / 64, 4 * peak, "llc_rate"),
         _ratios("chip.llc_ns", "nanoseconds", 100, 1000, "llc_latency"),
         queueing("memory.llc_queueing", "llc_burst"),
-        _ratios("chip.hbm_efficiency", "share", 1 / 32, 1, "hbm_rate")._replace(slack=_PEAK_SLACK),
+        _ratios("chip.hbm_efficiency", "share", 1 / 32, 1, "hbm_rate")._replace(slack=_PEAK_SLACK, noise=_NOISE),
         *([spread("memory.hbm_spread", "cold_latency")] if memory.hbm_spread else []),
         _ratios("chip.hbm_ns", "nanoseconds", 150, 2000, "cold_latency"),
         queueing("memory.hbm_queueing", "hbm_burst"),
-        Rule(
-            "memory.in_flight", "bytes", ("hbm_rate_alone",), range(8 << 10, (128 << 10) + 1, 1 << 10), as_well=_NOISE
-        ),
+        Rule("memory.in_flight", "bytes", ("hbm_rate_alone",), range(8 << 10, (128 << 10) + 1, 1 << 10), noise=_NOISE),
     ]

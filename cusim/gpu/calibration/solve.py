@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+_AS_WELL = 0.002  # two values whose probes differ by less than this share fit alike
 _SETTLED = 0.05  # readings settle a parameter if no value further off than this, and than one step, fits as well
 _NEAR = 0.05  # a value at the end of its range is still taken if its probes are this near
 
@@ -21,7 +22,7 @@ class Rule(NamedTuple):
     # Probes that are further than this share from every value cannot be right. Most rest on more of the model than
     # their one parameter, but none can beat a peak rate.
     slack: float = 0.5
-    as_well: float = 0.002  # two values whose probes differ by less than this share fit alike
+    noise: float = 0.0  # probes that are this near at the usual value are no reason to leave it
 
     def setting(self, value: float) -> dict[str, float]:
         others = {name: value if factor == 1 else round(value * factor, 2) for name, factor in self.followers.items()}
@@ -39,14 +40,16 @@ class Search:
 
     def __init__(self, rule: Rule, misfit: Callable[[float], float], usual: float) -> None:
         self._values = sorted({*rule.values, usual})
-        self._usual, self._as_well = self._values.index(usual), rule.as_well
+        self._usual, self._noise = self._values.index(usual), rule.noise
         self._misfit = cache(lambda index: misfit(self._values[index]))
 
     def best(self, present: float) -> Solution:
         """Of the values that fit best, the usual one, or else `present`, or else the nearest to the usual one."""
         misfit, start, last = self._misfit, self._values.index(present), len(self._values) - 1
+        if self._noise and abs(misfit(self._usual)) <= self._noise:
+            return Solution(self._values[self._usual], misfit(self._usual))
         neighbours = [at for at in (start - 1, start + 1) if 0 <= at <= last]
-        if abs(misfit(start)) <= self._as_well:
+        if abs(misfit(start)) <= _AS_WELL:
             best = start
         elif (across := next((at for at in neighbours if misfit(at) * misfit(start) <= 0), None)) is not None:
             best = min((start, across), key=lambda index: abs(misfit(index)))
@@ -71,10 +74,10 @@ class Search:
         far = [index for index, each in enumerate(values) if abs(each - value) > _SETTLED * value]
         far = [index for index in far if abs(index - at) > 1 or len(values) == 2]
         nearest = [index for index in far if index < at][-1:] + [index for index in far if index > at][:1]
-        return not any(map(self._fits_as(at), nearest))
+        return not any(self._fits_as(at)(index) or abs(self._misfit(index)) <= self._noise for index in nearest)
 
     def _fits_as(self, best: int) -> Callable[[int], bool]:
-        return lambda index: abs(self._misfit(index)) <= abs(self._misfit(best)) + self._as_well
+        return lambda index: abs(self._misfit(index)) <= abs(self._misfit(best)) + _AS_WELL
 
 
 def _boundary(inside: int, outside: int, holds: Callable[[int], bool]) -> tuple[int, int]:
