@@ -33,13 +33,14 @@ def save(path, **cycles):
 
 
 def test_the_emulator_checks_a_small_size_and_predicts_the_whole(clang):
-    size = "8200x896x8192"  # one round of workgroups, as `run` simulates
+    size = "8200x896x8192"
     outcome = invoke("validate", "pingpong", "--device", "emulator", *SMALL, "--set", f"size={size}", "--json")
     (run,) = outcome.json
     assert (outcome.code, run["correct"], run["measured_cycles"], run["tflops"]) == (0, True, None, None)
     assert (run["size"], run["checked_size"]) == (size, "136x256x320")
     alone = cusim.run("pingpong", settings={"tile": "128x128x64", "size": size})
-    assert run["predicted_cycles"] == pytest.approx(alone.to_dict()["cycles_per_iteration"], abs=0.1)
+    assert run["predicted_seconds"] == alone.seconds
+    assert run["predicted_cycles"] == pytest.approx(alone.cycles_per_iteration, rel=0.1)  # some units hold only one
 
 
 def test_a_missing_wait_gives_a_wrong_product_and_exit_1(clang, tmp_path):

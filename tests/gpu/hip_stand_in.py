@@ -211,7 +211,7 @@ def install(library):
 
     def verified_once(plan, source, *rest):
         UNROLLS[source.name] = plan.unroll
-        return checked.get(source) or checked.setdefault(source, verified(plan, source, *rest))
+        return checked.get(source.text) or checked.setdefault(source.text, verified(plan, source, *rest))
 
     build.verified = verified_once
 

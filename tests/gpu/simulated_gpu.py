@@ -32,7 +32,10 @@ class Card:
 
     def machine(self):
         size = {"chip.units": self.units, "chip.dies": self.dies, "chip.peak_mhz": self.mhz}
-        return with_values(load_machine(self.gpu), size | self.hidden)
+        base = load_machine(self.gpu)
+        for name in ("l2_tb_per_s", "llc_tb_per_s"):
+            size[f"chip.{name}"] = getattr(base.chip, name) * self.dies / base.chip.dies
+        return with_values(base, size | self.hidden)
 
 
 def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
@@ -46,8 +49,7 @@ def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
     times, timelines = zip(*_launch(machine, kernel, workgroups, threads, lds, numbers, cold, units), strict=True)
     records = np.array([_records(each, simulated)[: threads // 64] for each in timelines])
     fixed, scale = machine.chip.launch_us * 1e-6, trips / simulated
-    seconds = np.mean(times) if rounds > 1 else max(times)
-    return fixed + (seconds - fixed) * scale, np.round(records[np.arange(workgroups) % units] * scale)
+    return fixed + (np.mean(times) - fixed) * scale, np.round(records[np.arange(workgroups) % units] * scale)
 
 
 def _records(timeline, trips):

@@ -1,5 +1,6 @@
 """Calibration without a GPU: the probes compile, and made-up readings give back the machine that made them."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -19,12 +20,23 @@ from tests.cli.invoke import invoke
 CASES = Path(__file__).parent / "cases"
 DEVICE = Identity(name="AMD Instinct MI308X", target="gfx942", units=80, peak_mhz=1420, l2_bytes=1 << 22, runtime="-")
 MI300X, H100 = load_machine("mi300x"), load_machine("h100")
+USED = (
+    *(
+        "matrix_handover",
+        "lds_woven_4",
+        "fetch_woven_4",
+        "lds_beside_matrix",
+        "lds_latency",
+        "lds_latency_beside_matrix",
+    ),
+    *("l2_latency", "l2_rate", "transcendental_rate", "valu_rate", "matrix_rate", "lds_rate"),
+)
 
 
 @pytest.fixture(scope="module")
 def exact(clang):
     """Gives the readings that a gfx942 would."""
-    probes = {probe.name: probe for probe in probes_for(MI300X)}
+    probes = {probe.name: probe for probe in probes_for(MI300X) if probe.name in USED}
     loops = build_probes(list(probes.values()), MI300X).loops
 
     def readings(machine, *names):
@@ -80,9 +92,9 @@ def test_changed_parameters_are_found_again_in_whole_turns(exact):
 
 
 def test_a_parameter_that_the_readings_leave_open_keeps_its_value_and_is_named(exact):
-    derived = derive(MI300X, exact(MI300X, "fetch_issue_4", "l2_latency"), True, print)
+    derived = derive(MI300X, exact(MI300X, "lds_rate", "l2_latency"), True, print)
     assert parameters(derived.machine) == parameters(MI300X)
-    assert [each.name for each in derived.unsettled] == ["memory.queue"]
+    assert [each.name for each in derived.unsettled] == ["lds.forms.ds_read_b128.reply"]
 
 
 def test_exact_readings_of_format_1_give_back_the_machine(tmp_path):
@@ -98,6 +110,16 @@ def test_exact_readings_of_format_1_give_back_the_machine(tmp_path):
         "lds.latency",
     )
     assert [mine[name] for name in kept] == [usual[name] for name in kept]
+
+
+def test_a_probe_of_format_1_that_missed_its_level_is_kept_and_sets_nothing(tmp_path):
+    head = (CASES / "exact-readings.toml").read_text().partition("[[readings]]")[0]
+    probe = 'name = "loaded_rate", whole_chip = true, roles = [{waves = [0, 1], body = "4 fetch, commit, wait(3)"}]'
+    (path := tmp_path / "old.toml").write_text(
+        f"{head}[[readings]]\nsamples = [9e3]\nseconds = 1e-3\nprobe = {{{probe}}}"
+    )
+    calibration = cusim.calibrate(saved=path)
+    assert ([(each.measured, each.used) for each in calibration.probes], calibration.parameters) == ([(9e3, False)], ())
     assert "Measure again" in calibration.notes[-1]
 
 
@@ -147,7 +169,7 @@ def test_a_sweep_that_is_as_slow_as_hbm_throughout_shows_that_l2_keeps_none_of_i
 def test_a_probe_that_cannot_have_run_is_refused(exact, fields, message, tmp_path):
     path = saved(exact(MI300X, "valu_rate"), tmp_path / "readings.toml")
     text = path.read_text().replace('name = "valu_rate"', f'name = "valu_rate"\n{fields}')
-    path.write_text(text.replace("    7,", "    15,"))
+    path.write_text(re.sub(r"\b7(,?\s*\])", r"15\1", text))
     outcome = invoke("calibrate", "--from", path, "--out", tmp_path / "out.toml")
     assert (outcome.code, message in outcome.err) == (2, True), outcome.err
 

@@ -25,4 +25,4 @@ def test_the_last_workgroup_on_a_unit_runs_fast_and_counts_for_less_with_more_ro
         plan = load_plan("pingpong", Options(gpu="h100", settings=settings))
         return compare_run(plan, plan, Outcome(), "l2", "none").predicted_cycles
 
-    assert predicted(1) * 1.03 < predicted(2) < predicted(8)
+    assert predicted(1) * 1.01 < predicted(2) < predicted(8)

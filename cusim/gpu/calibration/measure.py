@@ -41,7 +41,7 @@ class Reading(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omi
     samples: Annotated[tuple[Positive, ...], Meta(min_length=1)]  # the cycles of a trip, one for each launch
     deviation: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # of single trips, where the probe times them
     seconds: Positive  # the median launch, which holds both passes
-    busy: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # cycles for which the busiest unit ran; 0 if not recorded
+    busy: Annotated[float, Meta(ge=0, le=1e12)] = 0.0  # cycles for which a unit ran; 0 if not recorded
     misplaced: bool = False  # what it read did not lie in the level that it names, so it sets no parameter
     probe: Probe
     loops: tuple[CompiledLoop, ...] = ()  # on AMD, one for each role
@@ -85,7 +85,8 @@ def run_probe(device: Device, machine: Machine, built: BuiltProbes, probe: Probe
             deviations.append(float(np.sqrt(variance.clip(0).mean())))
             times.append(float(f"{seconds:.5g}"))
             lives = table[..., 0].max(axis=1)
-            busy.append(round(lives.max() if probe.rounds == 1 else lives.mean() * probe.rounds))
+            # The cost of a launch is what it takes beyond a typical unit. Any other probe lasts as long as its slowest.
+            busy.append(round(lives.mean() * probe.rounds if probe.launches > 1 else lives.max()))
     middle = int(np.argsort(times)[LAUNCHES // 2])
     return Reading(
         samples=tuple(cycles),
