@@ -56,10 +56,9 @@ def write_validation_plot(runs: Sequence[Validated], path: Path) -> None:
     from cusim.report.agreement import AgreementPoint, write_agreement
 
     points = [
-        AgreementPoint(
-            run.case or run.name, measured, predicted, run.name, *(run.workgroup_cycles or (None, None)), run.time_error
-        )
+        AgreementPoint(run.case or run.name, measured, predicted, run.name, low, high, run.time_error)
         for run in runs
+        for low, high in [run.workgroup_cycles or (None, None)]
         if (measured := run.measured_cycles) and (predicted := run.predicted_cycles)
     ]
     if not points:
