@@ -1,4 +1,4 @@
-"""Time the ranking of twenty configs of a Triton matmul on two cores, for docs/performance.md.
+"""Time the ranking of twenty configs of a Triton matmul on two cores, for docs/triton.md.
 
 Run it with the Python of an installed wheel: python -P benchmarks/triton_configs.py
 """
