@@ -319,7 +319,7 @@ def _remarks(changes: Sequence[Change], study: Study) -> Iterator[str]:
     if any(edit.action == "replace" and edit.texts == (NOP,) for edit in edits):
         yield "An `s_nop 0` stands in where deleting would shift the code's alignment or take away a wait state."
     if any(change.proposal.new_layout for change in changes):
-        yield "The gain of a layout assumes that its addresses take no more instructions in the loop."
+        yield "The gain of a layout assumes that its addresses take no more instructions in the loop, and no more LDS."
     topics = {change.proposal.topic for change in changes}
     yield from (text for topic, text in _IN_SOURCE.items() if topic in topics)
     if edits and study.editable.options.args:

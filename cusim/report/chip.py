@@ -73,4 +73,5 @@ def _row(traffic: BufferTraffic, has_llc: bool) -> list[str]:
 
 def chip_dict(estimate: ChipEstimate) -> dict[str, Any]:
     keys = ("buffer", "l1_hit", "l2_hit", "llc_hit", "l1_bytes", "l2_bytes", "llc_bytes", "hbm_bytes", "written_bytes")
-    return asdict(estimate) | {"buffers": [{key: getattr(each, key) for key in keys} for each in estimate.buffers]}
+    buffers = [{key: getattr(each, key) for key in keys} for each in estimate.buffers]
+    return asdict(estimate) | {"buffers": buffers, "guesses": list(estimate.guesses)}

@@ -18,6 +18,7 @@ from cusim.predict.grid import Grid
 
 _BANDS = (8, 4, 16, 2, 1, 32)  # of orders that miss alike, the first is taken
 _CHUNKS = (None, 1, 32, 64)
+_ALIKE = 0.02  # of the launch's time. The caches see a sample, so smaller differences may be chance
 _LITTLE = 0.05  # of the launch's time. An order must promise this much to be simulated
 
 
@@ -45,9 +46,12 @@ def order_proposals(trials: Trials) -> Iterator[Proposal]:
     def cost(order: GridOrder) -> float:
         return _cost(trials.grid_with([proposal(order)]), seconds)
 
+    def cheapest(orders: list[GridOrder]) -> GridOrder:
+        return next(each for each in orders if cost(each) <= min(map(cost, orders)) + _ALIKE * seconds)
+
     bands = [band for band in _BANDS if isinstance(subject, ScenarioSubject) or band < 2 * len(tiles.workgroups)]
-    band = min(bands, key=lambda band: cost(GridOrder(band, None)))
-    best = min((GridOrder(band, chunk) for chunk in _CHUNKS if dies > 1 or not chunk), key=cost)
+    band = cheapest([GridOrder(band, None) for band in bands]).band
+    best = cheapest([GridOrder(band, chunk) for chunk in _CHUNKS if dies > 1 or not chunk])
     if cost(best) < worth_a_try:
         yield proposal(best)
 

@@ -49,4 +49,10 @@ def reordered(launch: Launch, order: GridOrder, dies: int) -> Launch:
         for each in launch.streams
     )
     shown = None if launch.shown is None else int(np.argmax(old == launch.shown))
-    return Launch(streams, launch.work[old], lambda number: launch.workload_of(int(old[number])), shown=shown)
+    return replace(
+        launch,
+        streams=streams,
+        work=launch.work[old],
+        workload_of=lambda at: launch.workload_of(int(old[at])),
+        shown=shown,
+    )
