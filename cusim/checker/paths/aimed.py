@@ -10,6 +10,7 @@ from cusim.checker.paths.walk import Branch, Edge, WavePath
 from cusim.emulator.symbolic.terms import Valuation
 
 _PATIENCE = 3, 12  # trips of a loop around the aim, and of the innermost
+_OVERRUN = 50_000  # of work
 
 
 class AimedWalk(ExploringWalk):
@@ -42,13 +43,21 @@ class AimedWalk(ExploringWalk):
         self.arrived |= edge[0] == self.aim and branch is not None and branch.condition is self._last
 
 
+class TooLongError(Exception):
+    """The trips of a LongWalk have made other loops long too."""
+
+
 class LongWalk(AimedWalk):
     """Stays in the loop of the branch that it aims at, for some trips or until the work has come to a limit."""
 
     def __init__(self, progress: Progress, valuation: Valuation, aim: int, trips: int, work: int) -> None:
         super().__init__(progress, valuation, Decisions(progress.program.terms), aim)
         self._trips, self._work = trips, work
+        self.most_work = work + 3 * min(work - progress.work, _OVERRUN)
         self._made = 0  # trips by the first wave to stop. The others make as many
+
+    def cut_short(self, branch: Branch, leaves: int) -> None:
+        raise TooLongError
 
     def steer(self, branch: Branch) -> None:
         fork, trips = self.program.forks[branch.block], len(branch.visits)

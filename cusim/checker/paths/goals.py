@@ -15,6 +15,7 @@ from cusim.emulator.symbolic.terms import LANE_DATA, Term, Valuation, support_of
 _LOOP_STATES = 8  # that are told apart. A loop with more has LDS addresses that never repeat
 _EAGER_TRIPS = 16  # in each of which an exit is sought. Later, only now and then
 _FAILURES = 3  # after which a walk gives up an edge, which its earlier decisions are then likely to rule out
+_WORK_FOR_A_WALK = 400_000
 _MOST_TRIPS = 256  # of a loop that no values end
 
 
@@ -74,6 +75,7 @@ class ExploringWalk(SymbolicWalk):
     def __init__(self, progress: Progress, valuation: Valuation, decisions: Decisions) -> None:
         super().__init__(progress.program, progress.flags, progress.solver, valuation, decisions)
         self.progress = progress
+        self.most_work = progress.work + _WORK_FOR_A_WALK
         self.random: Random | None = None  # chooses where nothing is new
         self.may_force = False  # whether to take new edges with no values for them
         self._conditions: dict[int, set[Term]] = defaultdict(set)  # by block
@@ -84,10 +86,17 @@ class ExploringWalk(SymbolicWalk):
         fork = self.program.forks[branch.block]
         if fork.leaves is not None:
             self.progress.open_loops.add(fork.loop)
-        if len(branch.visits) > _EAGER_TRIPS:
+        if fork.leaves is not None and self.progress.work > self.most_work:
+            self.cut_short(branch, fork.leaves)
+        elif len(branch.visits) > _EAGER_TRIPS:
             self.end_loop(branch, len(branch.visits))
         elif branch.condition not in self.decisions.outcomes:
             self.choose(branch)
+
+    def cut_short(self, branch: Branch, leaves: int) -> None:
+        """Nested loops on one count may have far more trips than any of them alone."""
+        if branch.condition not in self.decisions.outcomes and not self.turn(branch.condition, leaves, quickly=True):
+            self.forced[branch.condition] = leaves
 
     def end_loop(self, branch: Branch, trips: int) -> None:
         """Tries now and then. A branch that is no exit may still set the flag that ends its loop."""

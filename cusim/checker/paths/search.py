@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 
 from cusim.checker.counters import CounterTable
-from cusim.checker.paths.aimed import AimedWalk, LongWalk, Obstacle, RouteWalk, VariantWalk
+from cusim.checker.paths.aimed import AimedWalk, LongWalk, Obstacle, RouteWalk, TooLongError, VariantWalk
 from cusim.checker.paths.flags import Flags
 from cusim.checker.paths.goals import ExploringWalk, Goal, Lead, Progress
 from cusim.checker.paths.history import History
@@ -145,9 +145,13 @@ class PathSearch:
                 block for block, fork in self._program.forks.items() if fork.loop == loop and fork.leaves is not None
             ]
             seed = next((each for each in self.walks for path in each.paths if set(exits) & set(path.blocks)), None)
-            if seed and loop in progress.open_loops and not progress.is_spent:
+            while seed and loop in progress.open_loops and count > 1 and not progress.is_spent:
                 work = progress.work + (_WORK_FOR_A_LOOP if count <= moving else _WORK)
-                self._walk(LongWalk(progress, seed.valuation, exits[0], count, work))
+                try:
+                    self._walk(LongWalk(progress, seed.valuation, exits[0], count, work))
+                    break
+                except TooLongError:
+                    count //= 4
 
     def _force_the_rest(self) -> None:
         """Take the edges that no values were found for, or that the work did not suffice for, as if there were some."""

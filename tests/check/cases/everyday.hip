@@ -327,6 +327,17 @@ KERNEL(256) one_option_of_several(const float* in, float* out, int mode) {
     out[tx] = v;
 }
 
+KERNEL(128) every_pair_of_steps(float* data, int n) {
+    SHARED float s[16][128];
+    for (int i = 0; i < n; i++)
+        for (int j = 0; j < n; j++) {
+            s[(i + j) % 16][tx] = data[tx] * j;
+            if (FIXED || i < 1) sync();
+            data[tx] = s[(i + j) % 16][127 - tx];
+            sync();
+        }
+}
+
 KERNEL(256) compact(const int* in, int* out) {
     SHARED int kept[256], count;
     if (tx == 0) count = 0;
