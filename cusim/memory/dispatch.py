@@ -26,3 +26,14 @@ def start_times(durations: Floats, chip: Chip, resident: int) -> Floats:
             heapq.heapreplace(free, free[0] + each) for each in durations[die :: chip.dies].tolist()
         ]
     return starts
+
+
+def last_to_end(durations: Floats, resident: int, units: int, alone: float) -> float:
+    """Of workgroups that all start at once, with workgroup n on unit n mod `units`.
+
+    `durations` are for a unit that stays full. As its workgroups end the rest speed up, and the last takes the share
+    `alone` of the time.
+    """
+    by_unit = -np.sort(-np.pad(durations, (0, resident * units - len(durations))).reshape(resident, units), axis=0)
+    with_so_many = -np.diff(by_unit, axis=0, append=0)
+    return float((np.linspace(alone, 1, resident) @ with_so_many).max())

@@ -10,7 +10,7 @@ import numpy as np
 from cusim.engine.simulate import simulate
 from cusim.machine.description import Machine
 from cusim.machine.occupancy import occupancy
-from cusim.memory.dispatch import places_on_a_die, start_times
+from cusim.memory.dispatch import last_to_end, places_on_a_die, start_times
 from cusim.memory.setting import BUSY_SETTINGS
 from cusim.memory.traffic import HitRates, LaunchTraffic
 from cusim.predict.classes import anchors, lengths, whole_and_edges
@@ -75,7 +75,11 @@ class Grid:
         # Stores that outlive their workgroup queue up once: that spreads the units out for the rounds that follow.
         stores = timeline.last_completion - timeline.stored_cycles if machine.memory.write_rate else 0
         if self.count <= self.places:
-            return GridCycles(timeline, float(durations.max()) + stores, float(durations.sum()) / self.places)
+            end = float(durations.max())
+            if self.resident > 1 and len(times) > 1:
+                alone = cycles(int(np.argmax(self.lengths)), self.places // self.resident) / end
+                end = last_to_end(durations, self.resident, self.places // self.resident, min(alone, 1.0))
+            return GridCycles(timeline, end + stores, float(durations.sum()) / self.places)
         if len(self._edges):
             durations[self._edges] = min(cycles(int(self._edges[0]), running), timeline.cycles)
         # Workgroups that share a unit drift apart, and then one's start and end hide behind another's loop.

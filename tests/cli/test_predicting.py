@@ -36,7 +36,7 @@ def test_the_report_names_its_evidence_and_repeats_exactly():
         "Limited by",
         "--memory l2 to",
         "Why the matrix pipe is idle",
-        "what the power limit allows",
+        "Where it goes",
     ):
         assert words in first.out
 

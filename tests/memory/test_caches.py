@@ -7,7 +7,7 @@ import pytest
 
 from cusim.isa.decode import decode
 from cusim.machine.load import load_machine, with_values
-from cusim.memory.dispatch import start_times
+from cusim.memory.dispatch import last_to_end, start_times
 from cusim.memory.traffic import LaunchTraffic, total_traffic
 from cusim.workload import NO_ACCESS, Resources, Segment, Wave, Workload
 from cusim.workload.launch import Launch, Stream
@@ -121,3 +121,8 @@ def test_a_sample_agrees_with_every_line_where_workgroups_overlap_in_part():
 def test_a_die_takes_its_next_workgroup_when_a_place_comes_free():
     chip = with_values(MACHINE, {"chip.units": 4, "chip.dies": 2}).chip
     assert start_times(np.array([5.0, 1, 2, 1, 4, 1, 1, 1]), chip, 1).tolist() == [0, 0, 0, 0, 2, 1, 5, 1]
+
+
+def test_a_long_workgroup_speeds_up_once_the_short_one_on_its_unit_has_ended():
+    assert last_to_end(np.array([100.0, 60, 20]), 2, 2, 0.5) == 20 + 80 / 2
+    assert last_to_end(np.array([100.0, 70, 20, 70]), 2, 2, 0.5) == 70
