@@ -16,7 +16,7 @@ from cusim.machine.load import load_machine, parameters
 from tests.gpu import hip_stand_in
 from tests.gpu.hidden import CARDS, misses
 
-SCHEDULES = ("pingpong", "lockstep", "interleave")
+SCHEDULES = ("pingpong", "lockstep", "producer-consumer")
 SIZES = ("2048x4096x2048", "32x8192x4096")
 
 

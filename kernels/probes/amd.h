@@ -12,6 +12,7 @@ DEVICE u32 wave_id() { return __builtin_amdgcn_readfirstlane(thread_id() / LANES
 DEVICE u32 workgroup_id() { return __builtin_amdgcn_workgroup_id_x(); }
 DEVICE u64 clock_now() { return __builtin_amdgcn_s_memtime(); }
 DEVICE void await_stores() { asm volatile("s_waitcnt vmcnt(0)" ::: "memory"); }
+constexpr bool ENDS_AFTER_STORES = true;
 #define IN_REGISTER "+v"
 
 #if defined(__gfx950__)

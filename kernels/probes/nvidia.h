@@ -9,7 +9,8 @@ DEVICE u32 thread_id() { return threadIdx.x; }
 DEVICE u32 wave_id() { return __shfl_sync(~0u, threadIdx.x / LANES, 0); }
 DEVICE u32 workgroup_id() { return blockIdx.x; }
 DEVICE u64 clock_now() { return clock64(); }
-DEVICE void await_stores() { asm volatile("" ::: "memory"); }  // a warp ends without them
+DEVICE void await_stores() { asm volatile("" ::: "memory"); }
+constexpr bool ENDS_AFTER_STORES = false;
 #define IN_REGISTER "+r"
 
 struct Bench {

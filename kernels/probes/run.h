@@ -39,7 +39,7 @@ struct Record {
         last = now;
     }
     DEVICE void close() { stop = clock_now(); }
-    // The wave lives on until its last store is done, which takes as long as the ones before it did.
+    // Where a wave lives on until its last store is done, that takes as long as the one before it did.
     DEVICE void save(u64* records, u32 waves, u32 digest, u32 zero) const {
         u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 4;
         if (thread_id() % LANES) return;
@@ -48,6 +48,7 @@ struct Record {
         const u64 before = clock_now();
         own[3] = squares + ((digest + u32(before)) & zero);
         await_stores();
-        own[0] = 2 * clock_now() - before - entry;
+        const u64 after = clock_now();
+        own[0] = after - entry + (ENDS_AFTER_STORES ? after - before : 0);
     }
 };
