@@ -16,8 +16,18 @@ from cusim.machine.load import load_machine, parameters
 from tests.gpu import hip_stand_in
 from tests.gpu.hidden import CARDS, misses
 
-SCHEDULES = ("pingpong", "lockstep", "producer-consumer")
-SIZES = ("2048x4096x2048", "32x8192x4096")
+SCHEDULES = ("pingpong", "interleave")
+SIZES = ("2048x4096x1536", "32x8192x2048")
+
+
+def compared(name: str, report: dict, file: Path) -> dict:
+    """Print each hidden value beside the one found. Returns all that are off."""
+    card = CARDS[name]
+    truth, found = parameters(card.machine()), parameters(load_machine(file))
+    print(name, *report["notes"], *(f"{key}: {found[key]:g} for {truth[key]:g}" for key in card.hidden), sep="\n  ")
+    print("  unsettled:", ", ".join(each["name"] for each in report["unsettled"]))
+    print("  off:", missed := misses(card, file))
+    return missed
 
 
 def rehearse(name: str, folder: Path) -> list[object]:
@@ -28,14 +38,8 @@ def rehearse(name: str, folder: Path) -> list[object]:
             return process.submit(hip_stand_in.run_timed, [*arguments, "--json"], card).result().json
 
         report = run("calibrate", "--out", out)
+        missed = compared(name, report, out)
         runs = [each for size in SIZES for each in run("validate", *SCHEDULES, "--gpu", out, "--set", f"size={size}")]
-    truth, found = parameters(card.machine()), parameters(load_machine(out))
-    print(name, *report["notes"], sep="\n  ")
-    for key in card.hidden:
-        print(f"  {key}: {found[key]:g} for {truth[key]:g}")
-    print("  unsettled:", ", ".join(each["name"] for each in report["unsettled"]))
-    missed = misses(card, out)
-    print("  off:", missed)
     errors = [f"{fmean(abs(each[key]) for each in runs):.1%}" for key in ("error", "time_error")]
     hidden = len(card.hidden.keys() - missed)
     return [name, f"{hidden} of {len(card.hidden)}", ", ".join(f"`{key}`" for key in missed) or "none", *errors]

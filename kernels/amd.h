@@ -116,6 +116,12 @@ DEVICE int at_least(int bound) {
     return hidden;
 }
 
+// `end`, which lies beyond `trip`. If the compiler thought that a loop could be skipped, it would copy the accumulators.
+DEVICE int beyond(int trip, int end) {
+    __builtin_assume(end > trip);
+    return end;
+}
+
 // The edge of a matrix that is smaller than the tile.
 DEVICE u32 limit(u32 size) { return size; }
 

@@ -62,6 +62,7 @@ template <int W> DEVICE void keep(Vector<W>& vector) {
 }
 
 DEVICE int at_least(int bound) { return bound; }
+DEVICE int beyond(int trip, int end) { return end; }
 
 // The edge of a matrix that is smaller than the tile. If ptxas knew it, it would drop the MFMAs and reads for the sums
 // beyond; gridDim.y is 1. Without the fence it prepares many stores at once, and spills.

@@ -42,11 +42,11 @@ template <int UNROLL> struct Stopwatch {
     DEVICE bool running() const { return lap < laps; }
 
     // Returns the trip at which the lap ends.
-    DEVICE int start_lap() {
+    DEVICE int start_lap(int trip) {
         cycles = (u32)clock_now() - (lap == 2 ? cycles : 0);
         ++lap;
         if (!margin) return trips ? at_least(trips) : 0;
-        return lap == laps ? trips : lap == 1 ? margin : trips - margin;
+        return beyond(trip, lap == laps ? trips : lap == 1 ? margin : trips - margin);
     }
 
     DEVICE void stop(u64* out, int waves) {

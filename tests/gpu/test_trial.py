@@ -5,9 +5,13 @@ import numpy as np
 import pytest
 
 from cusim.gpu.build import build_kernel
+from cusim.gpu.compile import compile_kernel
 from cusim.gpu.emulated import EmulatedDevice
 from cusim.gpu.reference import random_inputs, result_fault
 from cusim.gpu.trial import run_trial
+from cusim.predict.inputs import load_plan
+from cusim.predict.options import Options
+from cusim.schedule.generate.source import generate
 from tests.schedule.running import planned
 
 
@@ -55,3 +59,8 @@ def test_a_write_past_the_end_is_found(clang):
     built.source.arguments["c"] -= 2
     with EmulatedDevice("gfx950") as device:
         assert "past the end" in run_trial(device, built).fault
+
+
+def test_the_stopwatch_makes_no_kernel_spill_whose_sums_fill_the_agprs(clang):
+    source = generate(load_plan("interleave", Options(gpu="mi300x", settings={"size": 4096})), timed=True)
+    assert "; ScratchSize: 0" in compile_kernel(source.text, source.target, flags=source.flags).assembly

@@ -66,7 +66,7 @@ def _loop(bodies: list[list[str]], timed: bool, settle: list[str]) -> list[str]:
     calls, rolled_up = [f"step{number}(trip);" for number in range(len(bodies))], "#pragma unroll 1"
     lines += settle
     if timed:
-        lap = [rolled_up, *block("for (const int end = watch.start_lap(); trip < end; ++trip)", calls)]
+        lap = [rolled_up, *block("for (const int end = watch.start_lap(trip); trip < end; ++trip)", calls)]
         lines += [
             "Stopwatch<UNROLL> watch = {(int)steps};",
             rolled_up,
