@@ -24,6 +24,7 @@ from cusim.workload import ChipLoad, Mix, Resources
 SPARE_REGISTERS = 8  # a compiler may need so many more than a plan does, and must not spill
 _ADDRESS_REGISTERS = 6  # the fewest that any plan has
 _SHARPNESS = 5  # of the norm by which a guess lets a nearly full resource slow the fullest one
+_TAKING = 1.05  # a preshuffled operand's registers leave fewer good orders, so a guess charges a step so much
 _LIKELY_USE = 0.8  # of the matrix pipes, for the clock at which memory's times become cycles
 _USUAL_TRAFFIC = {"llc": 0.3, "hbm": 0.1}  # shares of their rates, for the power that they take
 
@@ -115,6 +116,7 @@ class Bounds:
         waiting = memory.latency / (frame.stages + (0.5 if frame.staged else -0.5)) / resident
         step = math.pow(sum(cycles**_SHARPNESS for cycles in (*busy, waiting)), 1 / _SHARPNESS)
         step += (machine.lds.latency + machine.issue.barrier + machine.issue.branch_taken) / resident
+        step *= _TAKING if frame.preshuffled else 1
         output = FORMATS["f32" if frame.split_k > 1 else self.gemm.output]
         ends = memory.latency / resident + output.bytes(tile.m * tile.n) / memory.rate
         steps = math.ceil(self.gemm.size.k / tile.k / frame.split_k)

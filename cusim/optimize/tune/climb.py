@@ -19,7 +19,8 @@ from cusim.optimize.workers import Workers, in_order
 
 _BUDGET, _FINALS = 1_500_000, 600_000  # simulated instructions, at an effort of 1
 _PLANNING = 3_000  # what it costs to plan a design, in the same unit
-_SAMPLING = 0.4  # the share of the budget that goes on frames
+_DEAREST = 12_000  # that one run is charged, so that a search among long loops is slower, not narrower
+_SAMPLING = 0.5  # the share of the budget that goes on frames
 _CLIMBING = 0.6  # the share of the time that goes before the finals
 _PUT_BACK = 0.025  # the share of its likely time that a frame is charged for each that looks like it
 _BEHIND = 0.1  # a family whose best is this much slower than the best of all gets half the turns
@@ -109,7 +110,7 @@ class _Climb:
         order = []
         for frame, outlook in self.space.outlooks.items():
             if family in self.space.families_of(frame):
-                sort = frame.tile.k, frame.consumers, frame.split_k > 1, frame.preshuffled
+                sort = frame.tile.k, frame.consumers, frame.split_k > 1
                 looks = sort, *sorted(frame.tile[:2])
                 order.append((outlook.likely * (1 + _PUT_BACK * (seen[looks] + seen[sort] / 5)), frame))
                 seen.update((sort, looks))
@@ -162,7 +163,7 @@ class _Climb:
         self.tried |= lists.keys()
         trials = [Trial(space.gemm, each, space.outlooks[each[0].frame].memory) for each in lists.values()]
         for answer in in_order(self.workers, rough, trials):
-            self.spent += _PLANNING + (answer.instructions if answer else 0)
+            self.spent += _PLANNING + (min(answer.instructions, _DEAREST) if answer else 0)
             if answer:
                 frame = answer.design.frame
                 time, least = space.bounds.microseconds(frame, answer.cycles), space.outlooks[frame].least
