@@ -57,6 +57,7 @@ class BreachFinder:
         self._bounds = LdsBounds(workload, coverage, machine) if coverage else None
         size = self._bounds.size if self._bounds else machine.lds.size
         self._lds_bytes = LdsBytes(workload.accesses, size, coverage.ranges if coverage else None)
+        self.gave_up = False  # a path had too many races to list, so those of later paths are not sought
 
     def breaches(self) -> Iterator[tuple[Witness | None, Iterator[Breach]]]:
         """Those of each path, the surely possible paths first, and then those of the code as a whole."""
@@ -92,7 +93,8 @@ class BreachFinder:
             for overrun in self._bounds.overruns(group, witness):
                 reason = harmless.read(overrun.execution)
                 yield Breach(Fault.OUT_OF_BOUNDS, (overrun.instruction,), merges[reason], overrun, bool(reason))
-        yield from self._races(group, harmless)
+        if not self.gave_up:
+            yield from self._races(group, harmless)
 
     def _races(self, group: CheckedWorkgroup, harmless: Harmless | None) -> Iterator[Breach]:
         lds_bytes, steps = self._lds_bytes, group.steps
@@ -111,6 +113,7 @@ class BreachFinder:
                 merges[reason] = partial(harmless_findings, reason=reason, group=group, lds_bytes=lds_bytes)
             yield Breach(race.fault, indexes, merges[reason], race, bool(reason), fixes(race.first, race.deadline))
         if not complete:
+            self.gave_up = True
             longest = max(steps, key=len)
             yield doubtful(Doubt.TOO_MANY, (longest[0],), tuple(range(len(steps))))
 

@@ -33,13 +33,15 @@ def check_kernel(
         block = LaunchRequest(kernel, machine, args or {}, lds).block(waves, notes)
     traced = cheap_to_compare(kernel)
     workload = covering_workload(kernel, machine, block, args or {}, lds, traced)
-    paths = [(witness, list(each)) for witness, each in BreachFinder(workload, machine).breaches()]
+    finder = BreachFinder(workload, machine)
+    paths = [(witness, list(each)) for witness, each in finder.breaches()]
     # To trace what is written often takes most of a kernel's instructions, and is then done only for writes that race.
     pairs = {each.indexes for _, breaches in paths for each in breaches if each.fault == Fault.WRITE_AFTER_WRITE}
     alike = (
         pair for pair in pairs if {workload.code[index].kind for index in pair} in ({Kind.LDS_WRITE}, {Kind.LOAD_LDS})
     )
-    if not (compared := {index for pair in alike for index in pair}) <= traced:
+    compared = {index for pair in alike for index in pair}
+    if not (finder.gave_up or compared <= traced):
         workload = covering_workload(kernel, machine, block, args or {}, lds, compared | traced)
         paths = [(witness, list(each)) for witness, each in BreachFinder(workload, machine).breaches()]
     verdict = verdict_from(paths, workload, waivers_for(workload, waive))

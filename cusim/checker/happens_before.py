@@ -13,7 +13,7 @@ from cusim.workload import POLL_TESTS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Order:
+class WaveOrder:
     """For each point of one wave, how far every other wave must have come."""
 
     meetings: NDArray[np.intp]  # the positions of its barriers and flag steps
@@ -27,7 +27,7 @@ class Order:
         return self.reached[np.searchsorted(self.meetings, positions)]
 
 
-def order_waves(paths: Sequence[CheckedPath], flags: Sequence[Sequence[FlagStep]]) -> list[Order]:
+def order_waves(paths: Sequence[CheckedPath], flags: Sequence[Sequence[FlagStep]]) -> list[WaveOrder]:
     """The order that holds at any timing."""
     if any(step.operation in POLL_TESTS for steps in flags for step in steps):
         return _order_with_flags(paths, flags)
@@ -36,10 +36,10 @@ def order_waves(paths: Sequence[CheckedPath], flags: Sequence[Sequence[FlagStep]
     for wave, path in enumerate(paths):
         reached[1:, wave] = len(path.steps) + 1
         reached[1 : len(path.barriers) + 1, wave] = path.barriers
-    return [Order(path.barriers, reached) for path in paths]
+    return [WaveOrder(path.barriers, reached) for path in paths]
 
 
-def _order_with_flags(paths: Sequence[CheckedPath], flags: Sequence[Sequence[FlagStep]]) -> list[Order]:
+def _order_with_flags(paths: Sequence[CheckedPath], flags: Sequence[Sequence[FlagStep]]) -> list[WaveOrder]:
     """Hold one wave back and let all others run as far as they can: what they cannot pass must come after it."""
     programs = [
         [
@@ -60,7 +60,7 @@ def _order_with_flags(paths: Sequence[CheckedPath], flags: Sequence[Sequence[Fla
                     if run.passed[wave] > passed:
                         reached[wave][passed + 1 :, held] = step.position
     return [
-        Order(
+        WaveOrder(
             np.array([step.position for step in program]),
             rows,
             program[passed].position if passed < len(program) else None,

@@ -31,16 +31,15 @@ class Harmless:
     ) -> None:
         self._group, self._accesses, self._coverage, self._witness = group, accesses, coverage, witness
         self._free, self._lives = cache(self._free_branches), cache(self._live_along)
+        self._unused = cache(self._is_unused)
         self._bytes = cache(self._written_bytes)
         self._agree = cache(self._write_alike)
 
     def read(self, execution: Execution, clash: int = 0) -> str:
         """`clash` is the position of the write that it races with. A free branch after both could lead to a use."""
-        path, counters, position = self._group.paths[execution.wave], self._group.counters, execution.position
-        index, free = path.steps[position], self._free(path)
-        lives = (self._lives(path, first) for first in (len(free), bisect_right(free, max(position, clash))))
-        is_read = counters.kinds[index] == Kind.LDS_READ
-        return UNUSED_READ * bool(is_read and not any(live[position + 1] & counters.writes[index] for live in lives))
+        path = self._group.paths[execution.wave]
+        first_free = bisect_right(self._free(path), max(execution.position, clash))
+        return UNUSED_READ * self._unused(path, execution.position, first_free)
 
     def races(self, races: Sequence[Race]) -> list[str]:
         same = {race for race in races if race.fault == Fault.WRITE_AFTER_WRITE and self._agree(*self._pair(race))}
@@ -87,6 +86,11 @@ class Harmless:
             for position in self._free(path)[first_free:]
         }
         return live_along(path.steps.tolist(), counters, coverage.masked_lines, elsewhere)
+
+    def _is_unused(self, path: CheckedPath, position: int, first_free: int) -> bool:
+        counters, index = self._group.counters, path.steps[position]
+        lives = (self._lives(path, first)[position + 1] for first in (len(self._free(path)), first_free))
+        return counters.code[index].kind is Kind.LDS_READ and not any(live & counters.writes[index] for live in lives)
 
     def _pair(self, race: Race) -> tuple[int, int]:
         return self._group.access(race.first), self._group.access(race.second)

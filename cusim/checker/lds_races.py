@@ -63,7 +63,7 @@ class _LdsAccesses(NamedTuple):
     modes: NDArray[np.int64]
     queues: NDArray[np.int8]
     done: NDArray[np.int64]
-    reached: NDArray[np.int64]  # [access, wave], as in Order; for its own wave, its position
+    reached: NDArray[np.int64]  # [access, wave], as in WaveOrder; for its own wave, its position
     start: NDArray[np.int64]
     stop: NDArray[np.int64]
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from cusim.checker.counters import CounterTable
-from cusim.checker.happens_before import Order, order_waves
+from cusim.checker.happens_before import WaveOrder, order_waves
 from cusim.checker.pending import CheckedPath, apply_waits
 from cusim.checker.source_copies import SourceCopies
 from cusim.checker.unroll import Unrolled
@@ -20,7 +20,7 @@ class CheckedWorkgroup:
     counters: CounterTable
     waves: Sequence[Unrolled]
     paths: Sequence[CheckedPath]
-    orders: Sequence[Order]
+    orders: Sequence[WaveOrder]
 
     @cached_property
     def distinct(self) -> dict[CheckedPath, tuple[int, ...]]:

@@ -9,6 +9,7 @@ import pytest
 import cusim
 
 SOURCE = Path(__file__).with_name("cases") / "everyday.hip"
+OPTIONS = ["-x", "hip", "--cuda-device-only", "-nogpuinc", "-nogpulib", "--offload-arch=gfx950", "-O3", "-S"]
 NAMES = re.findall(r"^(?:KERNEL\(\d+\)|UNBOUNDED) (\w+)", SOURCE.read_text(), re.MULTILINE)
 NEED_ARGUMENTS = {"padded_rows_of_any_width": {2: 200}, "two_arrays_in_dynamic_lds": {2: 200}}
 OTHER_FAULTS = {
@@ -21,9 +22,8 @@ OTHER_FAULTS = {
 @pytest.fixture(scope="module")
 def check(clang, tmp_path_factory):
     folder = tmp_path_factory.mktemp("everyday")
-    options = ["-x", "hip", "--cuda-device-only", "-nogpuinc", "-nogpulib", "--offload-arch=gfx950", "-O3", "-S"]
     for fixed in (0, 1):
-        subprocess.run([clang, *options, f"-DFIXED={fixed}", SOURCE, "-o", folder / f"{fixed}.s"], check=True)
+        subprocess.run([clang, *OPTIONS, f"-DFIXED={fixed}", SOURCE, "-o", folder / f"{fixed}.s"], check=True)
     return lambda name, fixed, **more: cusim.check(folder / f"{int(fixed)}.s", kernel=name, **more)
 
 
@@ -56,3 +56,13 @@ def test_a_barrier_that_only_some_waves_reach_is_the_first_finding(check):
 )
 def test_a_rare_fault_names_its_arguments(check, name, arguments):
     assert check(name, False).findings[0]["arguments"] == arguments
+
+
+def test_a_finding_names_the_inlined_line_and_the_kernel_s_own(clang, tmp_path):
+    text = SOURCE.read_text().partition("KERNEL(256) rows_in_a_stride_loop")[0]
+    (tmp_path / "k.hip").write_text(text)
+    subprocess.run([clang, *OPTIONS, "-gline-tables-only", "-DFIXED=0", "k.hip", "-o", "k.s"], cwd=tmp_path, check=True)
+    write = cusim.check(tmp_path / "k.s", kernel="two_sums").findings[0]["second"]
+    inner, outer = (text.splitlines()[int(write[key].split(":")[1]) - 1] for key in ("source", "inlined_at"))
+    assert "parts[tx / 64] = v" in inner
+    assert "block_sum(b, parts)" in outer
