@@ -6,10 +6,11 @@ from typing import Any
 
 from cusim.optimize.tune.builds import Builds
 from cusim.optimize.tune.climb import Found
-from cusim.optimize.tune.design import Gemm, Order
+from cusim.optimize.tune.design import Gemm
 from cusim.optimize.tune.score import Score
 from cusim.report.chip import chip_dict, chip_facts
 from cusim.report.tables import Block, Facts, Table, number, signed_percent
+from cusim.schedule.problems.gemm import DEFAULT_ORDER
 from cusim.words import counted
 
 
@@ -26,7 +27,7 @@ def candidate_keys(score: Score, builds: Builds) -> dict[str, Any]:
         "clusters": design.clusters,
         "split_k": frame.split_k,
         "preshuffled": frame.preshuffled,
-        "grid": (design.order or Order())._asdict(),
+        "grid": (design.order or DEFAULT_ORDER).table(),
         "registers": resources.vgprs + resources.agprs,
         "lds_bytes": resources.lds_bytes,
         "cycles_per_iteration": score.cycles_per_iteration,

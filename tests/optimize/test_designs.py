@@ -10,13 +10,14 @@ from msgspec import structs
 from cusim.checker.verdict import is_clean
 from cusim.machine.load import load_machine
 from cusim.optimize.tune.compose import scenario_table
-from cusim.optimize.tune.design import Design, Family, Fixed, Frame, Gemm, Order
+from cusim.optimize.tune.design import Design, Family, Fixed, Frame, Gemm
 from cusim.optimize.tune.orders import promising_orders
 from cusim.optimize.tune.score import Trial, planned, rough, score
 from cusim.optimize.tune.space import Space
 from cusim.predict.options import Options
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import scenario_from_dict
+from cusim.schedule.plan.grid import GridOrder
 from cusim.schedule.plan.operations import Wait
 from cusim.schedule.plan.resolve import plan
 from cusim.schedule.plan.tensors import Shape
@@ -125,4 +126,4 @@ def test_the_most_promising_order_gives_a_die_a_square():
     orders = promising_orders(gemm, frame, 1)
     assert orders[0].band in (4, 8)
     assert not {1, 32} & {order.band for order in orders}
-    assert promising_orders(gemm._replace(fixed=Fixed(band=3, chunk="even")), frame, 1) == [Order(3, "even")]
+    assert promising_orders(gemm._replace(fixed=Fixed(band=3, chunk=0)), frame, 1) == [GridOrder(3, None)]

@@ -1,6 +1,7 @@
 """What lowering and code generation do about ptxas."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +128,8 @@ def test_a_unit_stores_at_its_own_rate_and_the_launch_waits_for_l2_to_take_it_al
     assert slower * 1e9 == pytest.approx(requests * (64 / 16 - 64 / 32), rel=0.05)
     l2_rate = load_machine("h100").memory.loaded_rate
     assert seconds("3072x4224x128", write_cost=8) * 1e9 > 4 * requests * 64 * 8 / l2_rate
+
+
+def test_attention_is_predicted_near_what_an_h100_measured():
+    measured = cusim.validate_saved(Path(__file__).parents[2] / "validation/h100/scenarios/one-head.toml")
+    assert measured.worst_error < 0.08

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 
 from cusim.isa.instruction import Kind
+from cusim.schedule.plan.grid import GridOrder
 from cusim.workload import Workload
 from cusim.workload.launch import Launch
 
@@ -103,13 +104,6 @@ class Topic(StrEnum):
     PACKED = "packed"
     ALIGNMENT = "alignment"
     GRID_ORDER = "grid-order"
-
-
-class GridOrder(NamedTuple):
-    """As a scenario's `[grid]` has it."""
-
-    band: int
-    chunk: int | None  # None for one run of tiles on each die
 
 
 class Proposal(Struct, frozen=True):

@@ -10,11 +10,12 @@ import numpy as np
 
 from cusim.memory.levels import level_rates
 from cusim.memory.traffic import total_traffic
-from cusim.optimize.advice.edits import GridOrder, Proposal, Topic
+from cusim.optimize.advice.edits import Proposal, Topic
 from cusim.optimize.advice.reorder import Tiles, tiles_of
 from cusim.optimize.advice.scenario import ScenarioSubject
 from cusim.optimize.advice.trials import Trials
 from cusim.predict.grid import Grid
+from cusim.schedule.plan.grid import GridOrder
 
 _BANDS = (8, 4, 16, 2, 1, 32)  # of orders that miss alike, the first is taken
 _CHUNKS = (None, 1, 32, 64)

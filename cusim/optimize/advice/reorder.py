@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.optimize.advice.edits import GridOrder
-from cusim.schedule.plan.grid import GridFormulas
+from cusim.schedule.plan.grid import GridFormulas, GridOrder
 from cusim.schedule.plan.index import Index
 from cusim.workload.launch import Launch
 

@@ -16,13 +16,14 @@ from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.memory.setting import BUSY_SETTINGS
-from cusim.optimize.advice.edits import Edited, Edits, GridOrder, Proposal, Spot, Subject, Topic
+from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject, Topic
 from cusim.optimize.advice.reorder import reordered
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.predict.chip import ChipEstimate
 from cusim.predict.grid import Grid
 from cusim.predict.options import Options
 from cusim.predict.prediction import simulate_grid
+from cusim.schedule.plan.grid import GridOrder
 from cusim.timeline import Timeline
 from cusim.workload import Workload
 

@@ -5,7 +5,8 @@ from itertools import groupby
 from typing import Any
 
 from cusim.optimize.tune.arrange import Cell, TileAccess, arrange
-from cusim.optimize.tune.design import Design, Family, Gemm, Order
+from cusim.optimize.tune.design import Design, Family, Gemm
+from cusim.schedule.problems.gemm import DEFAULT_ORDER
 from cusim.schedule.targets.target import Target, target_of
 
 _READS = ("read", "take")
@@ -27,8 +28,8 @@ def scenario_table(design: Design, gemm: Gemm) -> dict[str, Any] | None:
         table["auto_wait"] = True
     if frame.split_k > 1:
         table["split_k"] = frame.split_k
-    if design.order and design.order != Order():
-        table["grid"] = design.order._asdict()
+    if design.order and design.order != DEFAULT_ORDER:
+        table["grid"] = design.order.table()
     if frame.preshuffled:
         table["buffers"] = {"B": {"preshuffled": True}}
     return table | {"roles": _StepWriter(design, cells, target_of(gemm.machine)).roles()}

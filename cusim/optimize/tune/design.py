@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from cusim.machine.description import Machine
 from cusim.predict.options import Options
 from cusim.schedule.parse.formats import FORMATS
+from cusim.schedule.plan.grid import GridOrder
 from cusim.schedule.plan.tensors import Shape
-from cusim.schedule.problems.gemm import DEFAULT_BAND
 
 
 class Family(StrEnum):
@@ -33,7 +33,7 @@ class Fixed(NamedTuple):
     split_k: int | None = None
     preshuffled: bool | None = None
     band: int | None = None
-    chunk: int | str | None = None
+    chunk: int | None = None  # 0 for "even"
 
 
 class Gemm(NamedTuple):
@@ -82,13 +82,6 @@ class Frame(NamedTuple):
         return self.tile, self.split_k, self.preshuffled
 
 
-class Order(NamedTuple):
-    """Of the grid, as a scenario's keys."""
-
-    band: int = DEFAULT_BAND
-    chunk: int | str = "even"
-
-
 Parts = tuple[int, int, int]  # of A, of B and of K
 Fetches = Literal["spread", "early", "level", "woven"]
 Priority = Literal["none", "multiply", "memory"]
@@ -111,7 +104,7 @@ class Design(NamedTuple):
     read_window: int = 75  # the percentage of a cluster's MFMAs among which its reads are woven
     auto_wait: bool = False  # a wait before each MFMA that needs one, in place of one for the cluster
     b_sets: int = 2  # of registers for a preshuffled B. Each is loaded again as soon as it has been used
-    order: Order | None = None  # None until the design is timed in full
+    order: GridOrder | None = None  # None until the design is timed in full
 
     @property
     def clusters(self) -> int:

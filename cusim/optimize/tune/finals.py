@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, zip_longest
 
-from cusim.optimize.tune.design import Design, Gemm, Order
+from cusim.optimize.tune.design import Design, Gemm
 from cusim.optimize.tune.score import Score, score
 from cusim.optimize.workers import Workers, in_order
+from cusim.schedule.problems.gemm import DEFAULT_ORDER
 
 _REFUSALS = 12  # beyond one for each design that is wanted, after which no more are tried
 _BATCH = 2  # of the finalists that are timed while the budget lasts
@@ -76,7 +77,7 @@ class _Finals:
 
     def reordered(self, best: Score) -> Score:
         """Arithmetic only guesses at the best order, so the next best are timed too, and the default among them."""
-        others = sorted(best.other_orders, key=lambda order: order != Order())[:_OTHER_ORDERS]
+        others = sorted(best.other_orders, key=lambda order: order != DEFAULT_ORDER)[:_OTHER_ORDERS]
         tasks = [(best.design._replace(order=order), self.gemm) for order in others]
         return min([best, *filter(None, in_order(self.workers, score, tasks))], key=lambda each: each.chip.seconds)
 

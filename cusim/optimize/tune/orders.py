@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from cusim.memory.dispatch import places_on_a_die
 from cusim.memory.levels import level_rates
-from cusim.optimize.tune.design import Frame, Gemm, Order
-from cusim.schedule.problems.gemm import gemm_grid
+from cusim.optimize.tune.design import Frame, Gemm
+from cusim.schedule.plan.grid import GridOrder
+from cusim.schedule.problems.gemm import DEFAULT_ORDER, gemm_grid
 
 _BANDS = (8, 4, 16, 2, 1, 32)  # of equal orders the first is taken, so the default leads
 _NEAR = 1.1  # an order with so many times the least traffic may yet be the fastest
@@ -18,26 +19,27 @@ _COUNTED = 8192  # the first so many workgroups stand for a larger grid
 Numbers = NDArray[np.int64]
 
 
-def promising_orders(gemm: Gemm, frame: Frame, resident: int) -> list[Order]:
+def promising_orders(gemm: Gemm, frame: Frame, resident: int) -> list[GridOrder]:
     """The best first, and no two with the same traffic. The default stays among them."""
     chip, fixed = gemm.machine.chip, gemm.fixed
     places = places_on_a_die(chip, resident)
     bands = (fixed.band,) if fixed.band else (*_BANDS, isqrt(places * frame.tile.n // frame.tile.m) or 1)
-    chunks = (fixed.chunk,) if fixed.chunk else ("even", places, 2 * places, 1)
-    orders: dict[float, Order] = {}
+    chunks = (None, places, 2 * places, 1) if fixed.chunk is None else (fixed.chunk or None,)
+    orders: dict[float, GridOrder] = {}
     for chunk, band in product(chunks, bands):
-        order = Order(band, chunk)
+        order = GridOrder(band, chunk)
         orders.setdefault(_seconds(gemm, frame, order, places), order)
     return [
-        orders[seconds] for seconds in sorted(orders) if seconds <= _NEAR * min(orders) or orders[seconds] == Order()
+        orders[seconds]
+        for seconds in sorted(orders)
+        if seconds <= _NEAR * min(orders) or orders[seconds] == DEFAULT_ORDER
     ]
 
 
-def _seconds(gemm: Gemm, frame: Frame, order: Order, places: int) -> float:
+def _seconds(gemm: Gemm, frame: Frame, order: GridOrder, places: int) -> float:
     """A die's L2 fetches a strip of A or B once in each round. The last-level cache holds those of a few rounds."""
     chip, tile, size = gemm.machine.chip, frame.tile, gemm.size
-    chunk = order.chunk if isinstance(order.chunk, int) else None
-    grid = gemm_grid(size, tile, frame.split_k, chip.dies, order.band, chunk)
+    grid = gemm_grid(size, tile, frame.split_k, chip.dies, *order)
     workgroups = np.arange(min(grid.constants["WORKGROUPS"], _COUNTED))
     names, rounds = grid.values(workgroups), workgroups // (places * chip.dies)
 

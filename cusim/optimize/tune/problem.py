@@ -61,7 +61,7 @@ def _fixed(given: dict[str, Any]) -> Fixed:
     variant = with_overrides(scenario_from_dict({"wave_grid": 1, "roles": {}}, "tune"), chosen).variant()
     settings, (band, chunk) = variant.settings, grid_order(variant, 0)
     preshuffled = settings.buffers["B"].preshuffled if settings.buffers else None
-    return Fixed(settings.split_k, preshuffled, band or None, (chunk or "even") if "grid.chunk" in chosen else None)
+    return Fixed(settings.split_k, preshuffled, band or None, (chunk or 0) if "grid.chunk" in chosen else None)
 
 
 def shape_of(value: object, what: str, counts: tuple[int, ...]) -> Shape:

@@ -14,7 +14,7 @@ from cusim.machine.occupancy import occupancy
 from cusim.memory.steady import SteadyMemory
 from cusim.optimize.tune.bounds import SPARE_REGISTERS
 from cusim.optimize.tune.compose import scenario_table
-from cusim.optimize.tune.design import Design, Gemm, Order
+from cusim.optimize.tune.design import Design, Gemm
 from cusim.optimize.tune.orders import promising_orders
 from cusim.predict.chip import ChipEstimate
 from cusim.predict.grid import resident_workgroups
@@ -23,6 +23,7 @@ from cusim.predict.prediction import simulate_launch
 from cusim.schedule.launch import launch_of
 from cusim.schedule.lower import lower
 from cusim.schedule.parse.load import scenario_from_dict
+from cusim.schedule.plan.grid import GridOrder
 from cusim.schedule.plan.operations import Plan
 from cusim.schedule.plan.resolve import plan
 from cusim.timeline import Timeline
@@ -57,7 +58,7 @@ class Score(NamedTuple):
     chip: ChipEstimate
     cycles_per_iteration: float | None
     resources: Resources
-    other_orders: Sequence[Order]  # of the grid, the most promising first
+    other_orders: Sequence[GridOrder]  # of the grid, the most promising first
     instructions: int  # about so many were simulated
 
 
@@ -124,7 +125,7 @@ def _trip(timeline: Timeline) -> float:
 
 def score(task: tuple[Design, Gemm]) -> Score | None:
     """The full prediction, or None unless the checker finds the design clean. One with no order is given the best."""
-    (design, gemm), others = task, list[Order]()
+    (design, gemm), others = task, list[GridOrder]()
     if design.order is None and (resolved := planned(design, gemm, verify=False)):
         resident = resident_workgroups(resolved.resources, gemm.machine, resolved.problem.workgroups)
         order, *others = promising_orders(gemm, design.frame, resident)

@@ -1,8 +1,18 @@
 """Which tile each workgroup takes, as named formulas that NumPy evaluates and the kernel states in C++."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from cusim.schedule.plan.index import WORKGROUP, Index, formula, if_below, least
+
+
+class GridOrder(NamedTuple):
+    """As a scenario's `[grid]` has it."""
+
+    band: int
+    chunk: int | None  # None for one run of tiles on each die
+
+    def table(self) -> dict[str, int | str]:
+        return {"band": self.band, "chunk": self.chunk or "even"}
 
 
 class GridFormulas:

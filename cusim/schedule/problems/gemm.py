@@ -10,13 +10,13 @@ from cusim.machine.occupancy import round_up
 from cusim.schedule.parse.formats import FORMATS, INPUT_FORMATS
 from cusim.schedule.parse.scenario import Variant
 from cusim.schedule.plan import geometry as sizes
-from cusim.schedule.plan.grid import GridFormulas, tiles_along
+from cusim.schedule.plan.grid import GridFormulas, GridOrder, tiles_along
 from cusim.schedule.plan.index import ZERO, Index, formula, if_below, least
 from cusim.schedule.plan.tensors import Buffer, Shape, Tensor, TileRoute
 from cusim.words import counted
 from cusim.workload import Problem
 
-DEFAULT_BAND = 8
+DEFAULT_ORDER = GridOrder(8, None)
 
 
 def tile_count(size: Shape, tile: Shape) -> int:
@@ -37,7 +37,7 @@ def measure_gemm(variant: Variant, machine: Machine) -> sizes.Geometry:
     steps = size.k // tile.k
     splits = min(settings.split_k or 1, steps)
     buffers = _buffers(variant, machine, dtype, tile, mfma)
-    grid = gemm_grid(size, tile, splits, machine.chip.dies, *sizes.grid_order(variant, DEFAULT_BAND))
+    grid = gemm_grid(size, tile, splits, machine.chip.dies, *sizes.grid_order(variant, DEFAULT_ORDER.band))
     geometry = sizes.Geometry(
         dtype=dtype,
         output=output,

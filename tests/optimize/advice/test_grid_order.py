@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import cusim
-from cusim.optimize.advice.edits import GridOrder
 from cusim.optimize.advice.grid_order import _hint
 from cusim.optimize.advice.reorder import reordered, tiles_of
 from cusim.predict.inputs import load_launch
 from cusim.predict.options import Options
+from cusim.schedule.plan.grid import GridOrder
 from tests.optimize.advice.planted import SCENARIO, write
 
 STREAMS = Path(__file__).parents[2] / "predict" / "cases" / "launch"
