@@ -1,6 +1,7 @@
 """Checking a schedule or kernel for races and missing waits."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from cusim.api.display import Displayed
@@ -65,4 +66,5 @@ def check(
     options = Options(
         gpu=gpu, waves=waves, settings=settings, kernel=kernel, args=args, lds=lds, unknown_cost=unknown_cost
     )
-    return Check(*check_input(source, options, waive))
+    verdict, workload, machine = check_input(source, options, waive)
+    return Check(verdict, replace(workload, coverage=None), machine)  # that holds on to the whole search

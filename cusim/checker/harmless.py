@@ -99,7 +99,7 @@ class Harmless:
         """For each byte of an access: which value it is a part of, if that is known, and which part."""
         access, contents = self._accesses[number], self._coverage.contents.get(number)
         assert access.lds is not None
-        values = [0] * access.lds.size if contents is None else contents.ravel().tolist()
+        values = [0] * access.lds.size if contents is None else contents().ravel().tolist()
         written: dict[int, tuple[int, int]] = {}
         for address, value in zip(access.lds.ravel().tolist(), values, strict=True):
             for part in range(access.size if address >= 0 else 0):

@@ -32,7 +32,8 @@ class Coverage:
 
     witnesses: tuple[Witness, ...]  # for each group
     ranges: Mapping[int, Reach]  # by access, whose own addresses are then those of one launch
-    contents: Mapping[int, NDArray[Any]]  # by access: for each address a number that is equal where the values are
+    # By access: gives for each address a number that is equal where the values are. Few are ever asked for.
+    contents: Mapping[int, Callable[[], NDArray[Any]]]
     lds_bytes: int | None  # that the workgroup has; None if that is left to the launch
     masked_lines: frozenset[int]  # that have run with some lanes off
     live_after: Callable[[], Mapping[int, int]]  # gives, by the line of a branch, the registers that may yet be used

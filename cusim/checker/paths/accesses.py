@@ -4,8 +4,8 @@ An access may depend on variables that its path leaves free. Then the path is li
 access has had each of its few addresses, and each lane active. One with many addresses gets the range of them.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import islice, pairwise, product
 from operator import or_
 from random import Random
@@ -64,7 +64,7 @@ class AccessTable:
         self.accesses: list[Access] = []
         self.ranges: dict[int, Reach] = {}
         self.ranged_by = 0  # the support of the addresses that have ranges
-        self.contents: dict[int, Lanes] = {}
+        self.contents: dict[int, Callable[[], Lanes]] = {}
         self.groups: dict[tuple[tuple[Segment, ...], ...], Witness] = {}
         self._by_arguments: set[int] = set()  # the accesses whose addresses depend on variables
         self._numbers: dict[Hashable, int] = {}
@@ -216,7 +216,7 @@ class AccessTable:
                 self.ranges[len(self.accesses)] = extent
                 self.ranged_by |= support_of([use.base])
             if use.written and len(bases) == 1:
-                self.contents[len(self.accesses)] = self._contents.of_write(use)
+                self.contents[len(self.accesses)] = partial(self._contents.of_write, use)
             self.accesses.append(Access(lds, use.place.size))
         return self._numbers[key]
 

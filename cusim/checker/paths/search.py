@@ -18,6 +18,8 @@ from cusim.emulator.symbolic.terms import Valuation
 from cusim.isa.instruction import SCC, VCC
 
 _WORK = 600_000  # for the edges, and as much again for the routes
+_BRIEF_WORK = 100_000  # for the routes of a kernel that cannot be clean anyway
+_WORK_FOR_ADDRESSES = 200_000  # for routes that are walked again
 _WORK_FOR_A_LOOP = 30_000  # that is run long
 _WORK_AT_RANDOM = 40_000  # up to which a small kernel gets further walks, for edges in new combinations
 _RANDOM_WALKS = 24
@@ -40,6 +42,7 @@ class PathSearch:
         self.unsettled: set[int] = set()
         self._executed: set[int] = set()  # blocks
         self._history = History(program)
+        self._routes: dict[Route, None] = {}  # that have been tried, in order
         self._retried: set[Hashable] = set()
         self._unturned: dict[Edge, Lead] = {}  # no values were found for these even alone
         self._progress.work_limit = _WORK
@@ -173,17 +176,20 @@ class PathSearch:
             self._walk(walk)
         self.unsettled |= {forks[block].targets[way] for block, way in left.keys() - progress.edges} - self._executed
 
-    def settle_suspects(self, counters: CounterTable, clashes: Mapping[int, int]) -> None:
+    def settle_suspects(self, counters: CounterTable, clashes: Mapping[int, int], *, briefly: bool) -> None:
         """Walk each route on which data flow suspects a fault, and that no wave has taken yet."""
         progress = self._progress
         if not progress.reached:
             return
         suspects = Suspects(self._program, counters, set(progress.edges), clashes)
-        sources, by_register = suspects.sources()
-        progress.work_limit = progress.work + _WORK
-        for source in sorted(sources, key=lambda block: block not in by_register):
-            if progress.is_spent or not self._settle(suspects, source, sources[source]):
-                self.unsettled |= {source} & by_register
+        progress.work_limit = progress.work + (_BRIEF_WORK if briefly else _WORK)
+        for source, accesses in suspects.sources().items():
+            if progress.is_spent or not self._settle(suspects, source, accesses):
+                self.unsettled.add(source)
+        progress.work_limit = min(progress.work_limit, progress.work + _WORK_FOR_ADDRESSES)
+        for route in self._routes:
+            if not progress.is_spent and self._history.has_taken(route):
+                self._vary_addresses(route)
         self._follow_leads()
 
     def _settle(self, suspects: Suspects, source: int, accesses: int) -> bool:
@@ -204,25 +210,24 @@ class PathSearch:
 
     def _walk_route(self, route: Route) -> set[tuple[Edge, ...]]:
         """Returns its edges up to the one at which it turned out impossible, if it did."""
-        progress, history = self._progress, self._history
-        if not route.edges:
-            return set()
-        if (key := (route.source, route.edges)) not in self._retried and not history.has_taken(route):
-            self._retried.add(key)
-            near = history.closest(route) or self.walks[0]
-            if obstacle := self._attempt(partial(RouteWalk, progress, route=route), near.valuation):
-                return {route.edges[: obstacle.taken + 1]}
-        if not history.has_taken(route):
-            return set()
-        for valuation, decision in history.other_values(route):
-            if not progress.is_spent and (*key, decision) not in self._retried:
-                self._retried.add((*key, decision))
-                self._attempt(partial(RouteWalk, progress, route=route), valuation, [decision])
-        for visit in history.other_variants(route):
-            if not progress.is_spent and (*key, visit) not in self._retried:
-                self._retried.add((*key, visit))
-                self._attempt(partial(VariantWalk, progress, route=route, visit=visit), visit.walk.valuation)
+        if route.edges and route not in self._routes:
+            self._routes[route] = None
+            if not self._history.has_taken(route):
+                near = self._history.closest(route) or self.walks[0]
+                if obstacle := self._attempt(partial(RouteWalk, self._progress, route=route), near.valuation):
+                    return {route.edges[: obstacle.taken + 1]}
         return set()
+
+    def _vary_addresses(self, route: Route) -> None:
+        """Walk a route again with the other LDS addresses that its ends can have."""
+        progress = self._progress
+        for valuation, decision in self._history.other_values(route):
+            if not progress.is_spent:
+                self._attempt(partial(RouteWalk, progress, route=route), valuation, [decision])
+        for visit in self._history.other_variants(route):
+            if not progress.is_spent and (key := (route.source, route.edges, visit)) not in self._retried:
+                self._retried.add(key)
+                self._attempt(partial(VariantWalk, progress, route=route, visit=visit), visit.walk.valuation)
 
     def _attempt(
         self, walk_from: Callable[[Valuation, Decisions], RouteWalk], near: Valuation, kept: Sequence[Decision] = ()

@@ -70,11 +70,11 @@ class Suspects:
         ]
         self.steps = 0  # of work so far
 
-    def sources(self) -> tuple[dict[int, int], set[int]]:
-        """By block, its accesses that may clash with something after a branch; and the blocks whose registers may."""
+    def sources(self) -> dict[int, int]:
+        """By block, its accesses that may clash with something after a branch."""
         blocks = self._program.blocks
         arriving, pending = {blocks.entry: _InFlight()}, {blocks.entry: None}
-        registers = lds = 0
+        suspected = 0
         while pending:
             del pending[block := min(pending)]
             state = self._through(block, arriving[block], -1)[0]
@@ -84,10 +84,9 @@ class Suspects:
                     arriving[following], pending[following] = after, None
         for block, state in arriving.items():
             _, early, unordered = self._through(block, state, 0)
-            registers, lds = registers | early, lds | unordered
+            suspected |= early | unordered
         masks = {block: (1 << blocks.steps[block].stop) - (1 << blocks.steps[block].start) for block in arriving}
-        found = {block: (registers | lds) & mask for block, mask in masks.items() if (registers | lds) & mask}
-        return found, {block for block in found if registers & masks[block]}
+        return {block: suspected & mask for block, mask in masks.items() if suspected & mask}
 
     def routes(self, source: int, accesses: int, banned: Collection[Edge]) -> Iterator[Route]:
         """The shortest way to each block in which one of a block's accesses may clash."""

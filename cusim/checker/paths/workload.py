@@ -59,7 +59,8 @@ def _cover(program: SymbolicKernel, spins: Spins, machine: Machine, block: Size,
     for walk in (first := search.walks.copy()):
         table.add(walk)
     code = program.code_as_run()
-    search.settle_suspects(counter_table(code, machine), _clashes(code, table))
+    is_unchecked = any(reach.stop > machine.lds.size for reach in table.ranges.values())
+    search.settle_suspects(counter_table(code, machine), _clashes(code, table), briefly=is_unchecked)
     for walk in search.walks[len(first) :]:
         table.add(walk)
     for edge in search.unwalked:
