@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cusim.isa.instruction import Instruction
 from cusim.machine.description import Machine
+from cusim.memory.policy import policy_of
 from cusim.workload import Mix
 
 STREAMING = Mix(1.0, 1.0, 1.0, 1.0, 1.0)
@@ -16,8 +17,10 @@ def typical_mix(instruction: Instruction, machine: Machine) -> Mix:
         return Mix()
     if instruction.streaming:
         return STREAMING
-    missed, from_hbm = 1 - chip.l2_hit, 1 - chip.llc_hit if chip.llc_size else 1.0
-    waits = missed + chip.l2_hit * chip.late_hits
+    policy = policy_of(instruction, machine)
+    l2_hit = 0.0 if policy.atomic and not policy.l2 else chip.l2_hit
+    missed, from_hbm = 1 - l2_hit, 1 - chip.llc_hit if chip.llc_size else 1.0
+    waits = missed + l2_hit * chip.late_hits
     return Mix(1.0, missed, missed * from_hbm, waits, waits * from_hbm)
 
 

@@ -92,3 +92,39 @@ def test_a_triton_matmul_brings_each_byte_of_its_operands_from_hbm_once(name):
         [2 * m * k, 0, 2 * n * k, 0, 0, 2 * m * n], rel=0.03
     )
     assert chip["tflops"] * chip["seconds"] * 1e12 == pytest.approx(2 * m * n * k)
+
+
+def test_a_workgroup_whose_first_lane_is_masked_still_runs(launch):
+    inside = "v_lshl_or_b32 v5, s2, 6, v0 | v_cmp_lt_u32 vcc, 0, v5 | s_and_saveexec_b64 s[6:7], vcc"
+    found = launch(f"{START}{inside} | s_cbranch_execz out | s_lshl_b32 s8, s2, 8{LOAD} | out: | s_endpgm")
+    assert sum((each.workgroups != ABSENT) * (each.lanes != ABSENT).sum() for each in found.streams).tolist() == [
+        63,
+        *[64] * 39,
+    ]
+
+
+@pytest.mark.parametrize("columns", [300, 350, 512])
+@pytest.mark.parametrize("skip", ["", "s_cbranch_execz out |"])
+def test_the_lanes_beyond_an_edge_move_nothing(tmp_path, columns, skip):
+    # Two workgroups of 256 for each row. At 350 the first wave of the second is whole.
+    text = f"""{START}s_and_b32 s9, s2, 1 | v_lshl_or_b32 v5, s9, 8, v0 | v_cmp_gt_u32 vcc, {columns}, v5
+        s_and_saveexec_b64 s[6:7], vcc | {skip} s_lshl_b32 s8, s2, 10{LOAD} | out: | s_endpgm"""
+    (path := tmp_path / "kernel.s").write_text(text.replace("|", "\n"))
+    (buffer,) = cusim.run(path, gpu="mi300x", waves=4, args={"grid_x": 200}).to_dict()["chip"]["buffers"]
+    assert buffer["l1_bytes"] == pytest.approx(100 * columns * 4)
+
+
+@pytest.mark.parametrize(
+    ("address", "contended"),
+    [
+        ("v_lshl_add_u32 v2, s2, 8, v1", False),
+        ("v_mov_b32 v2, 0", True),
+        ("global_load_dword v2, v1, s[4:5] | s_waitcnt vmcnt(0)", True),
+    ],
+)
+def test_atomics_go_past_l2_and_those_that_may_share_an_address_are_named(tmp_path, address, contended):
+    text = f"{START}{address} | global_atomic_add v2, v0, s[4:5] | s_endpgm"
+    (path := tmp_path / "kernel.s").write_text(text.replace("|", "\n"))
+    found = cusim.run(path, gpu="mi300x", waves=1, args={"grid_x": 40}).to_dict()
+    assert any("wait for each other" in note for note in found["assumptions"]) == contended
+    assert found["chip"]["buffers"][-1]["llc_bytes"] == pytest.approx(found["chip"]["buffers"][-1]["l2_bytes"])

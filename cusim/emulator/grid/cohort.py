@@ -23,10 +23,12 @@ from cusim.emulator.semantics.registers import DWORD, TYPES, Effect, WaveState
 from cusim.isa.instruction import EXEC, VCC, VGPR, Instruction, Kind, Operand
 
 Numbers = NDArray[np.int64]
+Rows = slice | NDArray[np.intp]  # some of a cohort's workgroups
 Place = int | tuple[int, int]  # a register, or the (register, lane) that a scalar was spilled to
 
 # Scalar instructions whose semantics hold on int64 arrays. Any other runs once for each distinct input.
 _ON_ARRAYS = re.compile(r"s_(add[ck]?|subb?|mulk?|lsh[lr]|lshl\d_add|ashr|and|andn2|or|xor|mov|cselect|cmpk?_..)_.32")
+_LANES = np.arange(64)[:, None]
 _VCC = Operand("vcc", VCC, 2)
 
 
@@ -163,22 +165,37 @@ class Cohort:
         if "o" in letters:
             return None
         given = iter((*operands[len(results) :], _VCC))
-        read = [
-            self._source(operands[0] if "=" in each else next(given), each[-1]) for each in re.findall("=?.", letters)
-        ]
-        computed = op.compute(*read)
+        sources = [(operands[0] if "=" in each else next(given), each[-1]) for each in re.findall("=?.", letters)]
+
+        def in_lanes(lanes: int | Numbers, chosen: Rows = slice(None)) -> Any:
+            return op.compute(*(self._source(operand, letter, lanes, chosen) for operand, letter in sources))
+
+        computed = in_lanes(self.walk.first_lane)
         written: dict[int, Any] = {}
         for letter, operand, values in zip(results, operands, computed if results[1:] else [computed], strict=False):
             if letter == "m":
                 bits = -np.asarray(values).astype(np.int64)
+                # Where the two ends of a wave compare alike, so do the lanes between. At an edge each lane counts.
+                if opcode.startswith("v_cmp"):
+                    split = np.flatnonzero(values != in_lanes(max(self.walk.exec.bit_length() - 1, 0)))
+                    if len(split):
+                        bits[split] = (in_lanes(_LANES, split).astype(np.int64) << _LANES).sum(axis=0)
             else:
                 bits = np.asarray(values).astype(TYPES[letter]).view(f"u{TYPES[letter].itemsize}").astype(np.int64)
             written |= {operand.register + n: bits >> 32 * n & DWORD for n in range(operand.count)}
         return written
 
-    def _source(self, operand: Operand, letter: str) -> Any:
+    def _source(self, operand: Operand, letter: str, lanes: int | Numbers, chosen: Rows) -> Any:
+        """In the chosen workgroups, for one lane or for a column of them."""
+
+        def dword(register: int) -> Any:
+            held = self.varying[register][chosen] if register in self.varying else None
+            if register < VGPR:
+                return self.walk.s[register] if held is None else held
+            return self.walk.v[register - VGPR, lanes].astype(np.int64) + (0 if held is None else held) & DWORD
+
         if is_register(operand):
-            dwords = [np.atleast_1d(self.value(operand.register + n)).astype(np.uint64) for n in range(operand.count)]
+            dwords = [np.atleast_1d(dword(operand.register + n)).astype(np.uint64) for n in range(operand.count)]
             bits = dwords[0] | dwords[1] << np.uint64(32) if len(dwords) > 1 else dwords[0]
         else:
             bits = np.array([constant(operand, 8 * TYPES.get(letter, TYPES["U"]).itemsize)], np.uint64)
@@ -186,7 +203,7 @@ class Cohort:
             return bits >> np.uint64(self.walk.first_lane) & np.uint64(1) != 0
         values = bits.astype(f"u{TYPES[letter].itemsize}").view(TYPES[letter])
         values = np.abs(values) if operand.absolute else values
-        return np.broadcast_to(-values if operand.negate else values, len(self.ids))
+        return np.broadcast_to(-values if operand.negate else values, (*np.shape(lanes)[:1], len(self.ids[chosen])))
 
 
 def _outputs(

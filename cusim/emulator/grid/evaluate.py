@@ -10,6 +10,7 @@ import numpy as np
 
 from cusim import limits
 from cusim.emulator.grid.cohort import Cohort, Numbers
+from cusim.emulator.grid.edges import MaskDigests
 from cusim.emulator.jumps import endless, indirect_jump
 from cusim.emulator.paths.unknowns import NO_VALUE
 from cusim.emulator.semantics.effects import decoding
@@ -17,7 +18,7 @@ from cusim.emulator.semantics.operands import constant, is_register, modifier_va
 from cusim.emulator.semantics.registers import UnsupportedError
 from cusim.emulator.semantics.scalar import CONDITIONS
 from cusim.isa.control_flow import reachable
-from cusim.isa.instruction import EXEC, MEMORY_KINDS, Instruction, Kind, Operand
+from cusim.isa.instruction import EXEC, MEMORY_KINDS, VCC, Instruction, Kind, Operand
 from cusim.isa.kernel import Kernel
 
 _COMPUTING = (Kind.SALU, Kind.SMEM, Kind.VALU, Kind.PACKED, Kind.TRANSCENDENTAL, Kind.LDS_PERMUTE)
@@ -53,11 +54,17 @@ class Formula(NamedTuple):
 
 
 class GridRun:
-    """`decisions` says how the walked workgroup took each branch, for those that depend on data."""
+    """`decisions` says how the walked workgroup took each branch, for those that depend on data.
 
-    def __init__(self, kernel: Kernel, start: Cohort, decisions: Mapping[int, Sequence[bool]]) -> None:
+    With `most`, the run stops after about so many instructions.
+    """
+
+    def __init__(
+        self, kernel: Kernel, start: Cohort, decisions: Mapping[int, Sequence[bool]], most: int | None = None
+    ) -> None:
         self.executions: defaultdict[int, list[GridAccess]] = defaultdict(list)  # by instruction
         self.work = np.zeros(len(start.ids), np.int64)  # instructions, by workgroup
+        self.masks = MaskDigests(len(start.ids))
         self._kernel, self._decisions, self._guesses = kernel, decisions, Counter[int]()
         self._formulas = dict(_formulas(kernel.code))
         self._needed = _needed(kernel.code, self._formulas)
@@ -65,7 +72,7 @@ class GridRun:
         self._sums: dict[tuple[object, ...], tuple[Spread, object]] = {}
         self._spreads: dict[tuple[int, int, int], Spread] = {}
         self._mixer = np.cumprod(np.full(len(start.ids), 0x5851_F42D_4C95_7F2D))  # tells arrays apart by a dot product
-        self._run(start)
+        self._run(start, most)
 
     def accesses(self) -> Numbers:
         """How many global accesses with known addresses each workgroup executes."""
@@ -74,10 +81,10 @@ class GridRun:
             counts[spread.ids] += times
         return counts
 
-    def _run(self, start: Cohort) -> None:
+    def _run(self, start: Cohort, most: int | None) -> None:
         """The cohort that is earliest in the code goes first, so that those that have parted meet again."""
         waiting, executed = {self._kernel.entry.start: start}, 0
-        while waiting:
+        while waiting and (most is None or executed < most):
             cohort = waiting.pop(at := min(waiting))
             executed += self._block(at)[1] - at + 1
             if executed > limits.EMULATED_INSTRUCTIONS:
@@ -110,6 +117,9 @@ class GridRun:
             instruction = code[index]
             if index in self._formulas:
                 self._note(cohort, index, cohort.steps + index - start)
+                self.masks.note(cohort, index, EXEC)
+            elif instruction.opcode == "v_cndmask_b32" and not walk.unknown_in(instruction.reads) & NO_VALUE:
+                self.masks.note(cohort, index, instruction.operands[3].register if instruction.operands[3:] else VCC)
             if instruction.kind in _COMPUTING or instruction.private or instruction.opcode.startswith("global_load"):
                 cohort.execute(index)
             else:
@@ -121,6 +131,8 @@ class GridRun:
             return [(len(code) if code[last].kind is Kind.END else last + 1, cohort)]
         if code[last].opcode not in CONDITIONS:
             return [(indirect_jump(self._kernel, last)(walk), cohort)]
+        if EXEC in CONDITIONS[code[last].opcode].registers:
+            self.masks.note(cohort, last, EXEC)
         taken, target = self._taken(cohort, last), self._kernel.branches[last]
         if isinstance(taken, np.ndarray) and taken.any() and not taken.all():
             return [(target, cohort.part(taken)), (last + 1, cohort.part(~taken))]

@@ -12,6 +12,7 @@ import numpy as np
 from cusim import limits
 from cusim.emulator.entry import Size
 from cusim.emulator.grid.cohort import Cohort, Numbers, Place
+from cusim.emulator.grid.edges import with_edges
 from cusim.emulator.grid.evaluate import GridRun
 from cusim.emulator.grid.runs import StreamMaker
 from cusim.emulator.paths.compiled import walk_kernel
@@ -24,10 +25,12 @@ from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
 from cusim.words import name_lines
 from cusim.workload import Wave, Workload
-from cusim.workload.launch import SCRATCH_BUFFER, Launch, Stream
+from cusim.workload.launch import ABSENT, SCRATCH_BUFFER, Launch, Stream
 
 _FIRST = 12_288  # workgroups whose addresses are evaluated
 _SAMPLED = 4_096  # more, for their work alone
+_CONTENDED = 64  # atomics on one address; a split K has fewer
+_OPENING = 1_500  # instructions, within which a wave has met the masks of its loads
 _LONGER = 1.05  # a workgroup with this much more work than the first may run accesses that the first does not
 
 
@@ -57,13 +60,16 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
         runs = {
             wave: _evaluated(kernel, *first, wave, _ids(numbers, grid)) for wave in _one_wave_of_each_part(first[1])
         }
+        digests = runs[0].masks.digests
+        if (last := len(first[1].walks) - 1) > 0:  # an edge may lie beyond the first wave's lanes
+            digests = digests * 3 + _evaluated(kernel, *first, last, _ids(numbers, grid), _OPENING).masks.digests
     nearest = np.minimum(np.searchsorted(numbers, np.arange(count)), len(numbers) - 1)
     work = runs[0].work[nearest]
     longest = int(numbers[np.argmax(runs[0].work)])
     sources = [first, walked(longest)] if work[longest] > _LONGER * work[0] else [first]
     streams, unknown = _streams(sources, runs, min(count, _FIRST))
-    notes = [f"The addresses at {name_lines(unknown)} depend on data. They get this GPU's typical hit rates."]
-    assumptions = first[0].assumptions + tuple(notes if unknown else ())
+    streams = with_edges(streams, digests[:_FIRST], lambda number: _lanes(*walked(number)))
+    assumptions = (*first[0].assumptions, *_assumptions(kernel, streams, unknown))
     chosen = [int(args.get(name, 0)) for name in WORKGROUP_IDS]  # type: ignore[call-overload]
     shown = int(np.ravel_multi_index(chosen, grid, "clip", "F")) if args.keys() & WORKGROUP_IDS else None
     return Launch(
@@ -74,6 +80,32 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
         shown=shown,
         guesses=_guesses(sources[-1][1]),
     )
+
+
+def _assumptions(kernel: Kernel, streams: Sequence[Stream], unknown: Sequence[int]) -> Iterator[str]:
+    """`unknown` has the accesses with no stream."""
+    if lines := [kernel.code[index].line for index in unknown]:
+        yield f"The addresses at {name_lines(lines)} depend on data. They get this GPU's typical hit rates."
+    atomics = {index for index, each in enumerate(kernel.code) if "atomic" in each.opcode}
+    shared = [stream.instruction for stream in streams if stream.instruction in atomics and _is_contended(stream)]
+    if lines := [kernel.code[index].line for index in (*shared, *atomics.intersection(unknown))]:
+        yield (
+            f"The atomics at {name_lines(lines)} are priced by their traffic. Those on one address also wait for each "
+            "other, which is not simulated, so the launch may take longer."
+        )
+
+
+def _is_contended(stream: Stream) -> bool:
+    """Whether many lanes and workgroups have the same address."""
+    sharing = (np.unique(each[each != ABSENT], return_counts=True)[1] for each in (stream.lanes, stream.workgroups))
+    return math.prod(int(each.max(initial=0)) for each in sharing) >= _CONTENDED
+
+
+def _lanes(workload: Workload, group: WalkedWorkgroup) -> dict[int, Numbers]:
+    """Of each access that a workgroup runs, even with no lane on."""
+    streams = walked_streams(group.walks, workload.groups[0], workload.code, whole=True)
+    lanes = {index: np.full((1, 1), ABSENT) for walk in group.walks for index in walk.memory_uses}
+    return lanes | {stream.instruction: stream.lanes for stream in streams}
 
 
 def _guesses(group: WalkedWorkgroup) -> tuple[str, ...]:
@@ -99,7 +131,12 @@ def _one_wave_of_each_part(group: WalkedWorkgroup) -> Iterator[int]:
 
 
 def _evaluated(
-    kernel: Kernel, workload: Workload, group: WalkedWorkgroup, wave: int, ids: Sequence[Numbers]
+    kernel: Kernel,
+    workload: Workload,
+    group: WalkedWorkgroup,
+    wave: int,
+    ids: Sequence[Numbers],
+    most: int | None = None,
 ) -> GridRun:
     walk = Walk(group.finder.tables, wave)
     group.finder.given.start(walk, wave)
@@ -110,7 +147,7 @@ def _evaluated(
         if name in registers and values.any()
     }
     return GridRun(
-        kernel, Cohort(walk, np.arange(len(ids[0])), varying), _decisions(workload, workload.groups[0][wave])
+        kernel, Cohort(walk, np.arange(len(ids[0])), varying), _decisions(workload, workload.groups[0][wave]), most
     )
 
 
@@ -126,10 +163,10 @@ def _decisions(workload: Workload, wave: Wave) -> dict[int, list[bool]]:
 def _streams(
     sources: Sequence[tuple[Workload, WalkedWorkgroup]], runs: dict[int, GridRun], count: int
 ) -> tuple[list[Stream], list[int]]:
-    """The lanes come from the walks, and how they move from the runs. Also the lines of the accesses with neither."""
+    """The lanes come from the walks, and how they move from the runs. Also the accesses with neither."""
     maker, given = StreamMaker(count), sources[0][1].finder.given
     streams: dict[int, list[Stream]] = {}
-    executed: dict[int, int] = {}
+    executed: set[int] = set()
 
     def name(use: MemoryUse) -> str:
         return given.buffer_at(first_address(use)) or by_placeholders(use)
@@ -146,9 +183,9 @@ def _streams(
                 streams[index] = list(maker.streams(stream, executions))
         steps = {step for wave in workload.waves() for each in wave.segments for step in each.steps.tolist()}
         code = workload.code
-        executed |= {at: code[at].line for at in steps if code[at].kind in MEMORY_KINDS and code[at].width}
+        executed |= {at for at in steps if code[at].kind in MEMORY_KINDS and code[at].width}
     masked = {
         index for _, group in sources for walk in group.walks for index, uses in walk.memory_uses.items() if not uses
     }
-    unknown = [line for index, line in executed.items() if index not in streams and index not in masked]
+    unknown = sorted(executed - streams.keys() - masked)
     return [stream for each in streams.values() for stream in each], unknown
