@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cusim.checker.source_copies import SourceCopies
 from cusim.isa.instruction import LDS_KINDS, MEMORY_KINDS, Instruction, Kind
 from cusim.isa.waitcnt import FIELD_LIMITS, LGKM, VM
 from cusim.machine.description import Machine
@@ -13,7 +15,7 @@ from cusim.machine.description import Machine
 NO_COUNTER = -1
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class CounterTable:
     """A workload's code, with one entry for each instruction in every field but the last two."""
 
@@ -27,6 +29,10 @@ class CounterTable:
     writes: list[int]
     scoreboard: bool
     loosest: tuple[int, int]  # the largest count that still waits, for each counter
+
+    @cached_property
+    def copies(self) -> SourceCopies:
+        return SourceCopies(self.code)
 
 
 def counter_table(code: Sequence[Instruction], machine: Machine) -> CounterTable:

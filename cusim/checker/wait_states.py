@@ -6,6 +6,7 @@ in step with the code.
 
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from cusim.checker.counters import set_bits
@@ -26,7 +27,14 @@ from cusim.isa.register_roles import RegisterRole
 from cusim.words import counted
 from cusim.workload import Workload
 
+_REMEMBERED = 50_000  # profiles
 _STALLED = "The instructions between them stall in the hardware for at least as long as the rule asks."
+
+
+@cache
+def _profiles_by_text(target: str) -> dict[str, HazardProfile]:
+    """Advice checks hundreds of copies of a kernel, which differ in a few instructions."""
+    return {}
 
 
 class Hazard(NamedTuple):
@@ -48,8 +56,11 @@ class WaitStates:
 
     def __init__(self, workload: Workload, flow: ExecutedFlow) -> None:
         self._code, self._flow = workload.code, flow
-        by_text = {instruction.text: instruction for instruction in workload.code}
-        profiles = {text: hazard_profile(instruction, workload.target) for text, instruction in by_text.items()}
+        profiles = _profiles_by_text(workload.target)
+        if len(profiles) > _REMEMBERED:
+            profiles.clear()
+        new = {each.text: each for each in workload.code if each.text not in profiles}
+        profiles |= {text: hazard_profile(instruction, workload.target) for text, instruction in new.items()}
         self._profiles: list[HazardProfile] = [profiles[instruction.text] for instruction in workload.code]
 
     def hazards(self) -> Iterator[Hazard]:

@@ -33,9 +33,9 @@ class CheckedWorkgroup:
         lists: dict[CheckedPath, list[int]] = {path: path.steps.tolist() for path in self.distinct}
         return [lists[path] for path in self.paths]
 
-    @cached_property
+    @property
     def copies(self) -> SourceCopies:
-        return SourceCopies(self.counters.code)
+        return self.counters.copies
 
     def access(self, execution: tuple[int, int]) -> int:
         """The index into Workload.accesses for a wave and a position."""

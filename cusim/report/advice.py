@@ -7,7 +7,7 @@ from typing import Any
 
 from cusim.memory.setting import BUSY_SETTINGS
 from cusim.optimize.advice.edits import NOP, NOP_BYTES, Edit, InputForm, Proposal, Spot, Topic
-from cusim.optimize.advice.rank import Change
+from cusim.optimize.advice.rank import NO_GAIN_LISTED, Change
 from cusim.optimize.advice.study import Study
 from cusim.optimize.advice.trials import SMALLEST_GAIN, Gain
 from cusim.optimize.advice.writing import Written
@@ -20,7 +20,6 @@ from cusim.workload import Workload
 
 _SOURCES_SHOWN = 4
 _EDITS_SHOWN = 12
-_NO_GAIN_SHOWN = 8
 _CLEAR_LOSS = 0.02  # of an iteration
 _RESOURCES = {
     "matrix": "Matrix pipe",
@@ -75,7 +74,7 @@ def advice_blocks(study: Study, written: Written | None = None) -> list[Block]:
         blocks += (_facts(numbers[each], each, study.editable.form) for each in ranking.unverified)
     blocks += bullets("Making the changes", _remarks([*explained, *ranking.unverified], study))
     if ranking.no_gain:
-        shown = [each for at, each in enumerate(ranking.no_gain) if at < _NO_GAIN_SHOWN or each in explained]
+        shown = [each for at, each in enumerate(ranking.no_gain) if at < NO_GAIN_LISTED or each in explained]
         more = f" ({len(shown)} of {len(ranking.no_gain)})" * (len(shown) < len(ranking.no_gain))
         blocks.append(_table(shown, f"Safe, but no gain alone{more}", study))
     blocks += [_speedup_bounds(study)] if study.bounds else []

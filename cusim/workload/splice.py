@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,7 @@ def splice(workload: Workload, runs: Mapping[int, Sequence[Instruction]]) -> tup
     for index, old in enumerate(workload.code):
         address = old.address + shift
         for new in runs.get(index, (old,)):
-            code.append(new if old.address < 0 or new.address == address else replace(new, address=address))
+            code.append(new if old.address < 0 or new.address == address else _at(new, address))
             origins.append(index)
             address += new.size
         shift = address - old.address - old.size
@@ -47,6 +48,12 @@ def splice(workload: Workload, runs: Mapping[int, Sequence[Instruction]]) -> tup
         for access in workload.accesses
     )
     return replace(workload, code=tuple(code), groups=groups, accesses=accesses), origins
+
+
+@lru_cache(maxsize=1 << 16)
+def _at(instruction: Instruction, address: int) -> Instruction:
+    """Most edits move the rest of a kernel by the same few bytes."""
+    return replace(instruction, address=address)
 
 
 def _spliced(segment: Segment, starts: NDArray[np.intp]) -> Segment:

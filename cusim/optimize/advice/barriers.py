@@ -30,7 +30,7 @@ def barrier_sets(hot: HotLoop) -> list[Barriers]:
 def barrier_proposals(barriers: Barriers, trials: Trials, hot: HotLoop, waits: Waits) -> Iterator[Proposal]:
     """Dropping these barriers, and then also easing the waits that only served them, as in `__syncthreads()`."""
     plainest, safest = (tuple(trials.subject.removals(spot)[way] for spot in barriers) for way in (0, -1))
-    ways = [edits for edits in dict.fromkeys((plainest, safest)) if trials.is_safe(edits)]
+    ways = [edits for edits in dict.fromkeys((plainest, safest)) if trials.seems_safe(edits)]
     yield from (Proposal(Topic.BARRIER, "drop", barriers, edits) for edits in ways)
     if not ways:
         return
@@ -48,13 +48,13 @@ def joint_proposals(sets: Sequence[Barriers], trials: Trials) -> Iterator[Propos
     """Dropping as many barriers as can go together, since dropping one may only move its wait to the next."""
     every = tuple(dict.fromkeys(spot for barriers in sets for spot in barriers))
     edits: Edits = tuple(trials.subject.removals(spot)[0] for spot in every)
-    if len(every) > limits.ADVISED_PLACES and trials.is_safe(edits):
+    if len(every) > limits.ADVISED_PLACES and trials.seems_safe(edits):
         yield Proposal(Topic.BARRIER, "drop", every, edits)
         return
     edits, parts = (), 0
     for barriers in sets[: limits.ADVISED_PLACES]:
         more = tuple(trials.subject.removals(spot)[0] for spot in barriers)
-        if set(more).isdisjoint(edits) and trials.is_safe(more) and trials.is_safe(edits + more):
+        if set(more).isdisjoint(edits) and trials.seems_safe(more) and trials.seems_safe(edits + more):
             edits, parts = edits + more, parts + 1
     if parts > 1:
         yield Proposal(Topic.BARRIER, "drop", tuple(edit.spot for edit in edits), edits, reducible=True)

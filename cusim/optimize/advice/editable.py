@@ -29,7 +29,7 @@ class EditableInput(NamedTuple):
     machine: Machine
     options: Options
     files: tuple[Path, ...]  # the input's own, then any machine file
-    newline: str  # that its file has
+    newline: str  # that most lines of its file have
 
 
 def open_editable(source: Predictable, options: Options, waive: Iterable[str | int] | str = ()) -> EditableInput:
@@ -52,4 +52,5 @@ def open_editable(source: Predictable, options: Options, waive: Iterable[str | i
         form = InputForm.BUILT_IN if path in builtin_scenarios().values() else InputForm.SCENARIO
         subject, gpu = ScenarioSubject(code, machine), gpu or code.gpu
     files = (path, *([Path(gpu)] if gpu else []))
-    return EditableInput(subject, form, verdict, workload, machine, options, files, "\r\n" if b"\r" in data else "\n")
+    newline = "\r\n" if 2 * data.count(b"\r") > data.count(b"\n") else "\n"
+    return EditableInput(subject, form, verdict, workload, machine, options, files, newline)

@@ -13,7 +13,7 @@ from cusim.errors import InputError
 from cusim.optimize.advice import barriers
 from cusim.optimize.advice.alignment import alignment_proposals
 from cusim.optimize.advice.banks import conflict_proposals
-from cusim.optimize.advice.edits import Proposal, Topic
+from cusim.optimize.advice.edits import Proposal, Spot, Topic
 from cusim.optimize.advice.grid_order import order_proposals
 from cusim.optimize.advice.hot_loop import HotLoop
 from cusim.optimize.advice.packed import packed_proposals
@@ -22,6 +22,7 @@ from cusim.optimize.advice.trials import Gain, Trials, edits_of
 from cusim.optimize.advice.waits import Waits
 from cusim.timeline import State
 
+NO_GAIN_LISTED = 8  # changes that save nothing; more are not worth a check of all paths
 _REDUCTIONS = 12  # runs that may go into finding which edits of a joint change matter
 _SECOND_CHANCES = 6  # changes with no gain alone that are tried again on top of the others
 _JOINT_FACTOR = 1.5
@@ -61,10 +62,10 @@ Alternatives = Callable[[], Iterable[Proposal]]  # rival ways to make one change
 def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ranking:
     """Try all changes. `progress` hears what share of them is done."""
     notes: list[str] = []
-    singles, joints = _alternatives(trials, hot, notes)
     found: list[Change] = []
+    singles, joints = _alternatives(trials, hot, notes, found)
     for done, ways in enumerate([*singles, *joints], 1):
-        change = _best(ways(), trials)
+        change = _best(ways, trials)
         if change and (done <= len(singles) or _beats_its_parts(change, found)):
             found.append(_reduced(change, trials))
         progress(done / (len(singles) + len(joints) + 1))
@@ -79,7 +80,7 @@ def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ran
     doubts = trials.safety.doubts(hot.indexes)
     doubtful = [each for each in found if doubts and each.proposal.topic in _ORDERING]
     changes = [each for each in found if each.gain.real and each not in doubtful]
-    no_gain = [each for each in found if not each.gain.real and each not in doubtful]
+    no_gain = _safe_ones([each for each in found if not each.gain.real and each not in doubtful], trials)
     unverified = [each for each in doubtful if each.gain.real]
     together = _combined(changes, no_gain, trials, hot)
     unwritable = {each: why for each in (*changes, *together.changes) if (why := _why_unwritable(each, trials))}
@@ -93,9 +94,20 @@ def rank(trials: Trials, hot: HotLoop, progress: Callable[[float], None]) -> Ran
     return Ranking(changes, unverified, doubts if unverified else (), no_gain, together, to_write, unwritable, notes)
 
 
-def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[Alternatives], list[Alternatives]]:
-    """Changes to one thing, and changes to several that may only pay together."""
+def _alternatives(
+    trials: Trials, hot: HotLoop, notes: list[str], found: Sequence[Change]
+) -> tuple[list[Alternatives], list[Alternatives]]:
+    """Changes to one thing, and changes to several that may only pay together. `found` grows as they are tried."""
     waits = Waits(trials, hot)
+
+    def easing(spot: Spot) -> Iterable[Proposal]:
+        """One run shows whether a wait matters at all, where finding its safe forms takes a dozen checks."""
+        if trials.safety.has_more_paths and sum(not each.gain.real for each in found) >= NO_GAIN_LISTED:
+            gain = trials.gain([Proposal(Topic.WAIT, "drop", (spot,), (trials.subject.removals(spot)[-1],))])
+            if abs(gain.saved) < trials.smallest / 2 and not gain.real:
+                return ()
+        return waits.proposals(spot)
+
     # The mean stall is over all waves, of which one may hold up the rest.
     least = trials.smallest / len(hot.timeline.workload.groups[0])
     sets = barriers.barrier_sets(hot)
@@ -105,7 +117,7 @@ def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[
     for what, count in (("waits that stall", len(stalling)), ("barriers and sets of them", len(holding))):
         notes += [f"Of {count} {what}, the {most} that stall the longest were tried one by one."] * (count > most)
     singles: list[Alternatives] = [
-        *(partial(waits.proposals, spot) for spot in stalling[:most]),
+        *(partial(easing, spot) for spot in stalling[:most]),
         *(partial(barriers.barrier_proposals, each, trials, hot, waits) for each in holding[:most]),
         partial(priority_proposals, trials, hot),
         *(partial(tuple, ways) for ways in conflict_proposals(trials.subject, hot)),
@@ -116,15 +128,30 @@ def _alternatives(trials: Trials, hot: HotLoop, notes: list[str]) -> tuple[list[
     return singles, [partial(barriers.joint_proposals, sets, trials), waits.joint_proposals]
 
 
-def _best(ways: Iterable[Proposal], trials: Trials) -> Change | None:
-    """The safe way that gains most. A later one has to be clearly better than a plainer one before it."""
-    best = None
-    for way in ways:
-        if (way.edits or way.new_layout or way.order) and trials.is_safe(way.edits):
-            gain = trials.gain([way], [best.proposal] if best and best.gain.real else [])
-            if best is None or gain.real:
-                best = Change(way, trials.gain([way]))
-    return best
+def _best(ways: Alternatives, trials: Trials) -> Change | None:
+    """The safe way that gains most. A later one has to be clearly better than a plainer one before it.
+
+    Only a winner that gains is checked on all paths. If that shows a fault, the search is made again with that path.
+    """
+    while True:
+        best = None
+        for way in ways():
+            if (way.edits or way.new_layout or way.order) and trials.seems_safe(way.edits):
+                gain = trials.gain([way], [best.proposal] if best and best.gain.real else [])
+                if best is None or gain.real:
+                    best = Change(way, trials.gain([way]))
+        if best is None or not best.gain.real or trials.is_safe(best.proposal.edits):
+            return best
+
+
+def _safe_ones(no_gain: Sequence[Change], trials: Trials) -> list[Change]:
+    """The first few that are safe on all paths, and any others that are known to be."""
+    safe: list[Change] = []
+    for each in no_gain:
+        edits = each.proposal.edits
+        if (len(safe) < NO_GAIN_LISTED or edits in trials.verdicts) and trials.is_safe(edits):
+            safe.append(each)
+    return safe
 
 
 def _beats_its_parts(joint: Change, found: Sequence[Change]) -> bool:
@@ -143,8 +170,9 @@ def _reduced(change: Change, trials: Trials) -> Change:
         fewer = replace(proposal, edits=edits, spots=tuple(edit.spot for edit in edits))
         if (
             edits
-            and trials.is_safe(edits)
+            and trials.seems_safe(edits)
             and trials.timing([fewer]).cycles < change.gain.after.cycles + trials.smallest
+            and trials.is_safe(edits)
         ):
             proposal = fewer
     gain = trials.gain([proposal])
@@ -177,19 +205,24 @@ def _combined(changes: Sequence[Change], no_gain: Sequence[Change], trials: Tria
         more = [*made, change.proposal]
         taken = {edit.spot for edit in edits_of(made)}
         apart = taken.isdisjoint(edit.spot for edit in change.proposal.edits)
-        if apart and trials.is_safe(edits_of(more)) and trials.gain(more, made).real:
+        if apart and _gains_safely(more, made, trials):
             chosen.append(change)
     # Edits move the code after them, so the best alignment is now another.
     others = [each for each in chosen if each.proposal.topic != Topic.ALIGNMENT]
     for proposal in alignment_proposals(trials, hot, _proposals(others)) if edits_of(_proposals(others)) else ():
         more = [*_proposals(others), proposal]
-        if trials.is_safe(edits_of(more)) and trials.gain(more, _proposals(chosen)).real:
+        if _gains_safely(more, _proposals(chosen), trials):
             chosen = [*others, Change(proposal, trials.promised([proposal]))]
     chosen += [each for each in orders if trials.gain(_proposals([*chosen, each]), _proposals(chosen)).real]
     gain = trials.promised(_proposals(chosen))
     if gain.real and (not trials.chip or gain.whole_share >= changes[0].gain.whole_share):
         return Combination(chosen, gain)
     return Combination(changes[:1], changes[0].gain)
+
+
+def _gains_safely(change: Sequence[Proposal], over: Sequence[Proposal], trials: Trials) -> bool:
+    edits = edits_of(change)
+    return trials.seems_safe(edits) and trials.gain(change, over).real and trials.is_safe(edits)
 
 
 def _proposals(changes: Iterable[Change]) -> list[Proposal]:

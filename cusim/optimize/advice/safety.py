@@ -1,23 +1,26 @@
 """Whether a change is safe: the checker's verdict, and what the checker does not cover."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cusim.checker.findings import Fault, Finding
-from cusim.checker.verdict import check_workload, is_clean
+from cusim.checker.breaches import Breach, BreachFinder
+from cusim.checker.findings import Fault, Insertion
+from cusim.checker.verdict import verdict_from
 from cusim.isa.decode import decode
 from cusim.isa.instruction import MEMORY_KINDS, Instruction, Kind
 from cusim.machine.description import Machine
 from cusim.optimize.advice.edits import Edited, Spot
 from cusim.words import name_lines
 from cusim.workload import Wave
+from cusim.workload.coverage import Witness
 from cusim.workload.splice import splice
 
 _ROUNDS = 1 << 14  # of barriers that are compared; loops repeat long before
+_RACES = Fault.READ_AFTER_WRITE, Fault.WRITE_AFTER_READ, Fault.WRITE_AFTER_WRITE
 
 
 class SafetyCheck:
@@ -33,17 +36,49 @@ class SafetyCheck:
             for spot in filter(None, (original.origins[index] for index in fix.before)):
                 self._fixes[spot][fix.text] = None
         self._once_fixed = _Baseline(self._fixed(original), machine) if self._fixes else self._as_it_is
+        # A kernel has dozens of paths, and most faults show on the longest. Any other that shows one joins it.
+        lengths = [sum(wave.length for wave in group) for group in original.workload.groups]
+        self._paths = sorted(range(len(lengths)), key=lambda number: -lengths[number])
+        # A change that has passed these is simulated, so one that leaves a spin without its signal must never pass.
+        spins = any(access.poll for access in original.workload.accesses)
+        self.telling_paths = 1 if original.workload.coverage and not spins else len(lengths)  # the first so many
 
-    def accepts(self, changed: Edited) -> bool:
-        if self._fixes and (
-            self._at_fixes(changed) != self._at_fixes(self._original)
-            or not self._once_fixed.accepts(self._fixed(changed))
-        ):
+    @property
+    def has_more_paths(self) -> bool:
+        return self.telling_paths < len(self._paths)
+
+    def accepts(self, changed: Edited, *, quickly: bool = False) -> bool:
+        """`quickly` checks only the telling paths, so that a change may yet be unsafe on another."""
+        paths = self._paths[: self.telling_paths if quickly else None]
+        if self._fixes and self._at_fixes(changed) != self._at_fixes(self._original):
             return False
-        return self._as_it_is.accepts(changed) and not _reverses_order(self._original, changed)
+        return (
+            self._passes(self._as_it_is, changed, paths)
+            and (not self._fixes or self._passes(self._once_fixed, self._fixed(changed), paths))
+            and not _reverses_order(self._original, changed)
+        )
 
-    def new_findings(self, changed: Edited) -> list[Finding]:
-        return self._as_it_is.new_findings(changed)
+    def _passes(self, baseline: "_Baseline", changed: Edited, paths: Sequence[int]) -> bool:
+        for witness, breaches in baseline.new_breaches(changed, paths):
+            if any(breaches):
+                coverage = changed.workload.coverage
+                for number in self._paths[self.telling_paths :]:
+                    if coverage and coverage.witnesses[number] is witness:
+                        self._paths.remove(number)
+                        self._paths.insert(0, number)
+                        self.telling_paths += 1
+                return False
+        return True
+
+    def missing_waits(self, changed: Edited) -> list[Insertion] | None:
+        """The waits that would cure the faults which a change adds on the telling paths. None if no waits would."""
+        paths = []
+        for witness, new in self._as_it_is.new_breaches(changed, self._paths[: self.telling_paths]):
+            paths.append((witness, breaches := list(new)))
+            if any(each.fault in _RACES and each.fix is None for each in breaches):  # it lacks a barrier
+                return None
+        fixes = [fix for finding in verdict_from(paths, changed.workload, ()).findings for fix in finding.edits]
+        return fixes if all(fix.text.startswith("s_waitcnt") for fix in fixes) else None
 
     def _fixed(self, edited: Edited) -> Edited:
         workload, origins = edited
@@ -78,31 +113,30 @@ class SafetyCheck:
 
 
 class _Baseline:
-    """The findings of a workload, with which to compare those of its changed copies."""
+    """The breaches of a workload, with which to compare those of its changed copies.
+
+    Findings cost far more than breaches, as each comes with a fix, so no change is judged by them.
+    """
 
     def __init__(self, edited: Edited, machine: Machine) -> None:
         self.edited, self._machine = edited, machine
-        self.findings = check_workload(edited.workload, machine).findings
-        self._known = _marks(self.findings, edited)
-        # Most faults show on the longest path, which is quicker to check than all.
-        lengths = [sum(wave.length for wave in group) for group in edited.workload.groups]
-        self._longest = lengths.index(max(lengths))
-        self._first = _Baseline(_one_path(edited, self._longest), machine) if len(lengths) > 1 else None
+        paths = [(witness, list(each)) for witness, each in BreachFinder(edited.workload, machine).breaches()]
+        self.findings = verdict_from(paths, edited.workload, ()).findings
+        # By whether the path that is judged was forced. What only such a path shows may not spread to a real one.
+        self._known: dict[bool, set[Hashable]] = {False: set(), True: set()}
+        for witness, breaches in paths:
+            for forced in {True, bool(witness and witness.forced)}:
+                self._known[forced].update(_mark(each, edited) for each in breaches if not each.harmless)
 
-    def accepts(self, changed: Edited) -> bool:
-        if self._first and not self._first.accepts(_one_path(changed, self._longest)):
-            return False
-        return not self.new_findings(changed) if self.findings else is_clean(changed.workload, self._machine)
-
-    def new_findings(self, changed: Edited) -> list[Finding]:
-        findings = check_workload(changed.workload, self._machine).findings
-        return [finding for finding in findings if not _marks([finding], changed) <= self._known]
-
-
-def _one_path(edited: Edited, number: int) -> Edited:
-    workload, one = edited.workload, slice(number, number + 1)
-    coverage = workload.coverage and replace(workload.coverage, witnesses=workload.coverage.witnesses[one])
-    return edited._replace(workload=replace(workload, groups=workload.groups[one], coverage=coverage))
+    def new_breaches(self, changed: Edited, paths: Sequence[int]) -> Iterator[tuple[Witness | None, Iterator[Breach]]]:
+        """Those of each of these groups, and then of their code as a whole. Each is found when it is asked for."""
+        workload, coverage = changed.workload, changed.workload.coverage
+        if coverage:
+            coverage = replace(coverage, witnesses=tuple(coverage.witnesses[number] for number in paths))
+            workload = replace(workload, groups=tuple(workload.groups[number] for number in paths), coverage=coverage)
+        for witness, breaches in BreachFinder(workload, self._machine).breaches():
+            known = self._known[bool(witness and witness.forced)]
+            yield witness, (each for each in breaches if not each.harmless and _mark(each, changed) not in known)
 
 
 def _lines(indexes: Iterable[int], edited: Edited) -> str:
@@ -118,13 +152,9 @@ def _may_synchronize(instruction: Instruction) -> bool:
     return instruction.kind == Kind.STORE or ("sc1" in instruction.modifiers and not instruction.streaming)
 
 
-def _marks(findings: Iterable[Finding], edited: Edited) -> set[Hashable]:
-    """What is wrong with which spot, in terms that an edit elsewhere leaves alone."""
-    return {
-        (finding.fault, edited.origins[index], None if finding.lds is None else (finding.lds.start, finding.lds.stop))
-        for finding in findings
-        for index in finding.involved
-    }
+def _mark(breach: Breach, edited: Edited) -> Hashable:
+    """What is wrong between which spots, in terms that an edit elsewhere leaves alone."""
+    return breach.fault, *(edited.origins[index] for index in breach.indexes)
 
 
 def _reverses_order(original: Edited, changed: Edited) -> bool:

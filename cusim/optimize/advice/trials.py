@@ -76,6 +76,7 @@ class Trials:
         self.safety = SafetyCheck(subject.original, machine)
         self.edited = lru_cache(maxsize=8)(self._edited)
         self.verdicts: dict[Edits, bool] = {(): True}
+        self._passed: set[tuple[Edits, int]] = set()
         self._grids, self._units = lru_cache(maxsize=4)(self._grid), lru_cache(maxsize=2)(self._unit)
         self._unit_timings, self._launch_timings = cache(self._unit_timing), cache(self._launch_timing)
         self.grid = self._grids(_Variant())
@@ -91,13 +92,25 @@ class Trials:
         return changed if all(wave.length for wave in changed.workload.waves()) else None
 
     def is_safe(self, edits: Edits) -> bool:
-        if edits not in self.verdicts:
+        if self.seems_safe(edits) and edits not in self.verdicts:
             changed = self.edited(edits)
             self.verdicts[edits] = changed is not None and self.safety.accepts(changed)
         return self.verdicts[edits]
 
+    def seems_safe(self, edits: Edits) -> bool:
+        """On the paths that have shown faults so far. It steers a search, whose result `is_safe` must still accept."""
+        safety = self.safety
+        if edits not in self.verdicts and (key := (edits, safety.telling_paths)) not in self._passed:
+            changed = self.edited(edits)
+            passes = changed is not None and safety.accepts(changed, quickly=True)
+            if passes and safety.has_more_paths:
+                self._passed.add(key)
+            else:
+                self.verdicts[edits] = passes
+        return self.verdicts.get(edits, True)
+
     def timing(self, change: Sequence[Proposal]) -> Timing:
-        """Simulate a change that `is_safe` has accepted."""
+        """Simulate a change that `seems_safe`."""
         return self._unit_timings(_variant(change), self.seed)
 
     def quiet_run(self, change: Sequence[Proposal]) -> Timeline:

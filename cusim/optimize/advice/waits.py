@@ -67,7 +67,7 @@ class Waits:
         """The loosest that a wait can be where it stands, once other edits are made; None if it is that already."""
 
         def is_safe(counts: Counts) -> bool:
-            return self._trials.is_safe((*made, self._edit(spot, counts)))
+            return self._trials.seems_safe((*made, self._edit(spot, counts)))
 
         if is_safe({}):
             return self._edit(spot, {})
@@ -110,25 +110,23 @@ class Waits:
         places = [
             (self._edit(spot, {}), Edit("insert", later, (spot.text,))) for later in self._before_and_after(spot)[1][1:]
         ]
-        if not places or not self._trials.is_safe(places[0]):
+        if not places or not self._trials.seems_safe(places[0]):
             return ()
-        return places[bisect_left(places, True, lo=1, key=lambda edits: not self._trials.is_safe(edits)) - 1]
+        return places[bisect_left(places, True, lo=1, key=lambda edits: not self._trials.seems_safe(edits)) - 1]
 
     def _repaired(self, eased: dict[Spot, Counts]) -> Edits:
         """Ease some waits too far, and add what the checker then asks for: the latest, loosest waits that will do."""
         changed = self._trials.edited(tuple(self._edit(spot, counts) for spot, counts in eased.items()))
-        if changed is None:
+        if changed is None or (fixes := self._trials.safety.missing_waits(changed)) is None:
             return ()
         waits, added = dict(eased), dict[Spot, Counts]()
-        for finding in self._trials.safety.new_findings(changed):
-            for fix in finding.edits:
-                spot = changed.origins[fix.before[0]]
-                if spot is None or not fix.text.startswith("s_waitcnt"):
-                    return ()
-                table = waits if spot.kind == Kind.WAIT and (fix.tightens or spot in eased) else added
-                present = table.get(spot, self._counts(spot) if table is waits else {})
-                asked = wait_counts(fix.text.removeprefix("s_waitcnt "))
-                table[spot] = _tightest(asked, (present.get(VM), present.get(LGKM)))
+        for fix in fixes:
+            if (spot := changed.origins[fix.before[0]]) is None:
+                return ()
+            table = waits if spot.kind == Kind.WAIT and (fix.tightens or spot in eased) else added
+            present = table.get(spot, self._counts(spot) if table is waits else {})
+            asked = wait_counts(fix.text.removeprefix("s_waitcnt "))
+            table[spot] = _tightest(asked, (present.get(VM), present.get(LGKM)))
         edits = [self._edit(spot, counts) for spot, counts in waits.items() if counts != self._counts(spot)]
         put_back = {after[0] for spot in eased if (after := self._before_and_after(spot)[1])}
         if not any(edit.spot in eased for edit in edits) or (len(eased) == 1 and not put_back.isdisjoint(added)):
@@ -136,7 +134,7 @@ class Waits:
         inserts = [Edit("insert", spot, (self._subject.wait(counts),)) for spot, counts in added.items()]
         # Each finding has its own fix, and one wait may cure several.
         for insert in inserts[::-1] if 1 < len(inserts) <= _MOST_THINNED else ():
-            if self._trials.is_safe((*edits, *(other for other in inserts if other is not insert))):
+            if self._trials.seems_safe((*edits, *(other for other in inserts if other is not insert))):
                 inserts.remove(insert)
         return (*edits, *inserts)
 

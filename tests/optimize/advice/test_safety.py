@@ -101,7 +101,7 @@ def test_a_wait_that_is_already_too_loose_is_not_dropped_for_that(between):
     subject = subject_of(found)
     (wait,) = (spot for spot in subject.original.origins if spot.kind == Kind.WAIT)
     safety, dropped = SafetyCheck(subject.original, load_machine("mi355x")), subject.apply((Edit("delete", wait),))
-    assert safety.new_findings(dropped) == []
+    assert safety.missing_waits(dropped) == []
     assert not safety.accepts(dropped)
 
 

@@ -160,3 +160,9 @@ def test_a_triton_kernel_with_a_planted_wait_assembles_and_computes_the_same(tmp
         cusim.emulate(kernel, [a, b, c, *[256] * 6], completion="late", order="reverse")
     assert results[0].any()
     assert np.array_equal(*results)
+
+
+def test_one_stray_line_ending_does_not_change_all_the_others(tmp_path):
+    (path := tmp_path / "k.s").write_bytes(LOOP.format("top: s_nop 0\r", "top").encode())
+    cusim.advise(path, memory="l2", write=tmp_path / "new.s")
+    assert (tmp_path / "new.s").read_bytes() == LOOP.format("top: s_nop 0", "top").encode()
