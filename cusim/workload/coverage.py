@@ -1,10 +1,17 @@
 """What is known of a workload whose groups are not workgroups of one launch, but the paths of many launches."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from numpy.typing import NDArray
+
+from cusim.isa.instruction import Instruction
+
+if TYPE_CHECKING:
+    from cusim.workload import Workload
+
+Runs = Mapping[int, Sequence[Instruction]]  # by index: what an edit puts in the place of that instruction
 
 BELOW_LDS = 1 << 30  # is added to a negative LDS address, since -1 marks an inactive lane
 
@@ -39,3 +46,6 @@ class Coverage:
     live_after: Callable[[], Mapping[int, int]]  # gives, by the line of a branch, the registers that may yet be used
     unsettled_lines: frozenset[int]  # where paths start that the search could not finish
     open_arguments: tuple[str, ...]  # the keys for --arg that the accesses with ranges depend on
+    # The paths are chosen for the waits and barriers as they are. For others, this gives the further paths of the same
+    # code that have to be seen and that no call has yet given, or None if the search for them runs out.
+    further: "Callable[[Runs], Workload | None] | None" = None

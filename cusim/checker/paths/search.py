@@ -16,6 +16,7 @@ from cusim.emulator.jumps import EndlessError
 from cusim.emulator.symbolic.program import SymbolicKernel
 from cusim.emulator.symbolic.terms import Valuation
 from cusim.isa.instruction import SCC, VCC
+from cusim.workload.coverage import Runs
 
 _WORK = 600_000  # for the edges, and as much again for the routes
 _BRIEF_WORK = 100_000  # for the routes of a kernel that cannot be clean anyway
@@ -176,18 +177,21 @@ class PathSearch:
             self._walk(walk)
         self.unsettled |= {forks[block].targets[way] for block, way in left.keys() - progress.edges} - self._executed
 
-    def settle_suspects(self, counters: CounterTable, clashes: Mapping[int, int], *, briefly: bool) -> None:
+    def settle_suspects(
+        self, counters: CounterTable, clashes: Mapping[int, int], edited: Runs, *, briefly: bool
+    ) -> None:
         """Walk each route on which data flow suspects a fault, and that no wave has taken yet."""
         progress = self._progress
         if not progress.reached:
             return
-        suspects = Suspects(self._program, counters, set(progress.edges), clashes)
+        suspects = Suspects(self._program, counters, set(progress.edges), clashes, edited)
+        earlier = len(self._routes)
         progress.work_limit = progress.work + (_BRIEF_WORK if briefly else _WORK)
         for source, accesses in suspects.sources().items():
             if progress.is_spent or not self._settle(suspects, source, accesses):
                 self.unsettled.add(source)
         progress.work_limit = min(progress.work_limit, progress.work + _WORK_FOR_ADDRESSES)
-        for route in self._routes:
+        for route in list(self._routes)[earlier:]:
             if not progress.is_spent and self._history.has_taken(route):
                 self._vary_addresses(route)
         self._follow_leads()

@@ -15,6 +15,7 @@ from cusim.checker.paths.walk import Edge
 from cusim.emulator.symbolic.program import SymbolicKernel
 from cusim.isa.instruction import Kind
 from cusim.isa.waitcnt import outstanding_after
+from cusim.workload.coverage import Runs
 
 
 class Route(NamedTuple):
@@ -49,13 +50,25 @@ def _joined(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:
 
 
 class Suspects:
-    """`edges` are those that some path takes. `clashes` has the LDS accesses that each may share bytes with."""
+    """`edges` are those that some path takes. `clashes` has the LDS accesses that each may share bytes with.
+
+    The waits and barriers of `edited` count in place of those of the code.
+    """
 
     def __init__(
-        self, program: SymbolicKernel, counters: CounterTable, edges: Collection[Edge], clashes: Mapping[int, int]
+        self,
+        program: SymbolicKernel,
+        counters: CounterTable,
+        edges: Collection[Edge],
+        clashes: Mapping[int, int],
+        edited: Runs,
     ) -> None:
         self._program, self._counters, self._edges, self._clashes = program, counters, edges, clashes
         self._queues = counters.queues.tolist()
+        self._ordering = [
+            [each for each in edited.get(index, (step,)) if each.kind in (Kind.BARRIER, Kind.WAIT)]
+            for index, step in enumerate(counters.code)
+        ]
         loads: dict[int, int] = defaultdict(int)  # by register
         in_queue = [0, 0, 0]  # the last is for NO_COUNTER
         for index, step in enumerate(counters.code):
@@ -123,17 +136,17 @@ class Suspects:
         pending = _pending(in_order, any_order)
         self.steps += len(steps) // 4 + 4
         for index in steps:
-            step, queue = counters.code[index], self._queues[index]
-            early |= pending & self._needs[index]
-            if step.kind is Kind.BARRIER:
-                unshared &= pending
-            elif step.kind is Kind.WAIT:
+            for step in self._ordering[index]:
+                if step.kind is Kind.BARRIER:
+                    unshared &= pending
+                    continue
                 for counter, count in enumerate(outstanding_after(step)):
                     if count is not None:
                         in_order[counter] = in_order[counter][:count]
                         any_order[counter] *= count > 0
                 pending = _pending(in_order, any_order)
-            elif queue != NO_COUNTER or counters.unordered[index]:
+            early |= pending & self._needs[index]
+            if (queue := self._queues[index]) != NO_COUNTER or counters.unordered[index]:
                 access = followed & 1 << index
                 if index in self._clashes:
                     unordered |= unshared & self._clashes[index]

@@ -22,7 +22,7 @@ from cusim.isa.instruction import Instruction, Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
 from cusim.workload import NO_ACCESS, Workload
-from cusim.workload.coverage import Coverage
+from cusim.workload.coverage import Coverage, Runs
 
 _CHEAP = 1.5  # times the instructions that paths and addresses take
 
@@ -56,36 +56,49 @@ def _cover(program: SymbolicKernel, spins: Spins, machine: Machine, block: Size,
     kernel, blocks, flags = program.kernel, program.blocks, Flags(program, spins)
     search, table = PathSearch(program, flags, wave_count(block)), AccessTable(program, flags)
     search.cover_edges()
-    for walk in (first := search.walks.copy()):
+    for walk in search.walks:
         table.add(walk)
     code = program.code_as_run()
     is_unchecked = any(reach.stop > machine.lds.size for reach in table.ranges.values())
-    search.settle_suspects(counter_table(code, machine), _clashes(code, table), briefly=is_unchecked)
-    for walk in search.walks[len(first) :]:
-        table.add(walk)
+    counters, clashes = counter_table(code, machine), _clashes(code, table)
+    given = 0  # groups
+
+    def settle(edited: Runs) -> None:
+        walked = len(search.walks)
+        search.settle_suspects(counters, clashes, edited, briefly=is_unchecked)
+        for walk in search.walks[walked:]:
+            table.add(walk)
+
+    def further(edited: Runs) -> Workload | None:
+        search.unsettled.clear()
+        settle(edited)
+        return None if search.unsettled - {blocks.end} else new_paths()
+
+    def new_paths() -> Workload:
+        nonlocal given
+        start, given = given, len(table.groups)
+        code, masked = program.code_as_run(), program.masked_lines()
+        unsettled = frozenset(code[blocks.steps[block].start].line for block in search.unsettled - {blocks.end})
+        coverage = Coverage(
+            tuple(table.groups.values())[start:],
+            dict(table.ranges),
+            dict(table.contents),
+            kernel.lds_bytes + (lds or 0) if kernel.lds_bytes or lds is not None else None,
+            masked,
+            cache(lambda: live_after_branches(blocks, counter_table(code, machine), masked)),
+            unsettled,
+            tuple(program.values.arguments(search.walks[0].valuation, table.ranged_by)),
+            None if unsettled or is_unchecked else further,
+        )
+        groups, accesses = table.waves()[start:], tuple(table.accesses)
+        return Workload(
+            kernel.name, kernel.target, code, groups, accesses, file=kernel.file, compiled=True, coverage=coverage
+        )
+
+    settle({})
     for edge in search.unwalked:
         table.add_edge(edge)
-    code, masked = program.code_as_run(), program.masked_lines()
-    coverage = Coverage(
-        tuple(table.groups.values()),
-        table.ranges,
-        table.contents,
-        kernel.lds_bytes + (lds or 0) if kernel.lds_bytes or lds is not None else None,
-        masked,
-        cache(lambda: live_after_branches(blocks, counter_table(code, machine), masked)),
-        frozenset(code[blocks.steps[block].start].line for block in search.unsettled - {blocks.end}),
-        tuple(program.values.arguments(search.walks[0].valuation, table.ranged_by)),
-    )
-    return Workload(
-        kernel.name,
-        kernel.target,
-        code,
-        table.waves(),
-        tuple(table.accesses),
-        file=kernel.file,
-        compiled=True,
-        coverage=coverage,
-    )
+    return new_paths()
 
 
 def _clashes(code: tuple[Instruction, ...], table: AccessTable) -> Mapping[int, int]:

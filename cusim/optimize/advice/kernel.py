@@ -19,6 +19,7 @@ from cusim.isa.waitcnt import counts_text
 from cusim.optimize.advice.assembly_text import AssemblyText
 from cusim.optimize.advice.edits import NOP, NOP_BYTES, Counts, Edit, Edited, Edits, Spot, texts_by_index
 from cusim.workload import Workload
+from cusim.workload.coverage import Runs
 from cusim.workload.launch import Launch, same_accesses
 from cusim.workload.splice import splice, without_conflicts
 
@@ -55,14 +56,11 @@ class KernelSubject:
         self._labels: dict[int, Spot] = {}
 
     def apply(self, edits: Edits) -> Edited:
-        return self._spliced(self.original.workload, edits)
+        return self.spliced(self.original.workload, edits)
 
-    def _spliced(self, workload: Workload, edits: Edits) -> Edited:
-        def run(old: Instruction, texts: Sequence[str | None]) -> list[Instruction]:
-            return [decode(text, workload.target, line=old.line, source=old.source) if text else old for text in texts]
-
-        runs = {index: run(workload.code[index], texts) for index, texts in texts_by_index(edits).items()}
-        changed, origins = splice(workload, runs)
+    def spliced(self, workload: Workload, edits: Edits) -> Edited:
+        """Any paths of this kernel, with the edits made."""
+        changed, origins = splice(workload, runs_of(workload, edits))
         for edit in edits:
             if edit.spot.label_of >= 0:
                 changed = _aligned(changed, bisect_left(origins, edit.spot.label_of), edit.texts)
@@ -72,7 +70,7 @@ class KernelSubject:
         unchanged = self._launch.workload_of(workgroup)
         if exact and not laid_out and self._moves_padding(edits, unchanged) and (launch := self._from_text(edits)):
             return launch.workload_of(workgroup)
-        workload, origins = self._spliced(unchanged, edits) if edits else (unchanged, self.original.origins)
+        workload, origins = self.spliced(unchanged, edits) if edits else (unchanged, self.original.origins)
         indexes = [index for index, spot in enumerate(origins) if spot in laid_out]
         return without_conflicts(workload, indexes) if indexes else workload
 
@@ -121,6 +119,13 @@ class KernelSubject:
         """An `s_nop` keeps the alignment of the code, and the wait state that the instruction may have served as."""
         nop = Edit("replace", spot, (NOP,))
         return [nop] if self._wait_states.relies_on(spot.indexes) else [Edit("delete", spot), nop]
+
+
+def runs_of(workload: Workload, edits: Edits) -> Runs:
+    def run(old: Instruction, texts: Sequence[str | None]) -> list[Instruction]:
+        return [decode(text, workload.target, line=old.line, source=old.source) if text else old for text in texts]
+
+    return {index: run(workload.code[index], texts) for index, texts in texts_by_index(edits).items()}
 
 
 def _aligned(workload: Workload, index: int, texts: Sequence[str]) -> Workload:

@@ -145,11 +145,11 @@ def _best(ways: Alternatives, trials: Trials) -> Change | None:
 
 
 def _safe_ones(no_gain: Sequence[Change], trials: Trials) -> list[Change]:
-    """The first few that are safe on all paths, and any others that are known to be."""
+    """Those that are safe on all paths. Of a kernel with many paths, only the first few."""
     safe: list[Change] = []
     for each in no_gain:
         edits = each.proposal.edits
-        if (len(safe) < NO_GAIN_LISTED or edits in trials.verdicts) and trials.is_safe(edits):
+        if (len(safe) < NO_GAIN_LISTED or not (edits and trials.safety.has_more_paths)) and trials.is_safe(edits):
             safe.append(each)
     return safe
 

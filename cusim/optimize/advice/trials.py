@@ -11,12 +11,14 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from cusim.analysis.iterations import loop_of
+from cusim.checker.findings import Insertion
 from cusim.confidence import FEWEST_SAMPLES, MOST_SAMPLES, margin_of_error
 from cusim.engine.simulate import simulate
 from cusim.errors import InputError
 from cusim.machine.description import Machine
 from cusim.memory.setting import BUSY_SETTINGS
 from cusim.optimize.advice.edits import Edited, Edits, Proposal, Spot, Subject, Topic
+from cusim.optimize.advice.further_paths import FurtherPaths
 from cusim.optimize.advice.reorder import reordered
 from cusim.optimize.advice.safety import SafetyCheck
 from cusim.predict.chip import ChipEstimate
@@ -76,7 +78,8 @@ class Trials:
         self.safety = SafetyCheck(subject.original, machine)
         self.edited = lru_cache(maxsize=8)(self._edited)
         self.verdicts: dict[Edits, bool] = {(): True}
-        self._passed: set[tuple[Edits, int]] = set()
+        self._passed: set[Edits] = set()
+        self._further = FurtherPaths(subject, machine)
         self._grids, self._units = lru_cache(maxsize=4)(self._grid), lru_cache(maxsize=2)(self._unit)
         self._unit_timings, self._launch_timings = cache(self._unit_timing), cache(self._launch_timing)
         self.grid = self._grids(_Variant())
@@ -94,20 +97,31 @@ class Trials:
     def is_safe(self, edits: Edits) -> bool:
         if self.seems_safe(edits) and edits not in self.verdicts:
             changed = self.edited(edits)
-            self.verdicts[edits] = changed is not None and self.safety.accepts(changed)
+            assert changed
+            is_safe = (not self.safety.has_more_paths or self.safety.accepts(changed)) and self._further.accepts(edits)
+            self.verdicts[edits] = is_safe
+            if not is_safe:
+                self._passed.clear()  # there is a new telling path
         return self.verdicts[edits]
 
     def seems_safe(self, edits: Edits) -> bool:
         """On the paths that have shown faults so far. It steers a search, whose result `is_safe` must still accept."""
-        safety = self.safety
-        if edits not in self.verdicts and (key := (edits, safety.telling_paths)) not in self._passed:
+        if edits not in self.verdicts and edits not in self._passed:
             changed = self.edited(edits)
-            passes = changed is not None and safety.accepts(changed, quickly=True)
-            if passes and safety.has_more_paths:
-                self._passed.add(key)
+            if changed and self.safety.accepts(changed, quickly=True) and self._further.accepts(edits, quickly=True):
+                self._passed.add(edits)
             else:
-                self.verdicts[edits] = passes
+                self.verdicts[edits] = False
         return self.verdicts.get(edits, True)
+
+    def missing_waits(self, edits: Edits) -> list[tuple[Spot | None, Insertion]] | None:
+        """The waits that would cure the faults which edits add, each with its place. None if no waits would."""
+        if (changed := self.edited(edits)) is None:
+            return None
+        found = [self.safety.missing_waits(changed), *self._further.missing_waits(edits)]
+        if None in found:
+            return None
+        return [(changed.origins[fix.before[0]], fix) for fixes in found for fix in fixes or ()]
 
     def timing(self, change: Sequence[Proposal]) -> Timing:
         """Simulate a change that `seems_safe`."""

@@ -116,12 +116,12 @@ class Waits:
 
     def _repaired(self, eased: dict[Spot, Counts]) -> Edits:
         """Ease some waits too far, and add what the checker then asks for: the latest, loosest waits that will do."""
-        changed = self._trials.edited(tuple(self._edit(spot, counts) for spot, counts in eased.items()))
-        if changed is None or (fixes := self._trials.safety.missing_waits(changed)) is None:
+        fixes = self._trials.missing_waits(tuple(self._edit(spot, counts) for spot, counts in eased.items()))
+        if fixes is None:
             return ()
         waits, added = dict(eased), dict[Spot, Counts]()
-        for fix in fixes:
-            if (spot := changed.origins[fix.before[0]]) is None:
+        for spot, fix in fixes:
+            if spot is None:
                 return ()
             table = waits if spot.kind == Kind.WAIT and (fix.tightens or spot in eased) else added
             present = table.get(spot, self._counts(spot) if table is waits else {})

@@ -178,3 +178,52 @@ def test_unpacked_instructions_compute_the_same():
         refused, done = refused + (not plain), done + bool(plain)
     assert done > 2 * refused > 0
     assert unpacked(decode("v_pk_mul_f32 v[2:3], v[2:3], v[4:5] op_sel:[1,0] op_sel_hi:[0,1]", "gfx950")) == ()
+
+
+# The long path has a wait of its own before the use, and the short one relies on the first.
+TWO_PATHS = """.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+    s_load_dwordx4 s[4:7], s[0:1], 0
+    s_mov_b32 s8, 12
+    s_waitcnt lgkmcnt(0)
+loop:
+    global_load_dword v4, v0, s[4:5]
+    s_waitcnt vmcnt(0)
+    s_cmp_eq_u32 s6, 77
+    s_cbranch_scc1 use
+.rept 60
+    v_add_f32 v6, v6, v7
+.endr
+    s_waitcnt vmcnt(0)
+use:
+    v_add_f32 v5, v5, v4
+    s_sub_u32 s8, s8, 1
+    s_cmp_lg_u32 s8, 0
+    s_cbranch_scc1 loop
+    s_endpgm
+"""
+
+
+def test_a_change_that_only_a_short_path_forbids_gives_way_to_one_that_is_safe_on_all(tmp_path):
+    path = write(tmp_path / "kernel.s", TWO_PATHS)
+    editable = open_editable(path, Options(memory="l2", **ALONE))
+    trials = Trials(editable.subject, editable.machine, editable.options)
+    wait = next(spot for spot in editable.subject.original.origins if spot.text == "s_waitcnt vmcnt(0)")
+    drop = (Edit("delete", wait),)
+    assert (trials.seems_safe(drop), trials.is_safe(drop), trials.seems_safe(drop)) == (True, False, False)
+    assert not trials.seems_safe((Edit("replace", wait, ("s_nop 0",)),))
+    found = cusim.advise(path, memory="l2", **ALONE).to_dict()
+    assert [each["change"].split()[0] for each in found["changes"] if each["type"] == "wait"] == ["move"]
+    assert all(cusim.check(edited(path, each), **ALONE).clean for each in found["changes"] + found["no_gain"])
+
+
+def test_a_barrier_that_only_an_unwalked_route_needs_stays(tmp_path):
+    # Each `if` is walked both ways. The race needs the first taken and the second not.
+    text = """.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+        s_load_dwordx2 s[6:7], s[0:1], 0 | v_lshlrev_b32 v1, 2, v0 | v_xor_b32 v2, 256, v1 | s_waitcnt lgkmcnt(0)
+        s_cmp_eq_u32 s6, 77 | s_cbranch_scc0 one | ds_write_b32 v1, v0 | s_waitcnt lgkmcnt(0) | one: | s_barrier
+        s_cmp_eq_u32 s7, 55 | s_cbranch_scc1 two | s_barrier | two: | ds_read_b32 v3, v2 | s_waitcnt lgkmcnt(0)
+        global_store_dword v1, v3, s[0:1] | s_endpgm"""
+    editable = open_editable(write(tmp_path / "kernel.s", text.replace("|", "\n")), Options(memory="l2", **ALONE))
+    trials = Trials(editable.subject, editable.machine, editable.options)
+    barriers = (spot for spot in editable.subject.original.origins if spot.kind == Kind.BARRIER)
+    assert [trials.is_safe((Edit("delete", spot),)) for spot in barriers] == [False, True]
