@@ -49,7 +49,7 @@ def by_shape(result: cusim.Validation) -> str:
     for size, group in groupby(result.runs, lambda run: run.size):
         runs = list(group)
         ranges = [[getattr(run, key) for run in runs] for key in ("error", "time_error")]
-        rows.append([size, *(f"{min(each):+.0%} to {max(each):+.0%}" for each in ranges)])
+        rows.append([size, *(f"{min(each):+z.0%} to {max(each):+z.0%}" for each in ranges)])
     return markdown_table(["M x N x K", "Error in cycles", "Error in time"], rows)
 
 
