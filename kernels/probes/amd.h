@@ -13,7 +13,6 @@ DEVICE u32 workgroup_id() { return __builtin_amdgcn_workgroup_id_x(); }
 DEVICE u64 clock_now() { return __builtin_amdgcn_s_memtime(); }
 DEVICE void await_stores() { asm volatile("s_waitcnt vmcnt(0)" ::: "memory"); }
 constexpr bool ENDS_AFTER_STORES = true;
-#define IN_REGISTER "+v"
 
 #if defined(__gfx950__)
 #define MFMA "v_mfma_f32_16x16x32_bf16"

@@ -11,7 +11,6 @@ DEVICE u32 workgroup_id() { return blockIdx.x; }
 DEVICE u64 clock_now() { return clock64(); }
 DEVICE void await_stores() { asm volatile("" ::: "memory"); }
 constexpr bool ENDS_AFTER_STORES = false;
-#define IN_REGISTER "+r"
 
 struct Bench {
     u32 chunks[16][4], operands[12], values[8];

@@ -26,9 +26,19 @@ template <u32 ROW, u32 FETCHES, u32 THREADS, bool STREAMS, u32 LAST_ROW, u32 SHA
 
 // For each wave: the cycles of its life, the clock at the start and end of the loop, and the sum of its laps' squares.
 struct Record {
-    u64 entry, start, stop, squares;
+    u64 entry = clock_now(), ending = 0, start, stop, squares;
+    u64* own;
     u32 last;
 
+    DEVICE Record(u64* records, u32 waves) : own(records + (workgroup_id() * waves + thread_id() / LANES) * 4) {}
+    // Where a wave lives on until its last store is done, another store stands in for that one.
+    DEVICE void time_a_store() {
+        if constexpr (!ENDS_AFTER_STORES) return;
+        const u64 before = clock_now();
+        own[0] = before;
+        await_stores();
+        ending = clock_now() - before;
+    }
     DEVICE void open() {
         squares = 0;
         last = start = clock_now();
@@ -39,16 +49,10 @@ struct Record {
         last = now;
     }
     DEVICE void close() { stop = clock_now(); }
-    // Where a wave lives on until its last store is done, that takes as long as the one before it did.
-    DEVICE void save(u64* records, u32 waves, u32 digest, u32 zero) const {
-        u64* own = records + (workgroup_id() * waves + thread_id() / LANES) * 4;
+    DEVICE void save(u32 digest) const {
         if (thread_id() % LANES) return;
-        own[1] = start, own[2] = stop;
-        asm volatile("" : IN_REGISTER(digest) : : "memory");
-        const u64 before = clock_now();
-        own[3] = squares + ((digest + u32(before)) & zero);
-        await_stores();
-        const u64 after = clock_now();
-        own[0] = after - entry + (ENDS_AFTER_STORES ? after - before : 0);
+        own[1] = start, own[2] = stop, own[3] = squares + digest;
+        asm volatile("" ::: "memory");
+        own[0] = clock_now() - entry + ending;
     }
 };

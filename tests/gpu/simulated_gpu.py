@@ -56,10 +56,10 @@ def _records(timeline, trips):
     records = []
     for code, times in _clock_reads(timeline):
         is_lap = np.bincount(code)[code] > 2
-        entry, *_, start, stop, before, after = times[~is_lap]
+        entry, before, after, *_, start, stop, end = times[~is_lap]
         laps = np.diff(times[is_lap & (times > start)])
         squares = trips * (laps.var() + ((stop - start) / trips) ** 2) if len(laps) else 0
-        records.append([2 * after - before - entry, start, stop, squares])
+        records.append([end - entry + after - before, start, stop, squares])
     return records
 
 

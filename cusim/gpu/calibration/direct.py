@@ -9,6 +9,7 @@ import numpy as np
 
 from cusim.errors import InputError
 from cusim.gpu.calibration.measure import Reading
+from cusim.gpu.calibration.simulate_probe import mfma_opcode
 from cusim.machine.description import Machine
 from cusim.schedule.targets.target import NVIDIA, target_of
 
@@ -81,7 +82,11 @@ def _clock(machine: Machine, readings: Mapping[str, Reading]) -> Found:
     if not (dense := readings.get("dense_clock")):
         return {}
     chip = machine.chip
-    mhz = round((dense.busy or 2 * dense.probe.trips * dense.cycles) / dense.seconds / 1e6)
+    # Matrix pipes that are not always busy draw less power, and so run at a higher clock.
+    group, mfmas = machine.matrix_group(mfma_opcode(machine)), dense.probe.roles[0].count("mfma") * dense.probe.waves
+    use = min(group.cycles * mfmas / machine.unit.simds / dense.cycles, 1) if group and mfmas else 1
+    cycles = dense.busy or 2 * dense.probe.trips * dense.cycles
+    mhz = round(cycles / dense.seconds / 1e6 * use**chip.clock_exponent)
     found = _checked("chip.dense_mhz.bf16", mhz, "MHz", "dense_clock", chip.peak_mhz / 10, chip.peak_mhz * _ABOVE_PEAK)
     for name, other in chip.dense_mhz.items() if "bf16" in chip.dense_mhz else ():
         scaled = round(other * mhz / chip.dense_mhz["bf16"])

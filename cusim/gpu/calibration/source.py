@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cusim.files import shipped
+from cusim.gpu.calibration.measure import DATA_BYTES
 from cusim.gpu.calibration.probe import LINE, Probe, ProbeRole
 from cusim.machine.description import Machine
 from cusim.schedule.targets.target import target_of
@@ -20,8 +21,9 @@ def probe_source(probes: Sequence[Probe], machine: Machine) -> str:
 def _kernel(probe: Probe, machine: Machine) -> Iterator[str]:
     lanes = machine.unit.lanes
     yield f"KERNEL({probe.waves * lanes}) void {probe.name}(ARGUMENTS) {{"
-    yield "    Record record = {clock_now()};"
-    yield "    Bench bench((const u32*)data + thread_id() * 16, zero);"
+    yield f"    Record record(records, {probe.waves});"
+    yield f"    Bench bench((const u32*)(data + {DATA_BYTES}ull) + thread_id() * 16, zero);  // past all regions"
+    yield "    record.time_a_store();"
     shape = f"{probe.row}, {max(probe.fetches, 1)}, {probe.waves * lanes}, {str(probe.streams).lower()}"
     last_row = (probe.rows or probe.waves * lanes) - 1
     yield f"    Walk<{shape}, {last_row}, {probe.share}, {machine.chip.dies}> walk(data, start, span);"
@@ -34,7 +36,7 @@ def _kernel(probe: Probe, machine: Machine) -> Iterator[str]:
         yield from (f"            {line}" for line in _loop(probe, role, lanes))
         yield "        }"
     yield "    }"
-    yield f"    record.save(records, {probe.waves}, bench.digest(), zero);"
+    yield "    record.save(bench.digest() & zero);"
     yield "}"
 
 
