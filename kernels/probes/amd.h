@@ -10,7 +10,12 @@ constexpr u32 LANES = 64;
 DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 DEVICE u32 wave_id() { return __builtin_amdgcn_readfirstlane(thread_id() / LANES); }
 DEVICE u32 workgroup_id() { return __builtin_amdgcn_workgroup_id_x(); }
-DEVICE u64 clock_now() { return __builtin_amdgcn_s_memtime(); }
+// Without the barrier, the compiler would first wait for the kernel's arguments.
+DEVICE u64 clock_now() {
+    const u64 now = __builtin_amdgcn_s_memtime();
+    __builtin_amdgcn_sched_barrier(0);
+    return now;
+}
 DEVICE void await_stores() { asm volatile("s_waitcnt vmcnt(0)" ::: "memory"); }
 constexpr bool ENDS_AFTER_STORES = true;
 

@@ -45,6 +45,7 @@ def run_probe(machine, kernel, workgroups, threads, lds, trips, span, cold):
     """
     simulated, rounds = min(trips, MOST_TRIPS), workgroups // machine.chip.units
     numbers = {2: simulated, 3: 0, 4: span, 5: 0}
+    cold |= simulated < trips  # it is so long in order to outgrow the caches
     units = SOME_UNITS if rounds > 1 or (rounds and threads == 64) else 1
     times, timelines = zip(*_launch(machine, kernel, workgroups, threads, lds, numbers, cold, units), strict=True)
     records = np.array([_records(each, simulated)[: threads // 64] for each in timelines])
