@@ -16,9 +16,12 @@ PARTS = {
     "gfx942": {
         "issue.transcendental": ["transcendental_rate"],
         "chip.l2_tb_per_s": ["loaded_rate"],
+    },
+    "gfx950": {
+        "matrix.wide16.cycles": ["matrix_rate"],
+        "memory.l2_latency": ["l2_latency"],
         "chip.launch_us": ["launch_short", "launch_long"],
     },
-    "gfx950": {"matrix.wide16.cycles": ["matrix_rate"], "memory.l2_latency": ["l2_latency"]},
     "partition": {"lds.latency": ["lds_latency"], "chip.llc_tb_per_s": ["llc_rate"]},
 }
 
@@ -39,7 +42,8 @@ def test_calibration_finds_what_was_hidden(stand_in, name, tmp_path):
 
 
 def test_a_survey_goes_on_past_a_fault_and_its_file_serves_every_command(stand_in, tmp_path):
-    card, file, mine = with_only("gfx950"), tmp_path / "survey.toml", tmp_path / "mine.toml"
+    card = replace(CARDS["gfx950"], hidden={"matrix.wide16.cycles": 24, "memory.l2_latency": 172})
+    file, mine = tmp_path / "survey.toml", tmp_path / "mine.toml"
     few = {"SCHEDULES": ("lockstep", "no-such"), "SIZES": ("256x256x1536",)}
     probes = ["valu_short", "matrix_rate", "l2_latency"]
     outcome = stand_in(run_timed, ["survey", "--save", file, "--json"], card, probes, "fault:valu_short", **few)
