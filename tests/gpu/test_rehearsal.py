@@ -20,7 +20,6 @@ PARTS = {
     "gfx950": {
         "matrix.wide16.cycles": ["matrix_rate"],
         "memory.l2_latency": ["l2_latency"],
-        "chip.launch_us": ["launch_short", "launch_long"],
     },
     "partition": {"lds.latency": ["lds_latency"], "chip.llc_tb_per_s": ["llc_rate"]},
 }
@@ -39,6 +38,12 @@ def test_calibration_finds_what_was_hidden(stand_in, name, tmp_path):
     assert f"{card.units} compute units on {card.dies} die" in outcome.out
     assert misses(card, tmp_path / "mine.toml") == {}
     assert misses(card, card.gpu).keys() >= card.hidden.keys()
+
+
+def test_the_cost_of_a_launch_is_found_within_the_noise_of_one_store(stand_in, tmp_path):
+    card = replace(CARDS["gfx950"], hidden={"chip.launch_us": 6})
+    stand_in(run_timed, ["calibrate", "--out", tmp_path / "mine.toml"], card, ["launch_short", "launch_long"])
+    assert load_machine(tmp_path / "mine.toml").chip.launch_us == pytest.approx(6, abs=0.3)
 
 
 def test_a_survey_goes_on_past_a_fault_and_its_file_serves_every_command(stand_in, tmp_path):
