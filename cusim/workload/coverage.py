@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from cusim.isa.instruction import Instruction
-
-if TYPE_CHECKING:
-    from cusim.workload import Workload
 
 Runs = Mapping[int, Sequence[Instruction]]  # by index: what an edit puts in the place of that instruction
 
@@ -46,6 +43,6 @@ class Coverage:
     live_after: Callable[[], Mapping[int, int]]  # gives, by the line of a branch, the registers that may yet be used
     unsettled_lines: frozenset[int]  # where paths start that the search could not finish
     open_arguments: tuple[str, ...]  # the keys for --arg that the accesses with ranges depend on
-    # The paths are chosen for the waits and barriers as they are. For others, this gives the further paths of the same
-    # code that have to be seen and that no call has yet given, or None if the search for them runs out.
-    further: "Callable[[Runs], Workload | None] | None" = None
+    # The paths are chosen for the waits and barriers as they are. For others, this gives a Workload of the same code
+    # with the paths that they need and that no call has yet given, or None if the search for those runs out.
+    further: Callable[[Runs], Any] | None = None
