@@ -5,6 +5,7 @@ import pytest
 
 import cusim
 from cusim.emulator.grid.launch import kernel_launch
+from cusim.errors import InputError
 from cusim.isa.read import read_kernel
 from cusim.machine.load import load_machine
 from cusim.workload.launch import ABSENT
@@ -128,3 +129,9 @@ def test_atomics_go_past_l2_and_those_that_may_share_an_address_are_named(tmp_pa
     found = cusim.run(path, gpu="mi300x", waves=1, args={"grid_x": 40}).to_dict()
     assert any("wait for each other" in note for note in found["assumptions"]) == contended
     assert found["chip"]["buffers"][-1]["llc_bytes"] == pytest.approx(found["chip"]["buffers"][-1]["l2_bytes"])
+
+
+def test_a_workgroup_outside_the_grid_is_refused(tmp_path):
+    (path := tmp_path / "kernel.s").write_text("s_endpgm")
+    with pytest.raises(InputError, match=r"workgroup_id_x=8 lies outside the grid\. Give 0 to 7"):
+        cusim.run(path, gpu="mi300x", waves=1, args={"grid_x": 8, "workgroup_id_x": 8})

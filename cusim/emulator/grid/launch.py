@@ -20,6 +20,7 @@ from cusim.emulator.paths.kernel_args import BLOCK_SIZES, GRID_SIZES, WORKGROUP_
 from cusim.emulator.paths.streams import by_placeholders, first_address, walked_streams
 from cusim.emulator.paths.walk import SCRATCH, MemoryUse, Walk
 from cusim.emulator.paths.workgroup import WalkedWorkgroup
+from cusim.errors import InputError
 from cusim.isa.instruction import MEMORY_KINDS, Kind
 from cusim.isa.kernel import Kernel
 from cusim.machine.description import Machine
@@ -71,7 +72,10 @@ def kernel_launch(kernel: Kernel, machine: Machine, waves: int | None, args: Val
     streams = with_edges(streams, digests[:_FIRST], lambda number: _lanes(*walked(number)))
     assumptions = (*first[0].assumptions, *_assumptions(kernel, streams, unknown))
     chosen = [int(args.get(name, 0)) for name in WORKGROUP_IDS]  # type: ignore[call-overload]
-    shown = int(np.ravel_multi_index(chosen, grid, "clip", "F")) if args.keys() & WORKGROUP_IDS else None
+    for name, number, size in zip(WORKGROUP_IDS, chosen, grid, strict=True):
+        if not 0 <= number < size:
+            raise InputError(f"{name}={number} lies outside the grid. Give 0 to {size - 1}", kernel.file)
+    shown = int(np.ravel_multi_index(chosen, grid, order="F")) if args.keys() & WORKGROUP_IDS else None
     return Launch(
         tuple(streams),
         work,
