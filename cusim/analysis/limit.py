@@ -12,6 +12,7 @@ from cusim.isa.instruction import Instruction
 from cusim.timeline import State
 
 SATURATED = 0.9  # a unit this busy is the limit, whatever the waves wait for
+_MOSTLY = 0.75
 
 CAUSE_NAMES = {
     Cause.MEMORY_WAIT: "waiting for memory",
@@ -46,7 +47,13 @@ _FAMILIES = {
     "empty SIMDs": (Cause.NO_WAVE,),
     "gaps with no recorded cause": (Cause.UNKNOWN,),
 }
-_UNIT_NAMES = {"lds": "LDS banks", "lds_bus": "LDS buses", "address": "address unit", "memory": "memory bandwidth"}
+_UNIT_NAMES = {
+    "valu": "VALU",
+    "lds": "LDS banks",
+    "lds_bus": "LDS buses",
+    "address": "address unit",
+    "memory": "memory bandwidth",
+}
 
 
 def unit_loads(units: dict[str, float]) -> dict[str, float]:
@@ -102,6 +109,9 @@ def limit_sentence(
 
     lost = {family: float(by_cause[list(causes)].sum()) for family, causes in _FAMILIES.items()}
     first, second = sorted(lost, key=lambda family: -lost[family])[:2]
+    # One wave's stall is another's turn, so a wave's own time can hide that together they fill the VALU.
+    if first != "VALU work" and (valu := loads.get("VALU", 0.0)) >= max(lost[first], _MOSTLY, *loads.values()):
+        return f"Limited by the VALU, in use {valu:.0%} of the time; a wave loses most to {first} ({lost[first]:.0%})."
     cause = max(_FAMILIES[first], key=lambda each: by_cause[each])
     worst = costliest(shares[cause], code)
     whose = "the matrix pipe's" if matrix else "a wave's"

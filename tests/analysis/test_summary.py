@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import cusim
 from cusim.analysis.difference import difference
 from cusim.analysis.profile import by_source
 from cusim.analysis.summary import summarize
@@ -133,3 +134,12 @@ def test_every_resource_that_allows_no_more_workgroups_is_named(lds_bytes, named
     summary = summarize(timeline(wave([SALU]), resources=Resources(8, 200, lds_bytes=lds_bytes)))
     assert f"limited by {named}" in occupancy_text(summary)
     assert summary.occupancy.limiter == "registers"
+
+
+def test_waves_that_keep_the_valu_busy_are_limited_by_it_and_not_by_their_branches(tmp_path):
+    work = "".join(f"v_fma_f32 v{n}, v{n}, v{n}, 1.0\n" for n in range(4))
+    loop = f"s_mov_b32 s8, 30\ntop: s_sub_u32 s8, s8, 1\n{work}s_cmp_lg_u32 s8, 0\ns_cbranch_scc1 top\ns_endpgm"
+    (path := tmp_path / "kernel.s").write_text(loop)
+    alone, crowded = (cusim.run(path, gpu="mi355x", waves=4, memory="l2", args={"grid_x": n}) for n in (256, 2048))
+    assert alone.to_dict()["limit"].startswith("Limited by instruction issue")
+    assert crowded.to_dict()["limit"].startswith("Limited by the VALU")
