@@ -5,13 +5,11 @@ import numpy as np
 import pytest
 
 from cusim.gpu.build import build_kernel
-from cusim.gpu.compile import compile_kernel
 from cusim.gpu.emulated import EmulatedDevice
 from cusim.gpu.reference import random_inputs, result_fault
 from cusim.gpu.trial import run_trial
 from cusim.predict.inputs import load_plan
 from cusim.predict.options import Options
-from cusim.schedule.generate.source import generate
 from tests.schedule.running import planned
 
 
@@ -62,5 +60,5 @@ def test_a_write_past_the_end_is_found(clang):
 
 
 def test_the_stopwatch_makes_no_kernel_spill_whose_sums_fill_the_agprs(clang):
-    source = generate(load_plan("interleave", Options(gpu="mi300x", settings={"size": 4096})), timed=True)
-    assert "; ScratchSize: 0" in compile_kernel(source.text, source.target, flags=source.flags).assembly
+    plan = load_plan("interleave", Options(gpu="mi300x", settings={"size": 4096}))
+    assert "; ScratchSize: 0" in build_kernel(plan, timed=True).compiled.assembly
