@@ -120,7 +120,7 @@ class _Demand:
             use = {level: time / seconds for level, time in moving.items()}
             power = self._power / (self._chip.units * seconds * mhz * 1e6)
             following = self._grid.options.clock_mhz or sustained_mhz(self._chip, power, use)
-        return mhz, seconds
+        return float(mhz), float(seconds)
 
     def _moving(self, mhz: float) -> dict[str, float]:
         """The seconds that each level needs for its traffic."""
