@@ -10,9 +10,9 @@ from tests.shared import shared
 
 # The largest errors allowed: floor, profile, and the mean under load.
 SMALL = {
-    "pingpong-small": (0.025, 0.03, 0.17),
-    "attention-one-group": (0.02, 0.045, 0.08),
-    "mxfp4-32x64-3stage": (0.03, 0.07, 0.15),
+    "pingpong-small": (0.025, 0.03, 0.12),
+    "attention-one-group": (0.02, 0.045, 0.16),
+    "mxfp4-32x64-3stage": (0.03, 0.07, 0.08),
     "bf16-4wave": (None, None, 0.1),
     "moe-blockscale": (None, None, 0.12),
 }

@@ -2,10 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from cusim.checker.counters import CounterTable
-from cusim.emulator.symbolic.blocks import Blocks
 from cusim.isa.instruction import VGPR, Kind
+
+if TYPE_CHECKING:
+    from cusim.emulator.symbolic.blocks import Blocks
 
 _SCALARS = (1 << VGPR) - 1
 _ALL = -1  # a function returns values, and the code around a pasted piece may use any register
@@ -27,7 +30,7 @@ def live_along(
     return lives[::-1]
 
 
-def live_after_branches(blocks: Blocks, counters: CounterTable, masked_lines: Collection[int]) -> dict[int, int]:
+def live_after_branches(blocks: "Blocks", counters: CounterTable, masked_lines: Collection[int]) -> dict[int, int]:
     """By the line of each conditional branch, on any way on from it."""
     before, after = dict.fromkeys(blocks.successors, 0), defaultdict[int, int](int)
     pending = dict.fromkeys(range(blocks.end))
