@@ -1,4 +1,4 @@
-"""Fit the typical mix of cache levels to the mean and the tail of the iteration times in one GPU's traces.
+"""Fit the typical mix of cache levels, and their spread and queueing, to the mean and the tail of the iteration times in one GPU's traces.
 
     python -m benchmarks.fit_memory TRACES mi325x
 
@@ -52,7 +52,7 @@ def fit(traces: list[Traced], values: dict[str, float]) -> dict[str, float]:
                 start = best
                 while True:
                     value = values[name] * factor
-                    trial = values | {name: round(value, 2)}
+                    trial = values | {name: round(value) if isinstance(values[name], int) else round(value, 2)}
                     if (tried := cost(trial)) >= 0.98 * best:
                         break
                     values, best = trial, tried

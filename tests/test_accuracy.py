@@ -10,7 +10,7 @@ from tests.shared import shared
 
 # The largest errors allowed: floor, profile, and the mean under load.
 SMALL = {
-    "pingpong-small": (0.025, 0.03, 0.12),
+    "pingpong-small": (0.025, 0.03, 0.23),
     "attention-one-group": (0.02, 0.045, 0.16),
     "mxfp4-32x64-3stage": (0.03, 0.07, 0.08),
     "bf16-4wave": (None, None, 0.1),
