@@ -1,4 +1,4 @@
-"""Fit the typical mix of cache levels, and their spread and queueing, to the mean and the tail of the iteration times in one GPU's traces.
+"""Fit the typical mix, spread and queueing to the mean and the tail of the iteration times in one GPU's traces.
 
     python -m benchmarks.fit_memory TRACES mi325x
 
